@@ -8,7 +8,9 @@ from pathlib import Path
 from airflow_maxcompute.backend import DEFAULT_PROJECT
 from airflow_maxcompute.errors import InterfaceError, OperationalError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# These formats differ only in the records that Airflow holds, which are upgraded as they are read.
+_READABLE_FORMATS = ("1", "2")
 # A file of its own, because merely opening a database may rewrite it.
 FORMAT_FILE = "emulator.format"
 _NAME_FILE = "emulator.project"
@@ -16,7 +18,7 @@ _NAME_FILE = "emulator.project"
 
 def check_format(home: Path) -> None:
     """Refuse a home that this release cannot read. Call it before anything is written there."""
-    if (stored := _read(home / FORMAT_FILE)) not in ("", str(FORMAT_VERSION)):
+    if (stored := _read(home / FORMAT_FILE)) not in ("", *_READABLE_FORMATS):
         raise OperationalError(
             f"the emulator's data in {home} has format {stored[:20]}, and this release reads format "
             f"{FORMAT_VERSION}; upgrade airflow-maxcompute, or use another home"
@@ -24,8 +26,9 @@ def check_format(home: Path) -> None:
 
 
 def claim_format(home: Path) -> None:
+    """Mark a home with today's format, so that an older release refuses it."""
     check_format(home)
-    if not _read(home / FORMAT_FILE):
+    if _read(home / FORMAT_FILE) != str(FORMAT_VERSION):
         (home / FORMAT_FILE).write_text(f"{FORMAT_VERSION}\n", encoding="ascii")
 
 

@@ -21,6 +21,8 @@ class AlertKind(StrEnum):
     DELAY = "delay"
     RECOVERED = "recovered"
     UNKNOWN = "unknown"
+    MISSING = "missing"
+    RETENTION = "retention"
 
 
 SUBSCRIBABLE = (AlertKind.START, AlertKind.SUCCESS, AlertKind.FAILED, AlertKind.QUARANTINE, AlertKind.DELAY)
@@ -34,6 +36,8 @@ _KINDS = {
     AlertKind.DELAY: ("is delayed", {AlertKind.DELAY}),
     AlertKind.RECOVERED: ("has recovered", {AlertKind.FAILED, AlertKind.SUCCESS}),
     AlertKind.UNKNOWN: ("has stopped, with an UNKNOWN outcome", {AlertKind.FAILED, AlertKind.QUARANTINE}),
+    AlertKind.MISSING: ("has missing dates", {AlertKind.FAILED}),
+    AlertKind.RETENTION: ("reads a stream that may lose changes", {AlertKind.FAILED, AlertKind.QUARANTINE}),
 }
 
 

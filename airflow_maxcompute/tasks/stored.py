@@ -8,7 +8,7 @@ import msgspec
 
 from airflow_maxcompute.errors import InterfaceError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 T = TypeVar("T")
 
