@@ -9,13 +9,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from airflow.providers.common.sql.hooks.lineage import send_sql_hook_lineage
 from airflow.providers.common.sql.hooks.sql import DbApiHook
 from airflow.sdk import conf
 from airflow.sdk.exceptions import AirflowNotFoundException
 
-from airflow_maxcompute.backend import NotSentError, Row
+from airflow_maxcompute.backend import Job, NotSentError, Row
 from airflow_maxcompute.dbapi import Connection, Cursor
-from airflow_maxcompute.errors import START, InterfaceError
+from airflow_maxcompute.errors import START, Error, InterfaceError
 from airflow_maxcompute.home import project_in
 from airflow_maxcompute.provider_info import CONNECTION_TYPE, DEFAULT_CONN_ID
 from airflow_maxcompute.remote.address import Address, find_server
@@ -23,6 +24,7 @@ from airflow_maxcompute.sql.flags import TIMEZONE
 from airflow_maxcompute.sql.inserts import insert_statements
 from airflow_maxcompute.sql.jobs import as_hints
 from airflow_maxcompute.sql.split import split
+from airflow_maxcompute.tasks.masking import Secrets
 from airflow_maxcompute.tasks.when import condition_step, evaluate_condition
 
 if TYPE_CHECKING:
@@ -183,6 +185,25 @@ class MaxComputeHook(DbApiHook):
         with closing(self.get_conn()) as connection:
             for statement in insert_statements(table, rows, target_fields, partition, commit_every):
                 connection.cursor().execute(statement)
+
+    def _run_command(self, cur: Cursor, sql_statement: str, parameters: Any) -> None:
+        """Airflow's own method logs a statement as it is, and hands it to OpenLineage."""
+        named = parameters if isinstance(parameters, Mapping) else dict(enumerate(parameters or ()))
+        secrets = Secrets.of(
+            [Job(sql_statement, cur.connection.flags)],
+            {str(name): str(value) for name, value in named.items()},
+        )
+        if not secrets:
+            super()._run_command(cur, sql_statement, parameters)  # type: ignore[misc]
+            return
+        shown = secrets.hide(sql_statement)
+        if self.log_sql:
+            self.log.info("Running statement: %s", shown)
+        try:
+            cur.execute(sql_statement, parameters or None)
+        except Error as error:
+            raise secrets.hide_error(error) from None
+        send_sql_hook_lineage(context=self, sql=shown, cur=cur)
 
     def _query(self, sql: str | list[str], parameters: Any) -> Cursor:
         cursor = self.get_conn().cursor()

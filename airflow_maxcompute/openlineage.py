@@ -15,18 +15,20 @@ from airflow_maxcompute.remote.address import Address
 from airflow_maxcompute.sql.jobs import Step
 from airflow_maxcompute.sql.lineage import tables_read, tables_written
 from airflow_maxcompute.sql.split import split
+from airflow_maxcompute.tasks.masking import Secrets
 
 
-def lineage_of(steps: Iterable[Step], address: Address) -> OperatorLineage[Dataset, Any]:
+def lineage_of(steps: Iterable[Step], address: Address, secrets: Secrets) -> OperatorLineage[Dataset, Any]:
     sql = "\n;\n".join(step.job.sql for step in steps)
     statements = split(sql)
     namespace = f"{CONNECTION_TYPE}://{urlsplit(address.endpoint).hostname}"
 
     def datasets(names: Iterable[str]) -> list[Dataset]:
-        return [Dataset(namespace, name if "." in name else f"{address.project}.{name}") for name in names]
+        full_names = (name if "." in name else f"{address.project}.{name}" for name in names)
+        return [Dataset(namespace, name) for name in map(secrets.hide, full_names)]
 
     return OperatorLineage(
         inputs=datasets(tables_read(statements)),
         outputs=datasets(tables_written(statements)),
-        job_facets={"sql": sql_job.SQLJobFacet(query=sql)},
+        job_facets={"sql": sql_job.SQLJobFacet(query=secrets.hide(sql))},
     )

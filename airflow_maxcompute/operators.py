@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
@@ -20,6 +20,7 @@ from airflow_maxcompute.sql.jobs import Step, as_hints, plan_steps
 from airflow_maxcompute.sql.split import split
 from airflow_maxcompute.tasks.priority import priority_of_baseline, weight_of_priority
 from airflow_maxcompute.tasks.runner import Runner, Try, is_final
+from airflow_maxcompute.template_fields import MasksTemplateFields, unmasked
 from airflow_maxcompute.triggers import InstanceTrigger
 
 if TYPE_CHECKING:
@@ -72,14 +73,14 @@ class BaseMaxComputeOperator(BaseOperator):
         """Called only where the OpenLineage provider is installed."""
         from airflow_maxcompute.openlineage import lineage_of
 
-        return lineage_of(self.runner.steps, self.hook.address) if self.runner else None
+        return lineage_of(self.runner.steps, self.hook.address, self.runner.secrets) if self.runner else None
 
     def on_kill(self) -> None:
         if self.runner:
             self.runner.cancel()
 
 
-class MaxComputeOperator(BaseMaxComputeOperator):
+class MaxComputeOperator(MasksTemplateFields, BaseMaxComputeOperator):
     """Runs SQL statements in order, and returns the id of the last instance.
 
     A retry reattaches to a statement that is still running, and resumes at the one that failed.
@@ -129,12 +130,6 @@ class MaxComputeOperator(BaseMaxComputeOperator):
         attempts = self.runner.progress.attempts if self.runner else []
         return attempts[-1].instance_id if attempts else None
 
-    @property
-    def logview_url(self) -> str:
-        with suppress(Error):
-            return (self.last_instance_id and self.hook.backend.logview(self.last_instance_id)) or ""
-        return ""
-
     def execute(self, context: Context) -> str | None:
         return self._run(
             context, datetime.now(UTC) + self.execution_timeout if self.execution_timeout else None
@@ -157,12 +152,16 @@ class MaxComputeOperator(BaseMaxComputeOperator):
             with runner.abandoning():
                 slow_instance = self._run_until_slow(runner, deadline)
                 while slow_instance and not self.deferrable:
-                    context["ti"].xcom_push(LogviewLink().xcom_key, self.logview_url)
+                    self._push_link(context["ti"])
                     runner.settle()
                     slow_instance = self._run_until_slow(runner, deadline)
         if slow_instance:
             self._defer(slow_instance, deadline)
         return self.last_instance_id
+
+    def _push_link(self, instance: Any) -> None:
+        link = LogviewLink()
+        instance.xcom_push(link.xcom_key, link.get_link(self, ti_key=instance))
 
     def _run_until_slow(self, runner: Runner, deadline: datetime | None) -> str | None:
         """Return the id of the first instance that does not end briefly, or None when all have ended."""
@@ -187,9 +186,10 @@ class MaxComputeOperator(BaseMaxComputeOperator):
         return self.runner
 
     def _steps(self) -> list[Step]:
-        hints = self.hook.hints | as_hints(self.hints) | ({SUBMIT_MODE: "script"} if self.script else {})
+        texts, own_hints = unmasked(self.sql), as_hints(unmasked(self.hints))
+        hints = self.hook.hints | own_hints | ({SUBMIT_MODE: "script"} if self.script else {})
         # The line break ends a comment that closes one of the texts.
-        sql = self.sql if isinstance(self.sql, str) else "\n;\n".join(self.sql)
+        sql = texts if isinstance(texts, str) else "\n;\n".join(texts)
         if steps := plan_steps(split(sql), hints, self.priority):
             return steps
         raise ProgrammingError("sql holds no statement to run")

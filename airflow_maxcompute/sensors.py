@@ -17,13 +17,15 @@ from airflow_maxcompute.provider_info import DEFAULT_CONN_ID
 from airflow_maxcompute.sql.jobs import as_hints
 from airflow_maxcompute.sql.split import split
 from airflow_maxcompute.sql.tokens import quote_string
+from airflow_maxcompute.tasks.masking import masked_sql
+from airflow_maxcompute.template_fields import MasksTemplateFields, unmasked
 from airflow_maxcompute.triggers import ConditionTrigger
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
 
 
-class _ConditionSensor(BaseSensorOperator):
+class _ConditionSensor(MasksTemplateFields, BaseSensorOperator):
     ui_color = "#fff1e5"
 
     def __init__(
@@ -41,7 +43,7 @@ class _ConditionSensor(BaseSensorOperator):
 
     @cached_property
     def hook(self) -> MaxComputeHook:
-        return MaxComputeHook(self.conn_id, hints=self.hints)
+        return MaxComputeHook(self.conn_id, hints=unmasked(self.hints))
 
     def expression(self) -> str:
         raise NotImplementedError
@@ -49,7 +51,7 @@ class _ConditionSensor(BaseSensorOperator):
     def poke(self, context: Context) -> bool:
         with no_useless_retry():
             holds = self.hook.is_true(self.expression())
-        self.log.info("%s is %s", self.expression(), holds)
+        self._log_answer(holds)
         return holds
 
     def execute(self, context: Context) -> Any:
@@ -61,7 +63,7 @@ class _ConditionSensor(BaseSensorOperator):
             condition = self.expression()
         self.defer(
             trigger=ConditionTrigger(
-                self.conn_id, condition, as_hints(self.hints), self.poke_interval, self.silent_fail
+                self.conn_id, condition, as_hints(unmasked(self.hints)), self.poke_interval, self.silent_fail
             ),
             method_name="execute_complete",
             timeout=min(timedelta(seconds=self.timeout), self.execution_timeout or timedelta.max),
@@ -70,7 +72,10 @@ class _ConditionSensor(BaseSensorOperator):
     def execute_complete(self, context: Context, event: dict[str, Any]) -> None:
         if "error" in event:
             raise (AirflowFailException if event["final"] else AirflowException)(event["error"])
-        self.log.info("%s is True", self.expression())
+        self._log_answer(True)
+
+    def _log_answer(self, holds: bool) -> None:
+        self.log.info("%s is %s", masked_sql(self.expression(), as_hints(unmasked(self.hints))), holds)
 
 
 class WhenSensor(_ConditionSensor):
@@ -90,7 +95,7 @@ class WhenSensor(_ConditionSensor):
         self.condition = condition
 
     def expression(self) -> str:
-        statements = split(self.condition)
+        statements = split(unmasked(self.condition))
         if len(statements) != 1:
             raise parse_error("condition must be one Boolean expression")
         return statements[0].text

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from textwrap import indent
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +14,7 @@ from airflow_maxcompute.registration import TAG, RegisteredGraph, state_asset_na
 from airflow_maxcompute.task_operator import TaskOperator
 from airflow_maxcompute.tasks.definition import TaskDefinition
 from airflow_maxcompute.tasks.graph import TaskGraph
-from airflow_maxcompute.tasks.masking import masked_properties, masked_sql
+from airflow_maxcompute.tasks.masked_tasks import masked_tasks
 from airflow_maxcompute.tasks.stored import from_stored
 from airflow_maxcompute.timetables import TaskTimetable, WatchedTimetable
 from airflow_maxcompute.watcher import WhenWatcher
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
 
 def task_dag(registered: RegisteredGraph, notifiers: Sequence[Notifier], common: Mapping[str, Any]) -> DAG:
     graph, root = registered.graph, registered.graph.root
+    # Airflow stores and shows these. A worker parses the tasks again, and so has their secrets.
+    shown = masked_tasks(graph.tasks)
     watchers = (
         [AssetWatcher("when", WhenWatcher.of(graph, registered.tasks[root.name].conn_id))]
         if graph.is_watched
@@ -34,23 +37,24 @@ def task_dag(registered: RegisteredGraph, notifiers: Sequence[Notifier], common:
     has_audience = notifiers or any(task.properties.email for task in graph.tasks.values())
     with DAG(
         graph.name,
-        description=root.comment or None,
+        description=shown[root.name].comment or None,
         schedule=_timetable(graph, state_asset),
         start_date=graph.start,
         end_date=graph.end,
         catchup=root.properties.catchup,
         max_active_runs=1,
         is_paused_upon_creation=False,
-        params=_trigger_form(graph),
+        params=_trigger_form(shown),
         on_failure_callback=_deliver_outbox if has_audience else None,
-        doc_md=as_code("\n\n".join(map(_description, graph.tasks.values()))),
+        doc_md=as_code("\n\n".join(map(_description, shown.values()))),
         **common,
     ) as dag:
         pool = {"pool": dag.default_args["pool"]} if "pool" in dag.default_args else {}
-        for registration in registered.tasks.values():
+        for name, registration in registered.tasks.items():
             operator = TaskOperator(
                 graph=graph, registration=registration, state_asset=state_asset, notifiers=notifiers, **pool
             )
+            operator.doc_json = replace(registration, definition=shown[name]).to_json()
             operator.set_upstream([dag.get_task(parent) for parent in registration.definition.after])
     return dag
 
@@ -62,11 +66,11 @@ def _timetable(graph: TaskGraph, state_asset: Asset) -> TaskTimetable | WatchedT
     return TaskTimetable(graph.schedule.text, zone.key, graph.start and graph.start.astimezone(zone))
 
 
-def _trigger_form(graph: TaskGraph) -> dict[str, Param]:
+def _trigger_form(tasks: Mapping[str, TaskDefinition]) -> dict[str, Param]:
     return {
         name: Param(None, type=["null", "string", "number"], description=f"Leave empty for {expression}")
-        for task in graph.tasks.values()
-        for name, expression in masked_properties(task.parameters).items()
+        for task in tasks.values()
+        for name, expression in task.parameters.items()
     }
 
 
@@ -86,7 +90,7 @@ def _description(task: TaskDefinition) -> str:
         return f"-- {task.name}, defined in {place.file}"
     source = f"defined at {place.file}:{place.line}" if place.file else "made by SQL"
     condition = f"WHEN {task.condition.text}\n" if task.condition else ""
-    return f"-- {task.name}, {source}\n{condition}AS {masked_sql(task.body.text, {})}"
+    return f"-- {task.name}, {source}\n{condition}AS {task.body.text}"
 
 
 def as_code(text: str) -> str:

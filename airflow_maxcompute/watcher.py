@@ -19,8 +19,9 @@ from airflow_maxcompute.hooks import MaxComputeHook
 from airflow_maxcompute.registration import Registration
 from airflow_maxcompute.tasks.batching import Batcher, SlowConditionError, is_outage
 from airflow_maxcompute.tasks.check_keeping import AsyncStore, CheckKeeper
-from airflow_maxcompute.tasks.definition import Fragment
+from airflow_maxcompute.tasks.definition import Fragment, TaskDefinition
 from airflow_maxcompute.tasks.graph import TaskGraph
+from airflow_maxcompute.tasks.masked_tasks import masked_tasks
 from airflow_maxcompute.tasks.plan import Plan
 from airflow_maxcompute.tasks.runner import MAX_STORED_ERROR
 from airflow_maxcompute.tasks.when import Check
@@ -40,6 +41,31 @@ def _batcher(conn_id: str, loop: asyncio.AbstractEventLoop) -> Batcher:
     return Batcher(connect, conf.getint("maxcompute", "when_timeout"))
 
 
+def _without_secrets(graph: TaskGraph) -> TaskDefinition:
+    """Return the root without what holds a secret, since a trigger's arguments lie in the serialized DAG.
+
+    If that takes WHEN away, every tick makes a run, which checks it.
+    """
+    root, shown = graph.root, masked_tasks(graph.tasks)[graph.name]
+    if shown == root:
+        return root
+    hidden = [name for name, text in root.parameters.items() if shown.parameters[name] != text]
+
+    def is_public(text: str, shown_text: str) -> bool:
+        return text == shown_text and not any(f"${{{name}}}" in text for name in hidden)
+
+    def public(texts: Mapping[str, str], shown_texts: Mapping[str, str]) -> dict[str, str]:
+        return {key: text for key, text in texts.items() if is_public(text, shown_texts[key])}
+
+    keeps_when = root.condition and shown.condition and is_public(root.condition.text, shown.condition.text)
+    return replace(
+        root,
+        condition=root.condition if keeps_when else None,
+        flags=public(root.flags, shown.flags),
+        property_texts=public(root.property_texts, shown.property_texts),
+    )
+
+
 class WhenWatcher(BaseEventTrigger):
     """Fires on each tick on which WHEN is true, or fails. The run checks again, and counts the failure."""
 
@@ -52,7 +78,7 @@ class WhenWatcher(BaseEventTrigger):
     @classmethod
     def of(cls, graph: TaskGraph, conn_id: str) -> WhenWatcher:
         """Keep only what bears on WHEN: Airflow needs two parses to restart a watcher that changes."""
-        root = graph.root
+        root = _without_secrets(graph)
         task = replace(
             root,
             location=START,

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 
 from airflow_maxcompute.tasks.journal import Journal, Store
 
 INBOX_SIZE = 10
 INBOX_SUFFIX = ".alerts"
+CLEARANCE_SUFFIX = ".clearance"
+CLEARANCE_LIFE = timedelta(minutes=30)
 
 
 class AlertKind(StrEnum):
@@ -68,6 +70,33 @@ class Subscription:
     kinds: frozenset[AlertKind]
     email: str | None = None
     pop_up: bool = False
+    directory: str | None = None
+    """The auth manager that knew the user. Under another, the same id may be someone else's."""
+
+
+@dataclass
+class Clearance:
+    """The subscribers whose rights an API server has confirmed. Workers cannot ask, so they read this."""
+
+    checked: dict[str, datetime] = field(default_factory=dict)
+    """When, by user id."""
+
+    def allows(self, user_id: str) -> bool:
+        """A clearance that nobody renews runs out, so that mail stops if the checks do."""
+        return user_id in self.checked and datetime.now(UTC) - self.checked[user_id] < CLEARANCE_LIFE
+
+
+def clearance_journal(task_store: Store, name: str) -> Journal[Clearance]:
+    return Journal(task_store, name + CLEARANCE_SUFFIX, Clearance)
+
+
+def mail_addresses(alert: Alert, subscribers: Mapping[str, Subscription], task_store: Store) -> list[str]:
+    """Return the addresses of the subscribers who want the alert, and who still have their rights."""
+    wanted = {
+        user: wish.email for user, wish in subscribers.items() if wish.email and alert.is_among(wish.kinds)
+    }
+    clearance = clearance_journal(task_store, alert.task).record if wanted else Clearance()
+    return [address for user, address in wanted.items() if clearance.allows(user)]
 
 
 @dataclass

@@ -15,6 +15,7 @@ from airflow_maxcompute.backend import Backend, Job, NotAllowedError, Row, Unrea
 from airflow_maxcompute.errors import Error, InterfaceError, OperationalError, semantic_error
 from airflow_maxcompute.sql.flags import LOWEST_PRIORITY, without_script_mode
 from airflow_maxcompute.sql.jobs import Step
+from airflow_maxcompute.tasks.masking import Secrets
 
 MAX_CONDITIONS = 250
 MAX_CHARACTERS = 100_000
@@ -128,11 +129,12 @@ class Batcher:
             overdue = time.monotonic() > started + self._patience
             return len(conditions) > 1 and overdue and (probe or self._answered > answered)
 
+        job = _job(batch, conditions, hints)
         try:
-            row = await self._query(backend, _job(batch, conditions, hints), lags)
+            row = await self._query(backend, job, lags)
         except Error as error:
             if len(conditions) == 1 or is_outage(error) or isinstance(error, SlowConditionError):
-                self._fail(batch, error)
+                self._fail(batch, Secrets.of([job]).hide_error(error))
                 return
             row = None
         if row is None:

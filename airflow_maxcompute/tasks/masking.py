@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import re
+import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 from types import MappingProxyType
 
 from airflow_maxcompute.backend import Job
@@ -19,10 +21,16 @@ _SECRET = re.compile(_WORDS, re.IGNORECASE)
 _SECRET_NAME = rf"(?=[\w.-]*?(?:{_WORDS}))[\w.-]++"
 # A key may hold a slash or an at sign. Digits and then a slash are a port.
 _LOGIN = re.compile(r"""://([^\s'"/:@]*+:(?!\d++[/?])[^\s'"@]++(?:@[^\s'"/@]++(?=@))*+)@""")
-_QUERY_ARGUMENT = re.compile(rf"""[?&]{_SECRET_NAME}=([^\s'"&;\\]++)""", re.IGNORECASE)
+_QUERY_ARGUMENT = re.compile(rf"""[?&]{_SECRET_NAME}=([^\s'"&;*\\]++)""", re.IGNORECASE)
 _SETTING_IN_COMMENT = re.compile(
     rf"""(?<![\w.-]){_SECRET_NAME}['"]?[ \t]*+=((?:(?!\*/)[^;\r\n])++)""", re.IGNORECASE
 )
+# What follows a secret's name, even where the equals sign or the quotes were forgotten.
+_AFTER_NAME = re.compile(
+    rf"""(?<![\w.-]){_SECRET_NAME}['"]?[\s=:]*+('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|[^\s,;)]++)""",
+    re.IGNORECASE,
+)
+_REFERENCE = re.compile(r"""(?<!\\)\$\{([^{}\s'";]+)\}""")
 # A shorter value would blot out parts of unrelated words, so it is hidden only between quotes.
 _SHORTEST_SECRET = 4
 _NO_SECRETS = ("", "true", "false", MASK)
@@ -45,7 +53,17 @@ class Secrets:
             found.update(_in_text(job.sql))
             settings.update(job.hints.items())
         found.update(_in_settings(settings))
-        return cls(frozenset(value for value in found if value.lower() not in _NO_SECRETS))
+        return cls().including(found)
+
+    @classmethod
+    def of_malformed(cls, text: str) -> Secrets:
+        """Guess generously at the secrets in a few lines that could not be parsed."""
+        values = [*(_unquoted(match[1]) for match in _AFTER_NAME.finditer(text)), *_in_addresses(text)]
+        # A parser's error may quote a single token of a value.
+        return cls().including([*values, *re.findall(r"\w+", " ".join(values))])
+
+    def including(self, values: Iterable[str]) -> Secrets:
+        return Secrets(self.values.union(value for value in values if value.lower() not in _NO_SECRETS))
 
     def __bool__(self) -> bool:
         return bool(self.values)
@@ -57,12 +75,38 @@ class Secrets:
         spellings = {spelling for value in long for spelling in _spellings(value)}
         return sorted(spellings, key=lambda spelling: (-len(spelling), spelling))
 
+    @property
+    def parameters(self) -> set[str]:
+        """The parameters that these secrets refer to, if they were found before those were filled in."""
+        return {name for value in self.values for name in _REFERENCE.findall(value)}
+
     def hide(self, text: str) -> str:
         """Mask the secrets in SQL, or in any message."""
-        spans = [*_secret_spans(text)]
-        if self.values:
-            spans += [match.span() for match in self._pattern.finditer(text)]
-        return _masked(text, spans)
+        return _masked(text, [*_secret_spans(text), *self._value_spans(text)])
+
+    def hide_in_setting(self, name: str, text: str) -> str:
+        """Mask the value of a hint or property, but for the parameters that it refers to."""
+        spans = (
+            [(0, len(text))] if is_secret_name(name) else [*_address_spans(text), *self._value_spans(text)]
+        )
+        return _masked(text, _around_references(text, spans))
+
+    def hide_in_template(self, sql: str) -> str:
+        """Mask a task's SQL so that it still has the same statements, tables and parameters."""
+        if not (spans := _secret_spans(sql)) and not self._value_spans(sql):
+            return sql
+        tokens = tokenize(Source(sql))
+        strings = [_inside(token) for token in tokens if token.kind is Kind.STRING]
+        for start, end in [*strings, *_gaps(sql, tokens)]:
+            spans += self._value_spans(sql, start, end)
+        pieces = _pieces(sql, _around_references(sql, spans))
+        masked = [sql[slice(*pieces[0])]]
+        for (_, start), (end, following) in pairwise(pieces):
+            # Outside a string, the mask and a slash would open or close a comment.
+            touches_slash = "/" in (sql[start - 1 : start], sql[end : end + 1])
+            padded = touches_slash and not any(first <= start < last for first, last in strings)
+            masked += [f" {MASK} " if padded else MASK, sql[end:following]]
+        return "".join(masked)
 
     def hide_error(self, error: Error) -> Error:
         """Return the error without secrets, and without its causes, which a traceback would print."""
@@ -73,11 +117,18 @@ class Secrets:
         hidden.__suppress_context__ = True
         return hidden.with_traceback(error.__traceback__)
 
+    def _value_spans(self, text: str, start: int = 0, end: int = sys.maxsize) -> list[_Span]:
+        return [match.span() for match in self._pattern.finditer(text, start, end)] if self else []
+
     @cached_property
     def _pattern(self) -> re.Pattern[str]:
         quoted = (rf"""(?<=['"]){re.escape(value)}(?=['"])""" for value in sorted(self.values))
         # MaxCompute's errors give names in lower case.
         return re.compile("|".join([*map(re.escape, self.distinctive), *quoted]), re.IGNORECASE)
+
+
+def is_secret_name(name: str) -> bool:
+    return bool(_SECRET.search(name))
 
 
 def masked_properties(texts: Mapping[str, str]) -> dict[str, str]:
@@ -123,13 +174,30 @@ def _unquoted(text: str) -> str:
 
 
 def _masked(text: str, spans: Iterable[_Span]) -> str:
-    kept: list[str] = []
+    return MASK.join(text[start:end] for start, end in _pieces(text, spans))
+
+
+def _pieces(text: str, spans: Iterable[_Span]) -> list[_Span]:
+    """Return what is left of the text around the spans, which may overlap."""
+    kept: list[_Span] = []
     position = 0
     for start, end in sorted(spans):
         if start > position or not kept:
-            kept.append(text[position:start])
+            kept.append((position, start))
         position = max(position, end)
-    return MASK.join([*kept, text[position:]])
+    return [*kept, (position, len(text))]
+
+
+def _around_references(text: str, spans: Iterable[_Span]) -> Iterator[_Span]:
+    for start, end in spans:
+        edges = [
+            start,
+            *(edge for match in _REFERENCE.finditer(text, start, end) for edge in match.span()),
+            end,
+        ]
+        for first, last in zip(edges[::2], edges[1::2], strict=True):
+            if text[first:last].strip(" :"):
+                yield first, last
 
 
 def _secret_spans(text: str) -> list[_Span]:
@@ -172,13 +240,21 @@ def _secret_properties(tokens: Sequence[Token]) -> Iterator[_Span]:
     """Yield where the value stands in each `'name'='value'`, as an external table has its keys."""
     for name, sign, value in zip(tokens, tokens[1:], tokens[2:], strict=False):
         if sign.key == "=" and name.kind is value.kind is Kind.STRING and _SECRET.search(name.text):
-            opening, closing = (3, 2) if is_raw(value.text) else (1, 1)
-            yield value.start + opening, value.end - closing
+            yield _inside(value)
+
+
+def _inside(string: Token) -> _Span:
+    opening, closing = (3, 2) if is_raw(string.text) else (1, 1)
+    return string.start + opening, string.end - closing
 
 
 def _in_comments(sql: str, tokens: Sequence[Token]) -> Iterator[_Span]:
     """Yield where the value stands in each setting that was commented out."""
+    for start, end in _gaps(sql, tokens):
+        yield from (match.span(1) for match in _SETTING_IN_COMMENT.finditer(sql, start, end))
+
+
+def _gaps(sql: str, tokens: Sequence[Token]) -> list[_Span]:
+    """Return the places between tokens that have room for a comment with a secret."""
     starts, ends = [0, *(token.end for token in tokens)], [*(token.start for token in tokens), len(sql)]
-    for start, end in zip(starts, ends, strict=True):
-        if end - start > _SHORTEST_SECRET:
-            yield from (match.span(1) for match in _SETTING_IN_COMMENT.finditer(sql, start, end))
+    return [(start, end) for start, end in zip(starts, ends, strict=True) if end - start > _SHORTEST_SECRET]

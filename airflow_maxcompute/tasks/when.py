@@ -6,11 +6,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
-from airflow_maxcompute.backend import Backend, Job, run_job
+from airflow_maxcompute.backend import Backend, Job, Result, run_job
 from airflow_maxcompute.errors import Error, Location, semantic_error
 from airflow_maxcompute.sql.flags import WHEN_CHECK, without_script_mode
 from airflow_maxcompute.sql.jobs import Step
 from airflow_maxcompute.tasks.journal import Journal, Store
+from airflow_maxcompute.tasks.masking import Secrets
 
 CHECK_SUFFIX = ".when"
 
@@ -59,10 +60,13 @@ def condition_step(
 def evaluate_condition(backend: Backend, step: Step) -> bool:
     """Run a `SELECT condition`. NULL counts as false; a condition that fails raises."""
     try:
-        result = run_job(backend, step.job)
+        return _truth(run_job(backend, step.job))
     except Error as error:
-        raise step.relocate(error) from error
+        raise Secrets.of([step.job]).hide_error(step.relocate(error)) from None
+
+
+def _truth(result: Result | None) -> bool:
     values = [value for row in (result.rows[:2] if result else []) for value in row]
     if len(values) != 1 or not isinstance(values[0], bool | None):
-        raise step.relocate(semantic_error(f"a condition must be true or false, but this one gave {values}"))
+        raise semantic_error(f"a condition must be true or false, but this one gave {values}")
     return bool(values[0])

@@ -55,7 +55,10 @@ class Visitor:
         return _signer().get_signature(self.id).decode()
 
     def may(self, right: Right, task: Task) -> bool:
-        details = DagDetails(id=task.graph.name, team_name=team_of_dag(task.graph.name))
+        return self.may_on_dag(right, task.graph.name)
+
+    def may_on_dag(self, right: Right, dag_id: str) -> bool:
+        details = DagDetails(id=dag_id, team_name=team_of_dag(dag_id))
         method, entity = _RIGHTS[right]
         return get_auth_manager().is_authorized_dag(
             method=method, access_entity=entity, details=details, user=self.user

@@ -7,7 +7,8 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Form, HTTPException, Request, Response
 
 from airflow_maxcompute.control.runs import start_run
-from airflow_maxcompute.control.subscriptions import subscribe
+from airflow_maxcompute.control.subscriptions import review_subscribers, subscribe
+from airflow_maxcompute.control.users import user_directory
 from airflow_maxcompute.errors import START
 from airflow_maxcompute.sql.reader import Property
 from airflow_maxcompute.sql.task_statements import AlterTask, Clauses, DropTask, SwitchTask
@@ -18,6 +19,7 @@ from airflow_maxcompute.tasks.scheduler import Task
 from airflow_maxcompute.ui.access import CurrentVisitor, Visitor
 from airflow_maxcompute.ui.projects import Project
 from airflow_maxcompute.ui.rendering import redirect, render
+from airflow_maxcompute.ui.subscriber_review import may_subscribe
 
 router = APIRouter(prefix="/tasks/{name}")
 
@@ -72,7 +74,15 @@ def set_alerts(
     addresses = parse_property("email", email)
     if len(addresses) > 1 or (kinds and not (addresses or pop_up)):
         raise HTTPException(422, "Give one email address, or choose pop-ups.")
-    subscribe(task, visitor.id, Subscription(kinds, next(iter(addresses), None), pop_up) if kinds else None)
+    directory = user_directory()
+    if kinds and addresses and directory is None:
+        detail = (
+            "This auth manager cannot tell when you lose your rights. Use pop-ups, or the task's 'email'."
+        )
+        raise HTTPException(409, detail)
+    wish = Subscription(kinds, next(iter(addresses), None), pop_up, directory)
+    subscribe(task, visitor.id, wish if kinds else None)
+    review_subscribers(may_subscribe, task.graph.name)
     visitor.audit("subscribe", task, kinds=sorted(kinds), email=email, pop_up=pop_up)
     return redirect("tasks", task.name)
 

@@ -16,6 +16,7 @@ from sqlglot.tokens import Tokenizer
 
 from airflow_maxcompute.errors import Error
 from airflow_maxcompute.sql.tokens import Kind, Source, tokenize
+from airflow_maxcompute.tasks.masking import Secrets
 
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; frame-ancestors 'self'",
@@ -75,7 +76,7 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.globals.update(url=url, airflow_url=airflow_url)
-_TEMPLATES.filters.update(highlight=highlight, duration=duration)
+_TEMPLATES.filters.update(highlight=highlight, duration=duration, masked=Secrets().hide)
 
 
 def render(request: Request, template: str, status: int = 200, **context: Any) -> Response:

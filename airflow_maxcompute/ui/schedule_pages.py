@@ -19,9 +19,10 @@ from airflow_maxcompute.sql.task_statements import AlterTask, CreateTask, parse_
 from airflow_maxcompute.sql.tokens import quote_name
 from airflow_maxcompute.tasks.alerts import SUBSCRIBABLE, Subscription
 from airflow_maxcompute.tasks.date_expressions import BUILT_INS
-from airflow_maxcompute.tasks.definition import alter, define
+from airflow_maxcompute.tasks.definition import TaskDefinition, alter, define
 from airflow_maxcompute.tasks.graph import build_graphs
-from airflow_maxcompute.tasks.masking import masked_properties
+from airflow_maxcompute.tasks.masked_tasks import masked_tasks
+from airflow_maxcompute.tasks.masking import Secrets
 from airflow_maxcompute.tasks.plan import Plan
 from airflow_maxcompute.tasks.scheduler import Task
 from airflow_maxcompute.ui.access import CurrentVisitor, Visitor
@@ -65,7 +66,7 @@ class _Subject:
         return list(dict.fromkeys(name for name, _ in references(self.body) if name not in BUILT_INS))
 
     def statement(self, form: ScheduleForm) -> CreateTask | AlterTask:
-        clauses = form.clauses(self.template)
+        clauses = self._with_kept_secrets(form).clauses(self.template)
         if self.task:
             return AlterTask(self.task.name, self.task.definition.location, False, clauses)
         statements = split(f"CREATE TASK {quote_name(form.values['name'])} AS {self.body}")
@@ -73,6 +74,14 @@ class _Subject:
         if len(statements) > 1 or not isinstance(parsed, CreateTask):
             raise ProgrammingError(f"The saved query {self.template} has an END with no BEGIN.")
         return replace(parsed, clauses=clauses)
+
+    def _with_kept_secrets(self, form: ScheduleForm) -> ScheduleForm:
+        """The form shows a secret masked. If that comes back unchanged, so does the secret."""
+        if self.task is None:
+            return form
+        shown, stored = _shown(self.task).properties.parameters, self.task.definition.properties.parameters
+        kept = {name: stored[name] for name, text in form.parameters.items() if shown.get(name) == text}
+        return replace(form, parameters=form.parameters | kept)
 
     def preview(self, form: ScheduleForm) -> dict[str, Any]:
         statement = self.statement(form)
@@ -84,8 +93,16 @@ class _Subject:
         if errors:
             raise errors[0]
         ticks = list(islice(graphs[0].ticks_after(datetime.now(UTC)), PREVIEWED_TICKS))
-        steps = Plan(graphs[0], task.name, ticks[0]).steps() if ticks else []
-        return {"ticks": ticks, "sql": "\n".join(f"{step.job.sql};" for step in steps)}
+        if not ticks:
+            return {"ticks": [], "sql": ""}
+        plan = Plan(graphs[0], task.name, ticks[0])
+        jobs = [step.job for step in plan.steps()]
+        sql = "\n".join(f"{job.sql};" for job in jobs)
+        return {"ticks": ticks, "sql": Secrets.of(jobs, plan.texts).hide(sql)}
+
+
+def _shown(task: Task) -> TaskDefinition:
+    return masked_tasks(task.graph.tasks)[task.name]
 
 
 def _new(queries: dict[str, SavedQuery], template: str) -> tuple[_Subject, str]:
@@ -130,7 +147,7 @@ def add(
 @router.get("/schedule/{name}")
 def edit(request: Request, visitor: CurrentVisitor, name: str) -> Response:
     subject = _existing(visitor, name)
-    return _form_page(request, subject, ScheduleForm.of(visitor.task(name).definition))
+    return _form_page(request, subject, ScheduleForm.of(_shown(visitor.task(name))))
 
 
 @router.post("/schedule/{name}")
@@ -153,7 +170,7 @@ def _submit(request: Request, visitor: Visitor, subject: _Subject, posted: FormD
         if "pop_up" in posted and (kinds := task.definition.properties.wanted_alerts):
             subscribe(task, visitor.id, Subscription(kinds, pop_up=True))
         action = "edit" if subject.task else "create"
-        properties = masked_properties(task.definition.property_texts)
+        properties = _shown(task).property_texts
         visitor.audit(action, task, schedule=task.definition.schedule_text, properties=properties)
     return redirect("tasks", statement.name)
 

@@ -15,6 +15,7 @@ from airflow_maxcompute.control.health import absent
 from airflow_maxcompute.control.runs import recent_runs
 from airflow_maxcompute.control.watchers import watcher_fault
 from airflow_maxcompute.tasks.health import Status
+from airflow_maxcompute.tasks.masking import Secrets
 from airflow_maxcompute.tasks.scheduler import Task
 from airflow_maxcompute.ui.access import CurrentVisitor
 from airflow_maxcompute.ui.projects import Project
@@ -86,4 +87,6 @@ def task_list(
 
 def _matches(task: Task, text: str) -> bool:
     definition = task.definition
-    return text in f"{task.name}\n{definition.comment}\n{definition.location.file or ''}".lower()
+    return (
+        text in f"{task.name}\n{Secrets().hide(definition.comment)}\n{definition.location.file or ''}".lower()
+    )

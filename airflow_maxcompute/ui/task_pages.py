@@ -11,16 +11,16 @@ from fastapi import APIRouter, HTTPException, Query, Request, Response
 
 from airflow_maxcompute.control.runs import read_run, recent_runs
 from airflow_maxcompute.control.scheduler import AirflowScheduler
-from airflow_maxcompute.control.subscriptions import pop_ups
+from airflow_maxcompute.control.subscriptions import pop_ups, read_clearance
 from airflow_maxcompute.errors import Error
 from airflow_maxcompute.tasks.alerts import SUBSCRIBABLE
-from airflow_maxcompute.tasks.masking import masked_sql
 from airflow_maxcompute.tasks.scheduler import Entry, Task, instances_of
 from airflow_maxcompute.tasks.situation import situation
 from airflow_maxcompute.ui.access import CurrentVisitor, Visitor
 from airflow_maxcompute.ui.projects import Project
 from airflow_maxcompute.ui.rendering import render, url
 from airflow_maxcompute.ui.saved_queries import templates_folder
+from airflow_maxcompute.ui.sent_sql import masked_sent_sql
 
 PAGE_SIZE = 50
 STRIP_LENGTH = 30
@@ -61,6 +61,7 @@ def task_page(request: Request, visitor: CurrentVisitor, name: str) -> Response:
         latest=next(iter(scheduler.history(task, 1, 0)), None),
         alert_kinds=SUBSCRIBABLE,
         subscribers=activity.health.subscribers,
+        clearance=read_clearance(task) if activity.health.subscribers else None,
         can_edit=bool(task.definition.properties.template and templates_folder() and visitor.may_schedule),
     )
 
@@ -115,12 +116,12 @@ def instance(request: Request, visitor: CurrentVisitor, name: str, instance_id: 
 def sql_as_sent(request: Request, visitor: CurrentVisitor, name: str, instance_id: str, run: str) -> Response:
     """A part of the instance's page that loads on its own, because only the project has it."""
     task = visitor.task(name)
-    _entry(task, run, instance_id)
+    entry = _entry(task, run, instance_id)
     try:
         job = Project.of(task.conn_id).backend.job(instance_id)
     except Error as error:
         return render(request, "sent.html", job=None, fault=error)
-    sql = masked_sql(job.sql, task.definition.properties.parameters)
+    sql = masked_sent_sql(job, task, entry.run)
     return render(request, "sent.html", job=replace(job, sql=sql))
 
 

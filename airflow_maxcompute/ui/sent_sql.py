@@ -1,0 +1,49 @@
+"""Masks the SQL that a project says it ran. The API server does not know a task file's secret values."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+
+from airflow_maxcompute.backend import Job
+from airflow_maxcompute.control.past_runs import definitions_at
+from airflow_maxcompute.errors import Error
+from airflow_maxcompute.sql.tokens import Kind, Source, tokenize
+from airflow_maxcompute.tasks.masked_tasks import masked_tasks, secret_parameters
+from airflow_maxcompute.tasks.masking import MASK, Secrets
+from airflow_maxcompute.tasks.plan import Plan
+from airflow_maxcompute.tasks.scheduler import Run, Task
+
+
+def masked_sent_sql(job: Job, task: Task, run: Run) -> str:
+    """If secret parameters were filled in, show only the tokens that the SQL has without them."""
+    sql, secrets = job.sql, Secrets.of([job])
+    versions = (task.graph.tasks.values(), definitions_at(task.graph.name, run.id, task.name))
+    secret = {name for tasks in versions for name in secret_parameters(tasks)}
+    used = {
+        name for tasks in versions for each in tasks if each.name == task.name for name in each.parameters
+    }
+    if secret & used:
+        sql = _masked_except(sql, _public_tokens(task, run, secret))
+    return secrets.hide(sql)
+
+
+def _public_tokens(task: Task, run: Run, secret: set[str]) -> set[str]:
+    texts = [masked_tasks(task.graph.tasks)[task.name].body.text]
+    blanks = dict.fromkeys(secret.intersection(task.definition.parameters), "_")
+    if tick := run.progress.tick:
+        with suppress(Error):
+            texts += [step.job.sql for step in Plan(task.graph, task.name, tick, blanks).steps()]
+    return {token.text for text in texts for token in tokenize(Source(text))}
+
+
+def _masked_except(sql: str, public: set[str]) -> str:
+    try:
+        tokens = tokenize(Source(sql))
+    except Error:
+        return MASK
+    parts, position = [], 0
+    for token in tokens:
+        if token.text not in public and token.kind is not Kind.SYMBOL:
+            parts += [sql[position : token.start], f"'{MASK}'" if token.kind is Kind.STRING else MASK]
+            position = token.end
+    return "".join([*parts, sql[position:]])
