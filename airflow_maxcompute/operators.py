@@ -18,8 +18,10 @@ from airflow_maxcompute.provider_info import DEFAULT_CONN_ID
 from airflow_maxcompute.sql.flags import SUBMIT_MODE, parse_priority
 from airflow_maxcompute.sql.jobs import Step, as_hints, plan_steps
 from airflow_maxcompute.sql.split import split
+from airflow_maxcompute.tasks.journal import PROGRESS_KEY, Journal
 from airflow_maxcompute.tasks.priority import priority_of_baseline, weight_of_priority
-from airflow_maxcompute.tasks.runner import Runner, Try, is_final
+from airflow_maxcompute.tasks.progress import Phase, Progress
+from airflow_maxcompute.tasks.runner import CHECK_AND_CLEAR, Body, OutcomeUnknownError, Runner, Try, is_final
 from airflow_maxcompute.template_fields import MasksTemplateFields, unmasked
 from airflow_maxcompute.triggers import InstanceTrigger
 
@@ -38,6 +40,8 @@ def no_useless_retry() -> Iterator[None]:
     """Tell Airflow not to retry what a retry cannot mend."""
     try:
         yield
+    except OutcomeUnknownError as error:
+        raise AirflowFailException(f"{error} {CHECK_AND_CLEAR}") from error
     except Error as error:
         if is_final(error):
             raise AirflowFailException(str(error)) from error
@@ -61,19 +65,33 @@ class BaseMaxComputeOperator(BaseOperator):
     def this_try(self, context: Context) -> Try:
         instance = context["ti"]
         return Try(
-            self.hook.backend,
-            context["task_state_store"],
             number=instance.try_number,
             # Clearing a task raises its max_tries, and a retry does not.
             round=instance.max_tries,
             resend_window=timedelta(seconds=conf.getint("maxcompute", "resend_window")),
         )
 
+    def new_deadline(self) -> datetime | None:
+        """Airflow restarts execution_timeout after each deferral, so we keep our own deadline."""
+        return datetime.now(UTC) + self.execution_timeout if self.execution_timeout else None
+
+    def wait_in_triggerer(
+        self, instance_id: str, until: datetime | None, deadline: datetime | None
+    ) -> NoReturn:
+        """Free the worker. `execute_complete` is called when the instance has ended, or at `until`."""
+        self.defer(
+            trigger=InstanceTrigger(self.conn_id, instance_id, until),
+            method_name="execute_complete",
+            kwargs={"deadline": deadline},
+            timeout=until - datetime.now(UTC) + _DEFERRAL_MARGIN if until else None,
+        )
+
     def get_openlineage_facets_on_complete(self, task_instance: object) -> OperatorLineage[Any, Any] | None:
         """Called only where the OpenLineage provider is installed."""
         from airflow_maxcompute.openlineage import lineage_of
 
-        return lineage_of(self.runner.steps, self.hook.address, self.runner.secrets) if self.runner else None
+        body = self.runner and self.runner.body
+        return lineage_of(body.steps, self.hook.address, body.secrets) if body else None
 
     def on_kill(self) -> None:
         if self.runner:
@@ -131,9 +149,7 @@ class MaxComputeOperator(MasksTemplateFields, BaseMaxComputeOperator):
         return attempts[-1].instance_id if attempts else None
 
     def execute(self, context: Context) -> str | None:
-        return self._run(
-            context, datetime.now(UTC) + self.execution_timeout if self.execution_timeout else None
-        )
+        return self._run(context, self.new_deadline())
 
     def execute_complete(self, context: Context, event: object, deadline: datetime | None) -> str | None:
         """Go on from the state store, which says more than the event could."""
@@ -156,7 +172,7 @@ class MaxComputeOperator(MasksTemplateFields, BaseMaxComputeOperator):
                     runner.settle()
                     slow_instance = self._run_until_slow(runner, deadline)
         if slow_instance:
-            self._defer(slow_instance, deadline)
+            self.wait_in_triggerer(slow_instance, deadline, deadline)
         return self.last_instance_id
 
     def _push_link(self, instance: Any) -> None:
@@ -165,24 +181,22 @@ class MaxComputeOperator(MasksTemplateFields, BaseMaxComputeOperator):
 
     def _run_until_slow(self, runner: Runner, deadline: datetime | None) -> str | None:
         """Return the id of the first instance that does not end briefly, or None when all have ended."""
-        while not runner.progress.finished:
-            # Airflow restarts execution_timeout after each deferral, so we keep our own deadline.
+        while runner.progress.phase is not Phase.FINISHED:
             if deadline and datetime.now(UTC) >= deadline:
                 raise AirflowTaskTimeout(f"The statements took longer than {self.execution_timeout}")
-            if (instance_id := runner.advance()) and not runner.wait(_BRIEF_SECONDS):
+            if instance_id := runner.step_patiently(_BRIEF_SECONDS):
                 return instance_id
         return None
 
-    def _defer(self, instance_id: str, deadline: datetime | None) -> NoReturn:
-        self.defer(
-            trigger=InstanceTrigger(self.conn_id, instance_id, deadline),
-            method_name="execute_complete",
-            kwargs={"deadline": deadline},
-            timeout=deadline - datetime.now(UTC) + _DEFERRAL_MARGIN if deadline else None,
-        )
-
     def _start(self, context: Context) -> Runner:
-        self.runner = Runner(self.this_try(context), self._steps(), templated=True)
+        # A template may render differently on every try.
+        body, this_try = Body(self._steps(), follows_edits=True), self.this_try(context)
+        journal = Journal(context["task_state_store"], PROGRESS_KEY, Progress)
+        progress = journal.record
+        progress.begin_round(this_try.round)
+        if progress.is_cleared:
+            progress.rewind(body.digests)
+        self.runner = Runner(self.hook.backend, body, progress, journal.save, this_try)
         return self.runner
 
     def _steps(self) -> list[Step]:

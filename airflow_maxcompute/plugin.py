@@ -3,22 +3,22 @@
 from __future__ import annotations
 
 import sys
+from importlib import import_module
 from types import ModuleType
 from typing import Any
 
 from airflow.configuration import conf
 from airflow.plugins_manager import AirflowPlugin
 
-from airflow_maxcompute.timetables import TaskTimetable, WatchedTimetable
+from airflow_maxcompute.timetables import GraphTimetable, TaskTimetable, WatchedTimetable
+
+_LISTENERS = {"scheduler": "listener", "dag-processor": "listener", "api-server": "marks"}
 
 
 def _listeners() -> list[ModuleType | object]:
-    # A process with a listener refuses DAGs that use `end_from_trigger`. Only the scheduler needs ours.
-    if sys.argv[1:2] != ["scheduler"]:
-        return []
-    from airflow_maxcompute.control import listener
-
-    return [listener]
+    # A process with a listener refuses DAGs that use `end_from_trigger`, so only those that need one get it.
+    module = _LISTENERS.get(" ".join(sys.argv[1:2]))
+    return [import_module(f"airflow_maxcompute.control.{module}")] if module else []
 
 
 class _LazyPages:
@@ -39,7 +39,7 @@ def _icon(colour: str) -> str:
 
 class MaxComputePlugin(AirflowPlugin):
     name = "maxcompute"
-    timetables = [TaskTimetable, WatchedTimetable]  # noqa: RUF012 - Airflow's own declaration is a list
+    timetables = [GraphTimetable, TaskTimetable, WatchedTimetable]  # noqa: RUF012 - Airflow's own declaration is a list
     listeners = _listeners()
     fastapi_apps = [{"app": _LazyPages(), "url_prefix": "/maxcompute", "name": "MaxCompute"}]  # noqa: RUF012
     # No leading slash: Airflow resolves these against its base_url.

@@ -17,6 +17,7 @@ TAG = "maxcompute"
 PROBLEMS_DAG_PREFIX = "maxcompute_problems"
 VARIABLE_PREFIX = "maxcompute.task."
 STATE_ASSET_PREFIX = "maxcompute.state."
+GRAPH_POOL_PREFIX = "maxcompute.graph."
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,11 @@ def task_of_key(key: str) -> str:
 def state_asset_name(dag_id: str) -> str:
     """Name the asset whose state store outlives the runs of a DAG."""
     return STATE_ASSET_PREFIX + _ascii(dag_id)
+
+
+def graph_pool_name(dag_id: str) -> str:
+    """Name the pool that bounds how many statements a wide graph has in flight."""
+    return GRAPH_POOL_PREFIX + _ascii(dag_id)
 
 
 def _ascii(name: str) -> str:

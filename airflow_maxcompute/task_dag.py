@@ -15,8 +15,9 @@ from airflow_maxcompute.task_operator import TaskOperator
 from airflow_maxcompute.tasks.definition import TaskDefinition
 from airflow_maxcompute.tasks.graph import TaskGraph
 from airflow_maxcompute.tasks.masked_tasks import masked_tasks
+from airflow_maxcompute.tasks.overrides import overridable
 from airflow_maxcompute.tasks.stored import from_stored
-from airflow_maxcompute.timetables import TaskTimetable, WatchedTimetable
+from airflow_maxcompute.timetables import GraphTimetable, WatchedTimetable
 from airflow_maxcompute.watcher import WhenWatcher
 
 if TYPE_CHECKING:
@@ -41,10 +42,10 @@ def task_dag(registered: RegisteredGraph, notifiers: Sequence[Notifier], common:
         schedule=_timetable(graph, state_asset),
         start_date=graph.start,
         end_date=graph.end,
-        catchup=root.properties.catchup,
+        catchup=bool(root.properties.catchup),
         max_active_runs=1,
         is_paused_upon_creation=False,
-        params=_trigger_form(shown),
+        params=_trigger_form(TaskGraph(shown, graph.default_timezone)),
         on_failure_callback=_deliver_outbox if has_audience else None,
         doc_md=as_code("\n\n".join(map(_description, shown.values()))),
         **common,
@@ -59,18 +60,16 @@ def task_dag(registered: RegisteredGraph, notifiers: Sequence[Notifier], common:
     return dag
 
 
-def _timetable(graph: TaskGraph, state_asset: Asset) -> TaskTimetable | WatchedTimetable:
+def _timetable(graph: TaskGraph, state_asset: Asset) -> GraphTimetable | WatchedTimetable:
     if graph.is_watched:
         return WatchedTimetable(state_asset, f"{graph.schedule.summary}, if WHEN holds")
-    zone = graph.zone(graph.name)
-    return TaskTimetable(graph.schedule.text, zone.key, graph.start and graph.start.astimezone(zone))
+    return GraphTimetable(graph.name, graph.timing)
 
 
-def _trigger_form(tasks: Mapping[str, TaskDefinition]) -> dict[str, Param]:
+def _trigger_form(graph: TaskGraph) -> dict[str, Param]:
     return {
         name: Param(None, type=["null", "string", "number"], description=f"Leave empty for {expression}")
-        for task in tasks.values()
-        for name, expression in task.parameters.items()
+        for name, expression in overridable(graph).items()
     }
 
 

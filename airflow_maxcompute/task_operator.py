@@ -2,27 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import Asset, conf
-from airflow.sdk.exceptions import AirflowRescheduleException, AirflowSkipException
+from airflow.sdk.exceptions import (
+    AirflowFailException,
+    AirflowRescheduleException,
+    AirflowSkipException,
+    TaskDeferralError,
+    TaskDeferralTimeout,
+)
 
 from airflow_maxcompute.assets import table_asset
-from airflow_maxcompute.errors import OperationalError, ProgrammingError
+from airflow_maxcompute.backend import Backend
+from airflow_maxcompute.errors import ProgrammingError
+from airflow_maxcompute.graph_pools import default_pool, uncounting_pools_journal
 from airflow_maxcompute.notifications import Courier, Notifier
-from airflow_maxcompute.operators import BaseMaxComputeOperator, no_useless_retry
+from airflow_maxcompute.operators import BaseMaxComputeOperator
 from airflow_maxcompute.registration import Registration
+from airflow_maxcompute.run_confs import request_of
 from airflow_maxcompute.sql.lineage import tables_written
+from airflow_maxcompute.tasks.assignment import Ending
 from airflow_maxcompute.tasks.graph import TaskGraph
-from airflow_maxcompute.tasks.health import Monitor
 from airflow_maxcompute.tasks.journal import Store
-from airflow_maxcompute.tasks.masking import masked_properties
-from airflow_maxcompute.tasks.plan import Plan
 from airflow_maxcompute.tasks.priority import weight_of_priority
-from airflow_maxcompute.tasks.tick import Tick
+from airflow_maxcompute.tasks.run_requests import RunRequest
+from airflow_maxcompute.tasks.stream_runs import can_stop_halfway
+from airflow_maxcompute.tasks.tick import SPARE_TRIES, Tick, TickContext, Waiting
 from airflow_maxcompute.tasks.turns import runs_ahead
 
 if TYPE_CHECKING:
@@ -32,6 +40,10 @@ COUNTED_XCOM = "maxcompute.counted"
 # Any sooner, and Airflow may mistake the end of the last try's process for a failure of the next.
 _TURN_PAUSE = timedelta(seconds=10)
 _EVENT_LIFE = timedelta(minutes=5)
+# About what a deferral and the return to a worker take.
+_PATIENCE_SECONDS = 2
+# Bounds the wait where no triggerer runs, or has room.
+_LONGEST_DEFERRAL = timedelta(minutes=10)
 
 
 class TaskOperator(BaseMaxComputeOperator):
@@ -55,7 +67,8 @@ class TaskOperator(BaseMaxComputeOperator):
         super().__init__(
             task_id=name,
             conn_id=registration.conn_id,
-            retries=properties.schedule_strategy,
+            # The tick counts the tries that really failed, and tells Airflow when they are used up.
+            retries=properties.schedule_strategy + SPARE_TRIES,
             retry_delay=graph.retry_delay(name),
             priority_weight=weight_of_priority(graph.priority(name)),
             weight_rule="absolute",
@@ -64,38 +77,37 @@ class TaskOperator(BaseMaxComputeOperator):
             max_active_tis_per_dag=1,
             inlets=[state_asset],
             outlets=[table_asset(table, registration.conn_id) for table in written if "${" not in table],
-            doc_json=registration.to_json(),
             do_xcom_push=False,
-            **{"pool": conf.get("maxcompute", "pool")}
-            | kwargs
-            | {key: value for key, value in own.items() if value},
+            **{"pool": default_pool(graph)} | kwargs | {key: value for key, value in own.items() if value},
         )
         self.graph = graph
         self.registration = registration
         self.state_asset = state_asset
         self.notifiers = notifiers
+        self._tick: Tick | None = None
 
     def execute(self, context: Context) -> None:
-        instance, store = context["ti"], context["asset_state_store"][self.state_asset]
+        if not self._request(context).includes(self.task_id):
+            raise AirflowSkipException("this run is for other tasks")
         self._skip_with_needed_parents(context)
-        self._await_turn(context, store)
-        monitor = Monitor(
-            self._plan(context),
-            instance.run_id,
-            store,
-            self.courier(context),
-            lambda: instance.get_dag(self.dag_id).is_paused,
-        )
-        is_last_try = instance.try_number > instance.max_tries
+        self._await_turn(context)
+        self._advance(context, self.new_deadline(), is_first=context["ti"].try_number == 1)
+
+    def execute_complete(self, context: Context, event: object, deadline: datetime | None) -> None:
+        """Go on from the state stores, which say more than the event could."""
+        self._advance(context, deadline)
+
+    def resume_execution(self, next_method: str, next_kwargs: dict[str, Any] | None, context: Context) -> Any:
         try:
-            with no_useless_retry():
-                skipped = monitor.supervise(lambda: self._fire(context, monitor), is_last_try)
-        except BaseException:
-            if monitor.counted_failure:
-                instance.xcom_push(COUNTED_XCOM, True)
-            raise
-        if skipped:
-            raise AirflowSkipException(skipped)
+            return super().resume_execution(next_method, next_kwargs, context)
+        except (TaskDeferralTimeout, TaskDeferralError) as error:
+            self.log.warning("The triggerer did not see the instance end: %s", error)
+            started, timeout = context["ti"].start_date, self.execution_timeout
+            return self._advance(context, started + timeout if timeout else None)
+
+    def on_kill(self) -> None:
+        if self._tick and self._tick.runner:
+            self._tick.runner.cancel()
 
     def courier(self, context: Context) -> Courier:
         return Courier(self.registration.definition.properties, self.notifiers, context)
@@ -108,27 +120,76 @@ class TaskOperator(BaseMaxComputeOperator):
             if set(states[instance.run_id].values()) == {"skipped"}:
                 raise AirflowSkipException(f"it needs {' or '.join(needs)}, which did not run")
 
-    def _await_turn(self, context: Context, store: Store) -> None:
-        definition, instance = self.registration.definition, context["ti"]
-        # One task that is never tried again is kept in line by max_active_tis_per_dag.
-        if len(self.graph.tasks) == 1 and not (self.retries and len(definition.statements) > 1):
+    def _await_turn(self, context: Context) -> None:
+        instance = context["ti"]
+        # A single statement is kept in line by max_active_tis_per_dag.
+        if not can_stop_halfway(self.graph):
             return
 
         def is_running(run_id: str) -> bool:
             return instance.get_dr_count(self.dag_id, run_ids=[run_id], states=["running"]) > 0
 
-        if ahead := runs_ahead(store, instance.run_id, is_running):
+        if ahead := runs_ahead(self._graph_store(context), instance.run_id, is_running):
             self.log.info("Waiting for run %s to end", ahead[-1])
             raise AirflowRescheduleException(datetime.now(UTC) + _TURN_PAUSE * min(len(ahead), 6))
 
-    def _plan(self, context: Context) -> Plan:
-        run = context["dag_run"]
-        # Airflow's own keys have a slash.
-        overrides = {key: value for key, value in (run.conf or {}).items() if "/" not in key}
+    def _advance(self, context: Context, deadline: datetime | None, is_first: bool = False) -> None:
+        tick = self._tick = Tick(self.graph, self.task_id, self._tick_context(context, deadline, is_first))
+        try:
+            result = tick.advance(_PATIENCE_SECONDS)
+            if isinstance(result, Waiting) and self._must_hold_its_slot(context):
+                result = tick.run()
+        except BaseException as error:
+            if not tick.has_failed:
+                raise
+            context["ti"].xcom_push(COUNTED_XCOM, True)
+            raise AirflowFailException(str(error)) from error
+        finally:
+            self.runner = tick.runner
+        if isinstance(result, Waiting):
+            latest = datetime.now(UTC) + _LONGEST_DEFERRAL
+            self.wait_in_triggerer(result.instance_id, min(result.until or latest, latest), deadline)
+        self._conclude(result)
+
+    def _conclude(self, ending: Ending) -> None:
+        if not ending.lets_children_run:
+            raise AirflowSkipException(ending.reason)
+        if ending.kind == "already_done":
+            self.log.info("There is nothing to run, because %s", ending.reason)
+            self.outlets = []  # No table has changed, so no DAG that waits for one should start.
+
+    def _must_hold_its_slot(self, context: Context) -> bool:
+        """A pool that the task names must go on limiting it, also if it does not count deferred tasks."""
+        pool = self.registration.definition.properties.pool
+        return pool is not None and pool in uncounting_pools_journal(self._graph_store(context)).record.names
+
+    def _tick_context(self, context: Context, deadline: datetime | None, is_first: bool) -> TickContext:
+        instance, request = context["ti"], self._request(context)
+        # Asking again would take as long. A retry does ask, and so does a run that starts late.
+        life = timedelta(seconds=conf.getint("maxcompute", "when_timeout")) + _EVENT_LIFE
+        trusts_watcher = (
+            is_first and self.task_id == self.graph.name and datetime.now(UTC) - request.tick < life
+        )
+        return TickContext(
+            request,
+            self.this_try(context),
+            context["task_state_store"],
+            self._graph_store(context),
+            self._connect,
+            self.courier(context),
+            lambda: instance.get_dag(self.dag_id).is_paused,
+            is_first=is_first,
+            is_last_try=instance.try_number > instance.max_tries,
+            deadline=deadline,
+            watcher_error=self._watcher_event(context).get("error") if trusts_watcher else None,
+        )
+
+    def _graph_store(self, context: Context) -> Store:
+        return context["asset_state_store"][self.state_asset]
+
+    def _request(self, context: Context) -> RunRequest:
         ticked = self._watcher_event(context).get("tick")
-        # A run that was started by hand may have no logical date.
-        tick = datetime.fromisoformat(ticked) if ticked else run.logical_date or run.run_after
-        return Plan(self.graph, self.task_id, tick, overrides)
+        return request_of(context["dag_run"], datetime.fromisoformat(ticked) if ticked else None)
 
     def _watcher_event(self, context: Context) -> dict[str, str]:
         """Return the newest of the run's events: Airflow also hands it those that no earlier run took."""
@@ -138,28 +199,11 @@ class TaskOperator(BaseMaxComputeOperator):
             filter(None, payloads), key=lambda payload: datetime.fromisoformat(payload["tick"]), default={}
         )
 
-    def _fire(self, context: Context, monitor: Monitor) -> bool:
-        plan = monitor.plan
-        lag = datetime.now(UTC) - plan.tick
-        self.log.info("The tick of %s starts %.1f s late", plan.local_tick, lag.total_seconds())
-        for name, text in masked_properties(plan.texts).items():
-            self.log.info("${%s} is %r", name, text)
-        self._check_project()
-        is_watched = self.graph.is_watched and self.task_id == self.graph.name
-        is_first = context["ti"].try_number == 1
-        # Asking again would hold a worker for as long. A retry does ask, and so does a run that starts late.
-        is_fresh = lag < timedelta(seconds=conf.getint("maxcompute", "when_timeout")) + _EVENT_LIFE
-        if is_watched and is_first and is_fresh and (slow := self._watcher_event(context).get("error")):
-            raise OperationalError(slow)
-        # This operator never defers, and stores nothing while it waits for its turn.
-        this_try = replace(self.this_try(context), is_first=is_first)
-        self.runner = tick = Tick(this_try, monitor, self.hook.hints, is_watched)
-        return tick.fire()
-
-    def _check_project(self) -> None:
-        origin, project = self.registration.origin, self.hook.backend.project
-        if origin and origin.project != project:
+    def _connect(self) -> tuple[Backend, Mapping[str, str]]:
+        origin, backend = self.registration.origin, self.hook.backend
+        if origin and origin.project != backend.project:
             raise ProgrammingError(
                 f"task {self.task_id} was made for project {origin.project}, but connection {self.conn_id} "
-                f"now names {project}; point it back, or create the task again"
+                f"now names {backend.project}; point it back, or create the task again"
             )
+        return backend, self.hook.hints

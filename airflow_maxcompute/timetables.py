@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from datetime import date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
 import pendulum
@@ -11,6 +11,8 @@ from airflow.timetables.simple import AssetTriggeredTimetable
 
 from airflow_maxcompute.tasks.calendars import require_zone
 from airflow_maxcompute.tasks.schedules import INSTANT, parse_schedule
+from airflow_maxcompute.tasks.stored import from_stored, to_stored
+from airflow_maxcompute.tasks.timing import Timing
 
 if TYPE_CHECKING:
     from airflow.models.dagrun import DagRun
@@ -90,6 +92,46 @@ class TaskTimetable(Timetable):
         gap = coming - latest
         grace = min(max(gap / 96, _SHORTEST_GRACE), gap / 2, _LONGEST_GRACE)
         return latest if under_way or latest + grace > now else coming
+
+
+class GraphTimetable(TaskTimetable):
+    """The schedule of a task graph. It keeps the tick that Airflow has down as next, until that has run.
+
+    So a new task starts with its first tick to come, and one that was down goes on where it stopped.
+    """
+
+    def __init__(self, dag_id: str, timing: Timing) -> None:
+        super().__init__(timing.grid.text, timing.grid.zone, timing.grid.first_day)
+        self.dag_id = dag_id
+        self.timing = timing
+
+    def serialize(self) -> dict[str, Any]:
+        return {"dag_id": self.dag_id, "timing": to_stored(self.timing)}
+
+    @classmethod
+    def deserialize(cls, data: dict[str, Any]) -> GraphTimetable:
+        return cls(data["dag_id"], from_stored(Timing, data["timing"]))
+
+    def _next(
+        self, last: DataInterval | None, restriction: TimeRestriction, scheduled: bool
+    ) -> DagRunInfo | None:
+        # Airflow also asks in this way for the ticks of a backfill.
+        if restriction.catchup:
+            return super()._next(last, restriction, scheduled)
+        tick = self._due(last and datetime.fromtimestamp(last.end.timestamp(), UTC), scheduled)
+        return DagRunInfo.exact(pendulum.instance(tick)) if tick else None
+
+    def _due(self, last: datetime | None, scheduled: bool) -> datetime | None:
+        # Imported late: a worker loads this module too, and has no database.
+        from airflow_maxcompute.control.next_runs import read_next_run
+
+        now, stored = datetime.now(UTC), read_next_run(self.dag_id, self.type_name)
+        if stored is None:
+            return self.timing.reconsider(None, None, now)
+        due = stored.tick
+        if last and (last == due or (scheduled and (due is None or last > due))):
+            return self.timing.after_run(last, now)
+        return self.timing.reconsider(due, last, now)
 
 
 class WatchedTimetable(AssetTriggeredTimetable):

@@ -24,6 +24,8 @@ from airflow_maxcompute.tasks.graph import TaskGraph
 from airflow_maxcompute.tasks.masked_tasks import masked_tasks
 from airflow_maxcompute.tasks.plan import Plan
 from airflow_maxcompute.tasks.runner import MAX_STORED_ERROR
+from airflow_maxcompute.tasks.stream_runs import can_stop_halfway
+from airflow_maxcompute.tasks.unfinished_poll import UnfinishedPoll
 from airflow_maxcompute.tasks.when import Check
 
 _OUTAGE_PAUSE = timedelta(seconds=5)
@@ -67,12 +69,13 @@ def _without_secrets(graph: TaskGraph) -> TaskDefinition:
 
 
 class WhenWatcher(BaseEventTrigger):
-    """Fires on each tick on which WHEN is true, or fails. The run checks again, and counts the failure."""
+    """Fires on each tick on which WHEN is true or fails, or a run is unfinished. The run checks again."""
 
-    def __init__(self, task: str, priority: int) -> None:
+    def __init__(self, task: str, priority: int, can_stop_halfway: bool = False) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self.registration = task
         self.priority = priority
+        self.can_stop_halfway = can_stop_halfway
         self._last_outage_run = datetime.min.replace(tzinfo=UTC)
 
     @classmethod
@@ -91,19 +94,27 @@ class WhenWatcher(BaseEventTrigger):
                 if "." in key or key in _BEARING_ON_WHEN
             },
         )
-        return cls(
-            Registration(task, conn_id, timezone=graph.default_timezone).to_json(), graph.priority(root.name)
-        )
+        registration = Registration(task, conn_id, timezone=graph.default_timezone)
+        return cls(registration.to_json(), graph.priority(root.name), can_stop_halfway(graph))
 
     def serialize(self) -> tuple[str, dict[str, Any]]:
-        return f"{__name__}.{type(self).__name__}", {"task": self.registration, "priority": self.priority}
+        arguments = {
+            "task": self.registration,
+            "priority": self.priority,
+            "can_stop_halfway": self.can_stop_halfway,
+        }
+        return f"{__name__}.{type(self).__name__}", arguments
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
         task = Registration.from_json(self.registration)
         graph = TaskGraph({task.definition.name: task.definition}, task.timezone)
         batcher = _batcher(task.conn_id, asyncio.get_running_loop())
-        keeper = CheckKeeper(cast(AsyncStore, self.asset_state_store), graph.name)
-        with closing(keeper):
+        store = cast(AsyncStore, self.asset_state_store)
+        keeper, unfinished = (
+            CheckKeeper(store, graph.name),
+            UnfinishedPoll(store, graph.name, self.can_stop_halfway),
+        )
+        with closing(keeper), closing(unfinished):
             while tick := next(graph.ticks_after(datetime.now(UTC)), None):
                 while (wait := (tick - datetime.now(UTC)).total_seconds()) > 0:
                     await asyncio.sleep(wait)
@@ -111,6 +122,8 @@ class WhenWatcher(BaseEventTrigger):
                 if event is not None:
                     yield TriggerEvent({"tick": tick.isoformat(), **event})
                 keeper.keep()
+                if event is None and await unfinished.ask(until=graph.schedule.next_tick(tick)):
+                    yield TriggerEvent({"tick": tick.isoformat()})
             # Airflow would start a watcher that ends again at once.
             await asyncio.Event().wait()
 

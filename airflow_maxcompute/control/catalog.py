@@ -5,19 +5,22 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import msgspec
 from airflow.models.asset import TaskInletAssetReference
 from airflow.models.connection import Connection
 from airflow.models.dag import DagModel, DagTag
+from airflow.models.dagbag import DBDagBag
+from airflow.models.dagrun import DagRun
 from airflow.models.serialized_dag import SerializedDagModel
 from airflow.utils.session import create_session
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from airflow_maxcompute.control.state import read_records
-from airflow_maxcompute.control.variables import read_registrations
+from airflow_maxcompute.control.variables import CACHED_TASKS, read_registrations
 from airflow_maxcompute.errors import Error
 from airflow_maxcompute.registration import (
     PROBLEMS_DAG_PREFIX,
@@ -28,6 +31,7 @@ from airflow_maxcompute.registration import (
 )
 from airflow_maxcompute.task_operator import TaskOperator
 from airflow_maxcompute.tasks.folder import Problem
+from airflow_maxcompute.tasks.graph import TaskGraph
 from airflow_maxcompute.tasks.health import HEALTH_SUFFIX, Health, Status
 from airflow_maxcompute.tasks.scheduler import Task
 
@@ -37,6 +41,7 @@ class _Dag(NamedTuple):
     owners: str | None
     is_paused: bool
     is_stale: bool
+    due: datetime | None
     created: datetime
     modified: datetime
 
@@ -56,15 +61,22 @@ def read_tasks(conn_id: str | None, only: str | None = None) -> list[Task]:
     tasks, healthy = {}, Health()
     for graph, registrations in (*from_files, *stored):
         root = graph.name
-        root_status = _root_status(healths.get((root, root), healthy), root in dags and dags[root].is_paused)
+        root_health, dag = healths.get((root, root), healthy), dags.get(root)
+        root_status = _root_status(root_health, dag is not None and dag.is_paused)
+        due = dag.due if dag and not dag.is_stale else None
         for name, task in registrations.items():
             status = root_status if name == root else healths.get((root, name), healthy).status
             if origin := task.origin:
                 made = (origin.owner, origin.created, origin.modified)
             else:
-                made = (dags[root].owners or "", dags[root].created, dags[root].modified)
+                made = (
+                    dags[root].owners or "",
+                    root_health.replaced or dags[root].created,
+                    dags[root].modified,
+                )
             if conn_id in (None, task.conn_id) and only in (None, name):
-                tasks[name] = Task(graph, name, *made, status, root_status, task.conn_id)
+                since = origin.created if origin else root_health.replaced
+                tasks[name] = Task(graph, name, *made, status, root_status, task.conn_id, due, since)
     return list(tasks.values())
 
 
@@ -73,7 +85,7 @@ def read_problems() -> dict[str, list[Problem]]:
     current = select(DagModel.dag_id).where(
         DagModel.dag_id.startswith(f"{PROBLEMS_DAG_PREFIX}."), ~DagModel.is_stale
     )
-    with create_session() as session:
+    with create_session(scoped=False) as session:
         versions = SerializedDagModel.get_latest_serialized_dags(
             dag_ids=list(session.scalars(current)), session=session
         )
@@ -96,6 +108,23 @@ def registrations_in(version: SerializedDagModel | None) -> Iterator[Registratio
                 yield Registration.from_json(task["doc_json"])
 
 
+def graph_in(version: SerializedDagModel | None) -> TaskGraph | None:
+    return next((graph for graph, _ in registered_graphs(registrations_in(version))[0]), None)
+
+
+def graph_of_run(run: DagRun, session: Session) -> TaskGraph | None:
+    """Return None, cheaply, for a run of a DAG that is not a task graph."""
+    dag = run.dag or DBDagBag().get_latest_version_of_dag(run.dag_id, session=session)
+    tasks = dag.tasks if dag and TAG in dag.tags else []
+    return _graph_of(tuple(task.doc_json or "" for task in tasks if task.task_type == TaskOperator.__name__))
+
+
+@lru_cache(maxsize=CACHED_TASKS)
+def _graph_of(documents: tuple[str, ...]) -> TaskGraph | None:
+    graphs, _ = registered_graphs(map(Registration.from_json, documents))
+    return graphs[0].graph if graphs else None
+
+
 def _stored_graphs() -> list[RegisteredGraph]:
     global _joined
     registrations, joined = list(read_registrations().values()), _joined
@@ -115,7 +144,7 @@ def _file_graphs(dags: Sequence[_Dag], session: Session) -> list[RegisteredGraph
 
 def _dags(session: Session, only: str | None, also: Sequence[str]) -> dict[str, _Dag]:
     version = SerializedDagModel
-    facts = (DagModel.dag_id, DagModel.owners, DagModel.is_paused, DagModel.is_stale)
+    facts = (DagModel.dag_id, DagModel.owners, DagModel.is_paused, DagModel.is_stale, DagModel.next_dagrun)
     query = select(*facts, func.min(version.created_at), func.max(version.last_updated)).group_by(*facts)
     query = query.join(DagTag).join(version, version.dag_id == DagModel.dag_id).where(DagTag.name == TAG)
     if only:

@@ -1,26 +1,36 @@
-"""The scheduler's part in a failed run: count its lost tries, and pause a root that has stopped itself."""
+"""The listener of the scheduler and the DAG processor: what a run needs that no worker can do."""
 
 from __future__ import annotations
 
 import os
 import sys
 
+from airflow.jobs.job import Job
 from airflow.listeners import hookimpl
 from airflow.listeners.listener import get_listener_manager
 from airflow.models.dag import DagModel
 from airflow.models.dagrun import DagRun
+from airflow.utils.state import DagRunState
 from sqlalchemy import update
 from sqlalchemy.orm import Session, object_session
 
+from airflow_maxcompute.control.catalog import graph_of_run
+from airflow_maxcompute.control.ended_runs import end_dag_run
 from airflow_maxcompute.control.lost_tries import count_lost_tries
+from airflow_maxcompute.control.parse_events import follow_parses
+from airflow_maxcompute.control.pools import note_uncounting_pools
 from airflow_maxcompute.control.state import graph_store
+from airflow_maxcompute.control.upgrade import upgrade_schedules
 from airflow_maxcompute.tasks.health import health_journal
 
 
 @hookimpl
-def on_starting(component: object) -> None:
-    # LocalExecutor's workers are forks, and with a listener they would refuse `end_from_trigger`.
+def on_starting(component: Job) -> None:
+    # Workers and parsers are forks, and with a listener they would refuse `end_from_trigger`.
     os.register_at_fork(after_in_child=_withdraw)
+    if sys.argv[1:2] == ["dag-processor"]:
+        follow_parses()
+    upgrade_schedules()
 
 
 def _withdraw() -> None:
@@ -30,13 +40,27 @@ def _withdraw() -> None:
 
 
 @hookimpl
+def on_dag_run_running(dag_run: DagRun) -> None:
+    if (session := object_session(dag_run)) and (graph := graph_of_run(dag_run, session)):
+        note_uncounting_pools(graph, session)
+
+
+@hookimpl
+def on_dag_run_success(dag_run: DagRun) -> None:
+    """Airflow counts a skipped or removed task as a success, even if its data is missing."""
+    if (session := object_session(dag_run)) and (graph := graph_of_run(dag_run, session)):
+        is_whole = end_dag_run(graph, dag_run, session)
+        dag_run.set_state(DagRunState.SUCCESS if is_whole else DagRunState.FAILED)
+
+
+@hookimpl
 def on_dag_run_failed(dag_run: DagRun) -> None:
-    if (session := object_session(dag_run)) is None:
-        return
-    try:
-        count_lost_tries(dag_run, session)
-    finally:
-        _pause_if_stopped(dag_run.dag_id, session)
+    if (session := object_session(dag_run)) and (graph := graph_of_run(dag_run, session)):
+        try:
+            count_lost_tries(graph, dag_run, session)
+            end_dag_run(graph, dag_run, session)
+        finally:
+            _pause_if_stopped(dag_run.dag_id, session)
 
 
 def _pause_if_stopped(dag_id: str, session: Session) -> None:

@@ -6,37 +6,34 @@ from collections.abc import Sequence
 
 from airflow.models.dag import DagModel
 from airflow.models.dagrun import DagRun
-from airflow.models.serialized_dag import SerializedDagModel
 from airflow.models.taskinstance import TaskInstance
 from airflow.models.xcom import XComModel
 from airflow.utils.state import TaskInstanceState
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
-from airflow_maxcompute.control.catalog import registrations_in
 from airflow_maxcompute.control.state import graph_store, read_progress
 from airflow_maxcompute.notifications import OUTBOX_XCOM, Outbox
-from airflow_maxcompute.registration import registered_graphs
-from airflow_maxcompute.task_operator import COUNTED_XCOM, TaskOperator
+from airflow_maxcompute.run_confs import request_of
+from airflow_maxcompute.task_operator import COUNTED_XCOM
 from airflow_maxcompute.tasks.alerts import Alert
+from airflow_maxcompute.tasks.dates import business_date_of, record_tick
 from airflow_maxcompute.tasks.graph import TaskGraph
 from airflow_maxcompute.tasks.health import Monitor
+from airflow_maxcompute.tasks.ledger import TickState
 from airflow_maxcompute.tasks.plan import Plan
 from airflow_maxcompute.tasks.stored import to_stored
+from airflow_maxcompute.tasks.stream_runs import StreamRunJournal
 
 
-def count_lost_tries(run: DagRun, session: Session) -> None:
+def count_lost_tries(graph: TaskGraph, run: DagRun, session: Session) -> None:
     """Count them, and leave their alerts to the DAG's callback: the scheduler must not wait for a server."""
     # A run that was cleared may still hold the alerts of its earlier failure.
     session.execute(delete(XComModel).where(XComModel.dag_run_id == run.id, XComModel.key == OUTBOX_XCOM))
-    if not (names := _uncounted(run, session)):
-        return
-    graphs, _ = registered_graphs(registrations_in(SerializedDagModel.get(run.dag_id, session=session)))
-    outbox = Outbox()
-    for graph, _ in graphs:
-        for name in filter(names.__contains__, graph.tasks):
-            _count(graph, name, run, outbox, session)
-            _set_xcom(run, name, COUNTED_XCOM, True, session)
+    outbox, names = Outbox(), _uncounted(run, session)
+    for name in filter(names.__contains__, graph.tasks):
+        _count(graph, name, run, outbox, session)
+        _set_xcom(run, name, COUNTED_XCOM, True, session)
     if outbox.letters:
         _set_xcom(run, run.dag_id, OUTBOX_XCOM, to_stored(outbox), session)
 
@@ -47,7 +44,6 @@ def _uncounted(run: DagRun, session: Session) -> set[str]:
         TaskInstance.dag_id == run.dag_id,
         TaskInstance.run_id == run.run_id,
         TaskInstance.state == TaskInstanceState.FAILED,
-        TaskInstance.custom_operator_name == TaskOperator.custom_operator_name,
     )
     return set(session.scalars(failed.where(TaskInstance.task_id.not_in(counted))))
 
@@ -65,7 +61,10 @@ def _count(graph: TaskGraph, name: str, run: DagRun, outbox: Outbox, session: Se
 
     tick = read_progress(run.dag_id, run.run_id, name, session).tick or run.logical_date or run.run_after
     store = graph_store(run.dag_id, session)
-    Monitor(Plan(graph, name, tick), run.run_id, store, post, dag_is_paused).count_lost_try()
+    request = StreamRunJournal(store, graph).record.worked_on_by(request_of(run))
+    record_tick(store, graph, name, request, TickState.FAILED)
+    monitor = Monitor(Plan(graph, name, tick), run.run_id, store, post, dag_is_paused)
+    monitor.count_lost_try(business_date_of(graph, request))
 
 
 def _set_xcom(run: DagRun, name: str, key: str, value: object, session: Session) -> None:

@@ -7,23 +7,25 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from airflow.api.common.trigger_dag import trigger_dag
 from airflow.models.dag import DagModel
 from airflow.models.dagrun import DagRun
 from airflow.models.taskinstance import TaskInstance
 from airflow.utils.session import create_session
 from airflow.utils.state import DagRunState, State, TaskInstanceState
-from airflow.utils.types import DagRunTriggeredByType
 from sqlalchemy import bindparam, func, select
 from sqlalchemy.orm import Session
 
 from airflow_maxcompute.control.health import absent, require_alive
+from airflow_maxcompute.control.new_runs import create_run, follow_up_of
 from airflow_maxcompute.control.pools import missing_pool
 from airflow_maxcompute.control.state import graph_store, read_progress
 from airflow_maxcompute.control.watchers import watcher_fault
 from airflow_maxcompute.errors import DatabaseError, OperationalError
+from airflow_maxcompute.tasks.dates import ledger_until_now
 from airflow_maxcompute.tasks.health import health_journal
+from airflow_maxcompute.tasks.holds import hold_on, unfinished_error
 from airflow_maxcompute.tasks.journal import Journal, TaskState
+from airflow_maxcompute.tasks.run_requests import RunRequest
 from airflow_maxcompute.tasks.scheduler import Activity, Run, Task, ancestors_of
 from airflow_maxcompute.tasks.when import check_journal
 
@@ -50,18 +52,23 @@ def read_activity(task: Task) -> Activity:
         health = health_journal(store, name).record
         if health.paused_dag and dag and not dag.is_paused:
             health.resume()
+        now, under_way = datetime.now(UTC), _under_way(task, session)
         return Activity(
             health,
             Journal(store, name, TaskState).record,
             check_journal(store, name).record,
-            datetime.now(UTC),
+            now,
             last_tick=tick,
             last_start=start,
             last_outcome=outcome,
             last_failure=read_progress(dag_id, run_id, name, session).failure if run_id else None,
             obstacle=_obstacle(task, session) or missing_pool(dag_id, [name], session) or absence,
-            under_way=_under_way(task, session),
+            under_way=under_way,
             ancestors=ancestors_of(task, store),
+            hold=hold_on(store, task.graph),
+            ledger=ledger_until_now(
+                store, task.graph, name, now, task.due, _running_tick(dag_id, session) if under_way else None
+            ),
         )
 
 
@@ -78,6 +85,11 @@ def _under_way(task: Task, session: Session) -> str | None:
     )
     unfinished = [state or "waiting" for state in states if state not in State.finished]
     return "running" if "running" in unfinished else next(iter(unfinished), None)
+
+
+def _running_tick(dag_id: str, session: Session) -> datetime | None:
+    running = (DagRun.dag_id == dag_id) & (DagRun.state == DagRunState.RUNNING)
+    return session.scalar(select(func.min(DagRun.run_after)).where(running))
 
 
 class RecentRun(NamedTuple):
@@ -129,28 +141,14 @@ def _obstacle(task: Task, session: Session) -> str | None:
 def start_run(task: Task, user: str) -> str:
     """Start a manual run of a root with its graph, or of a child alone, and return its id."""
     require_alive("scheduler")
-    graph, alone = task.graph, task.name != task.graph.name
+    graph, now = task.graph, datetime.now(UTC)
+    request = RunRequest("", now, now, only=(task.name,) if task.definition.after else ())
     with create_session() as session:
-        names = [task.name] if alone else list(graph.tasks)
-        if obstacle := _obstacle(task, session) or missing_pool(graph.name, names, session):
+        if obstacle := _obstacle(task, session) or missing_pool(
+            graph.name, request.only or graph.tasks, session
+        ):
             raise OperationalError(obstacle)
-        note = f"EXECUTE TASK {task.name}: no other task ran." if alone else None
-        run = trigger_dag(
-            graph.name,
-            triggered_by=DagRunTriggeredByType.CLI,
-            triggering_user_name=user,
-            note=note,
-            session=session,
-        )
-        if run is None:
-            raise OperationalError(f"Airflow started no run of task {task.name}")
-        for instance in run.get_task_instances(session=session):
-            # A child starts only after a parent's success.
-            if instance.task_id in task.definition.after:
-                instance.state = TaskInstanceState.SUCCESS
-            elif instance.task_id not in names:
-                instance.state = TaskInstanceState.SKIPPED
-        return str(run.run_id)
+        return create_run(graph, request, session, user=user).run_id
 
 
 def await_run(task: Task, run_id: str) -> None:
@@ -164,15 +162,22 @@ def await_run(task: Task, run_id: str) -> None:
             if run is None:
                 raise OperationalError(f"the run {run_id} of task {task.name} was deleted")
             if run.state in State.finished_dr_states:
-                # Airflow judges a run by its last tasks, which are skipped when a child runs alone.
-                failed = run.get_task_instances([TaskInstanceState.FAILED], session=session)
-                if run.state == DagRunState.SUCCESS and not failed:
+                _raise_for_failure(task, run, session)
+                # If it had to finish an earlier run first, another does its own work.
+                if (follow_up := follow_up_of(run, session)) is None:
                     return
-                name = failed[0].task_id if failed else task.name
-                failure = read_progress(dag_id, run_id, name, session).failure
-                raise DatabaseError(
-                    f"task {name} failed: {failure or f'see the log of run {run_id} in Airflow'}"
-                )
+                run_id = follow_up.run_id
         if obstacle:
             raise OperationalError(obstacle)
         time.sleep(0.2)
+
+
+def _raise_for_failure(task: Task, run: DagRun, session: Session) -> None:
+    if run.state == DagRunState.SUCCESS:
+        return
+    failed = run.get_task_instances([TaskInstanceState.FAILED], session=session)
+    if not failed and (hold := hold_on(graph_store(run.dag_id, session), task.graph)):
+        raise unfinished_error(hold)
+    name = failed[0].task_id if failed else task.name
+    failure = read_progress(run.dag_id, run.run_id, name, session).failure
+    raise DatabaseError(f"task {name} failed: {failure or f'see the log of run {run.run_id} in Airflow'}")

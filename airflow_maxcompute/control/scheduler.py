@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import getpass
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import islice
@@ -18,21 +19,21 @@ from sqlalchemy.orm import Session
 
 from airflow_maxcompute.control.catalog import read_tasks, registrations_in
 from airflow_maxcompute.control.health import is_alive, require_alive
+from airflow_maxcompute.control.namesakes import forget_graph
+from airflow_maxcompute.control.new_runs import start_owed_run
 from airflow_maxcompute.control.parsing import request_parse
 from airflow_maxcompute.control.pools import pool_fault
 from airflow_maxcompute.control.runs import await_run, read_activity, start_run
-from airflow_maxcompute.control.state import graph_store, recorded_runs
+from airflow_maxcompute.control.state import forget_state, graph_store, recorded_runs
 from airflow_maxcompute.control.variables import read_registrations, write_registration
 from airflow_maxcompute.control.watchers import awaiting_parse, missing_triggerer
 from airflow_maxcompute.errors import OperationalError, semantic_error
 from airflow_maxcompute.provider_info import DEFAULT_CONN_ID
 from airflow_maxcompute.registration import Origin, Registration
-from airflow_maxcompute.tasks.alerts import inbox_journal
 from airflow_maxcompute.tasks.definition import TaskDefinition
 from airflow_maxcompute.tasks.health import Status, health_journal
-from airflow_maxcompute.tasks.journal import Journal, TaskState
+from airflow_maxcompute.tasks.journal import Store
 from airflow_maxcompute.tasks.scheduler import Activity, Entry, Task, instances_of
-from airflow_maxcompute.tasks.when import check_journal
 
 
 class AirflowScheduler:
@@ -58,6 +59,9 @@ class AirflowScheduler:
             if stored and stored.origin
             else Origin(self._project, self._user, now, now)
         )
+        if not definition.after and (before is None or before.definition.after):
+            with create_session() as session:
+                forget_graph(name, session)
         write_registration(name, Registration(definition, self._conn_id or DEFAULT_CONN_ID, origin))
         after = self.find(name)
         if after is None:
@@ -73,9 +77,10 @@ class AirflowScheduler:
             write_registration(name, stored)
             raise
         if keeps_its_dag:
-            # A worker reads the Variable itself, so only a watcher is worth waiting for.
+            # A worker reads the Variable itself, so only a watcher or a new next tick is worth waiting for.
             request_parse()
-            if after.graph.is_watched and is_alive("dag-processor"):
+            is_retimed = before is not None and before.graph.timing != after.graph.timing
+            if (after.graph.is_watched or is_retimed) and is_alive("dag-processor"):
                 _await_dag(after.graph.name, set(after.graph.tasks), now)
             return
         (self.resume if before is None or before.status is Status.ACTIVE else self.suspend)(after)
@@ -86,14 +91,7 @@ class AirflowScheduler:
         graph, now = task.graph, datetime.now(UTC)
         write_registration(task.name, None)
         with create_session() as session:
-            store = graph_store(graph.name, session)
-            with Journal(store, task.name, TaskState) as state, health_journal(store, task.name) as health:
-                state.forget()
-                health.resume()
-                health.subscribers.clear()
-            with inbox_journal(store, task.name) as inbox, check_journal(store, task.name) as check:
-                inbox.alerts.clear()
-                check.forget()
+            forget_state(graph.name, session, only=task.name)
         if task.name == graph.name:
             _retire(task.name)
         else:
@@ -115,12 +113,19 @@ class AirflowScheduler:
                 health.resume()
             if not task.definition.after:
                 _update_dag(task.name, session, is_paused=False)
+            start_owed_run(task.graph, session)
         if task.graph.is_watched and not task.definition.after:
             # Even a watcher that is there may be about to go, in a parse that began during the pause.
             request_parse()
 
     def execute(self, task: Task) -> None:
         await_run(task, start_run(task, self._user))
+
+    @contextmanager
+    def waiving(self, task: Task) -> Iterator[Store]:
+        with create_session() as session:
+            yield graph_store(task.graph.name, session)
+            start_owed_run(task.graph, session)
 
     def history(
         self, task: Task, limit: int | None, offset: int, until: datetime | None = None

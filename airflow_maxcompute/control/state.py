@@ -12,12 +12,13 @@ from airflow.models.asset import AssetModel
 from airflow.models.asset_state_store import AssetStateStoreModel
 from airflow.models.task_state_store import TaskStateStoreModel
 from airflow.state import AssetScope, TaskScope, get_state_backend
-from sqlalchemy import select
+from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
 from airflow_maxcompute.errors import InterfaceError
 from airflow_maxcompute.registration import state_asset_name
-from airflow_maxcompute.tasks.journal import PROGRESS_KEY, Journal, MemoryStore, Progress, Store
+from airflow_maxcompute.tasks.journal import PROGRESS_KEY, Journal, MemoryStore, Store, TaskJournal
+from airflow_maxcompute.tasks.progress import Progress
 from airflow_maxcompute.tasks.scheduler import Run
 from airflow_maxcompute.tasks.stored import from_stored
 
@@ -44,6 +45,19 @@ def graph_store(dag_id: str, session: Session) -> Store:
     """Return the store of a graph's asset, or an empty one for a DAG that has none."""
     asset_id = session.scalar(select(AssetModel.id).where(AssetModel.name == state_asset_name(dag_id)))
     return MemoryStore() if asset_id is None else _StateStore(AssetScope(asset_id), session)
+
+
+def forget_state(dag_id: str, session: Session, only: str | None = None) -> None:
+    """Remove what a graph, or one of its tasks, has recorded. An instance that may still run stays known."""
+    row = AssetStateStoreModel
+    mine = row.asset_id.in_(select(AssetModel.id).where(AssetModel.name == state_asset_name(dag_id)))
+    keys = [
+        key for key in session.scalars(select(row.key).where(mine)) if only in (None, key.partition(".")[0])
+    ]
+    for name in (key for key in keys if "." not in key):
+        with TaskJournal(graph_store(dag_id, session), name) as state:
+            state.forget()
+    session.execute(delete(row).where(mine, row.key.in_([key for key in keys if "." in key])))
 
 
 def read_progress(dag_id: str, run_id: str, name: str, session: Session) -> Progress:

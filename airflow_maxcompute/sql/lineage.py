@@ -24,6 +24,10 @@ def tables_written(statements: Iterable[Statement]) -> list[str]:
     return list(written)
 
 
+def is_query(statements: Iterable[Statement]) -> bool:
+    return all(use.action in (Action.READ, Action.REFER) for use in table_uses(statements))
+
+
 def derived_objects(statements: Iterable[Statement]) -> dict[str, list[str]]:
     """Return each view and stream that is created, with the tables that it shows."""
     derived: dict[str, list[str]] = {}

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import date
 from itertools import pairwise
 
 from airflow_maxcompute.errors import Location, parse_error, semantic_error
@@ -54,6 +56,23 @@ class SwitchTask(NamedTaskStatement):
 
 
 @dataclass(frozen=True)
+class WaiveDates(NamedTaskStatement):
+    """ALTER TASK … WAIVE 'date' [TO 'date']."""
+
+    if_exists: bool
+    first: date
+    last: date
+
+
+@dataclass(frozen=True)
+class WaiveRun(NamedTaskStatement):
+    """ALTER TASK … WAIVE [STATEMENT]."""
+
+    if_exists: bool
+    one_statement: bool
+
+
+@dataclass(frozen=True)
 class DropTask(NamedTaskStatement):
     if_exists: bool
 
@@ -70,6 +89,12 @@ class DescribeTask(NamedTaskStatement):
 
 @dataclass(frozen=True)
 class ShowHistory(NamedTaskStatement):
+    limit: int | None
+    offset: int
+
+
+@dataclass(frozen=True)
+class ShowDates(NamedTaskStatement):
     limit: int | None
     offset: int
 
@@ -211,20 +236,42 @@ def _parse_create(reader: TokenReader, or_replace: bool = False) -> CreateTask:
     return CreateTask(name, location, clauses, _parse_body(reader), or_replace, if_not_exists)
 
 
-def _parse_alter(reader: TokenReader) -> AlterTask | SwitchTask:
+def _parse_alter(reader: TokenReader) -> NamedTaskStatement:
     if_exists = reader.accept("IF", "EXISTS")
     name, location = _parse_name(reader)
     if (suspend := reader.accept("SUSPEND")) or reader.accept("RESUME"):
         return SwitchTask(name, location, if_exists, suspend)
+    if reader.accept("WAIVE"):
+        return _parse_waive(reader, name, location, if_exists)
     if reader.accept("MODIFY"):
         reader.expect("WHEN")
         return AlterTask(name, location, if_exists, Clauses(condition=reader.rest("a condition")))
     if not reader.accept("SET"):
-        raise reader.expected("SET, SUSPEND, RESUME or MODIFY WHEN")
+        raise reader.expected("SET, SUSPEND, RESUME, WAIVE or MODIFY WHEN")
     clauses = _parse_clauses(reader, ("SCHEDULE", "TASKPROPERTIES", "COMMENT"))
     if clauses == Clauses():
         raise reader.expected("SCHEDULE, TASKPROPERTIES or COMMENT")
     return AlterTask(name, location, if_exists, clauses)
+
+
+def _parse_waive(
+    reader: TokenReader, name: str, location: Location, if_exists: bool
+) -> WaiveDates | WaiveRun:
+    if (one_statement := reader.accept("STATEMENT")) or reader.current is None:
+        return WaiveRun(name, location, if_exists, one_statement)
+    place, first = reader.location, _parse_date(reader)
+    last = _parse_date(reader) if reader.accept("TO") else first
+    if last < first:
+        raise semantic_error("the first date is after the last; swap them", place)
+    return WaiveDates(name, location, if_exists, first, last)
+
+
+def _parse_date(reader: TokenReader) -> date:
+    place, text = reader.location, reader.string("a quoted business date such as '20260301'")
+    with suppress(ValueError):
+        if 1970 <= (day := date.fromisoformat(text)).year < 9000:
+            return day
+    raise semantic_error(f"{text!r} is not a date; write one such as '20260301' or '2026-03-01'", place)
 
 
 def _parse_drop(reader: TokenReader) -> DropTask:
@@ -232,15 +279,14 @@ def _parse_drop(reader: TokenReader) -> DropTask:
     return DropTask(*_parse_name(reader), if_exists)
 
 
-def _parse_history(reader: TokenReader) -> ShowHistory:
-    name, location = _parse_name(reader)
+def _parse_page(reader: TokenReader) -> tuple[int | None, int]:
     limit = None
     if reader.accept("LIMIT"):
         limit_location = reader.location
         limit = reader.integer("a whole number above 0")
         if not limit:
-            raise semantic_error("LIMIT must be above 0; leave it out to see every instance", limit_location)
-    return ShowHistory(name, location, limit, reader.integer() if reader.accept("OFFSET") else 0)
+            raise semantic_error("LIMIT must be above 0; leave it out to see every row", limit_location)
+    return limit, reader.integer() if reader.accept("OFFSET") else 0
 
 
 _PARSERS: dict[tuple[str, ...], Callable[[TokenReader], TaskStatement]] = {
@@ -254,5 +300,8 @@ _PARSERS: dict[tuple[str, ...], Callable[[TokenReader], TaskStatement]] = {
     ("DESC", "EXTENDED", "TASK"): lambda reader: DescribeTask(*_parse_name(reader), extended=True),
     ("DESCRIBE", "EXTENDED", "TASK"): lambda reader: DescribeTask(*_parse_name(reader), extended=True),
     ("SHOW", "TASKS"): lambda reader: ShowTasks(),
-    ("SHOW", "HISTORY", "FOR", "TASK"): _parse_history,
+    ("SHOW", "HISTORY", "FOR", "TASK"): lambda reader: ShowHistory(
+        *_parse_name(reader), *_parse_page(reader)
+    ),
+    ("SHOW", "DATES", "FOR", "TASK"): lambda reader: ShowDates(*_parse_name(reader), *_parse_page(reader)),
 }

@@ -27,7 +27,8 @@ class AsyncStore(Protocol):
 
 
 @cache
-def _queue(pause: float, loop: asyncio.AbstractEventLoop) -> asyncio.Lock:
+def store_queue(pause: float, loop: asyncio.AbstractEventLoop) -> asyncio.Lock:
+    """Return the queue of the calls that each hold it for this pause."""
     return asyncio.Lock()
 
 
@@ -64,7 +65,7 @@ class CheckKeeper:
             self._writes[pause] = asyncio.create_task(self._write(pause))
 
     async def _write(self, pause: float) -> None:
-        async with _queue(pause, asyncio.get_running_loop()):
+        async with store_queue(pause, asyncio.get_running_loop()):
             try:
                 if self._stored is None and (earlier := await self._store.aget(self._key)):
                     self.check.continue_from(from_stored(Check, earlier))

@@ -5,16 +5,20 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import singledispatchmethod
+from itertools import islice
 
 from airflow_maxcompute.backend import Result
 from airflow_maxcompute.errors import semantic_error
 from airflow_maxcompute.sql import task_statements as sql
 from airflow_maxcompute.sql.flags import PERIODIC_TASKS, is_on
+from airflow_maxcompute.tasks.dates import business_dates
 from airflow_maxcompute.tasks.definition import TaskDefinition, alter, define
 from airflow_maxcompute.tasks.graph import build_graphs
 from airflow_maxcompute.tasks.health import Status
+from airflow_maxcompute.tasks.ledger import spell_dates
 from airflow_maxcompute.tasks.reports import Reports
 from airflow_maxcompute.tasks.scheduler import Scheduler, Task
+from airflow_maxcompute.tasks.waivers import waive_dates, waive_statement, waive_unfinished
 
 
 @dataclass(frozen=True)
@@ -83,6 +87,42 @@ class TaskCommands:
         task = self._get(statement)
         return self.reports.history(self.scheduler.history(task, statement.limit, statement.offset))
 
+    @execute.register
+    def _show_dates(self, statement: sql.ShowDates) -> Result:
+        task = self._get(statement)
+        _require_ledger(task, statement)
+        dates = business_dates(self.scheduler.activity(task).ledger)
+        return self.reports.dates(
+            islice(dates, statement.offset, statement.limit and statement.offset + statement.limit)
+        )
+
+    @execute.register
+    def _waive_dates(self, statement: sql.WaiveDates) -> None:
+        if task := self._find(statement, statement.if_exists):
+            _require_ledger(task, statement)
+            dates, now = (statement.first, statement.last), self.scheduler.activity(task).now
+            with self.scheduler.waiving(task) as store:
+                has_waived = waive_dates(store, task.graph, task.name, dates, task.due, now)
+            if not has_waived:
+                detail = (
+                    f"task {task.name} owes nothing for {spell_dates([dates])}; "
+                    f"SHOW DATES FOR TASK {task.name} lists its business dates"
+                )
+                raise semantic_error(detail, statement.location)
+
+    @execute.register
+    def _waive_run(self, statement: sql.WaiveRun) -> None:
+        if task := self._find(statement, statement.if_exists):
+            waive = waive_statement if statement.one_statement else waive_unfinished
+            with self.scheduler.waiving(task) as store:
+                has_waived = waive(store, task.graph, task.name)
+            if not has_waived:
+                what = (
+                    "has not stopped at a statement of" if statement.one_statement else "has no part left in"
+                )
+                detail = f"task {task.name} {what} an unfinished run; for a date, write WAIVE 'yyyymmdd'"
+                raise semantic_error(detail, statement.location)
+
     def _save(self, definition: TaskDefinition, statement: sql.NamedTaskStatement) -> None:
         others = {
             task.name: task.definition for task in self.scheduler.tasks() if task.name != definition.name
@@ -123,3 +163,12 @@ class TaskCommands:
                 "SQL can only suspend, resume or execute it"
             )
             raise semantic_error(detail, statement.location)
+
+
+def _require_ledger(task: Task, statement: sql.NamedTaskStatement) -> None:
+    if not task.graph.timing.keeps_ledger:
+        detail = (
+            f"task {task.name} has no business dates; those are kept under a calendar, and under an "
+            "interval of minutes that has a date parameter and no WHEN"
+        )
+        raise semantic_error(detail, statement.location)

@@ -30,6 +30,10 @@ def holds_date(text: str) -> bool:
     return _EXPRESSION.search(text) is not None
 
 
+def date_expressions_in(text: str) -> list[str]:
+    return [match[0] for match in _EXPRESSION.finditer(text)]
+
+
 def expand(text: str, scheduled: datetime) -> str:
     """Replace the expressions in a parameter's value. `scheduled` is naive, on the task's wall clock.
 

@@ -13,10 +13,11 @@ from zoneinfo import ZoneInfo
 
 from airflow_maxcompute.errors import Error, semantic_error
 from airflow_maxcompute.tasks.calendars import Calendar
-from airflow_maxcompute.tasks.date_expressions import holds_date
+from airflow_maxcompute.tasks.date_expressions import date_expressions_in, holds_date
 from airflow_maxcompute.tasks.definition import TaskDefinition
 from airflow_maxcompute.tasks.priority import priority_of_baseline
 from airflow_maxcompute.tasks.schedules import Interval, Schedule, parse_schedule, ticks_after
+from airflow_maxcompute.tasks.timing import Grid, Timing
 
 # Finding the nearest name costs a pass over all of them.
 _SUGGESTIONS = 20
@@ -44,6 +45,24 @@ class TaskGraph:
         zone = self.zone(root.name)
         return parse_schedule(
             root.schedule_text or "", root.location, zone, start and start.astimezone(zone).date()
+        )
+
+    @cached_property
+    def timing(self) -> Timing:
+        zone, start = self.zone(self.name), self.start
+        expressions = {
+            (self.zone(task.name).key, expression)
+            for task in self.tasks.values()
+            for text in task.parameters.values()
+            for expression in date_expressions_in(text)
+        }
+        return Timing(
+            Grid(self.schedule.text, zone.key, start and start.astimezone(zone).date()),
+            start,
+            self.end,
+            tuple(sorted(expressions)),
+            self.root.properties.catchup,
+            has_condition=self.root.condition is not None,
         )
 
     @property
@@ -78,8 +97,10 @@ class TaskGraph:
         return self._inherited_priorities[name] if explicit is None else explicit
 
     def retry_delay(self, name: str) -> timedelta:
-        usual = timedelta(seconds=10) if isinstance(self.schedule, Interval) else timedelta(minutes=1)
-        return self.tasks[name].properties.retry_delay or usual
+        """A task with no retries is tried again only after a lost try, which needs no long pause."""
+        properties = self.tasks[name].properties
+        is_brief = isinstance(self.schedule, Interval) or not properties.schedule_strategy
+        return properties.retry_delay or timedelta(seconds=10 if is_brief else 60)
 
     def children(self, name: str) -> list[str]:
         return [task.name for task in self.tasks.values() if name in task.after]
@@ -90,6 +111,18 @@ class TaskGraph:
             if task.name in found:
                 found.update(task.after)
         return [ancestor for ancestor in self.tasks if ancestor in found]
+
+    def is_skipped_with(self, name: str, skipped: Collection[str]) -> bool:
+        """Tell whether a child is skipped because these tasks were."""
+        task = self.tasks[name]
+        return bool(task.after) and all(parent in skipped for parent in task.needs or task.after)
+
+    def descendants(self, name: str) -> list[str]:
+        found = {name}
+        for task in self.tasks.values():
+            if found.intersection(task.after):
+                found.add(task.name)
+        return [descendant for descendant in self.tasks if descendant in found - {name}]
 
     @cached_property
     def _root_timezone(self) -> str | None:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal, NamedTuple
 
 from airflow_maxcompute.errors import Error
 from airflow_maxcompute.tasks.graph import TaskGraph
+from airflow_maxcompute.tasks.run_requests import RunRequest
 
 RunOutcome = Literal["success", "skipped", "failed", "upstream_failed"]
 
@@ -38,10 +39,17 @@ class Turn(NamedTuple):
 class GraphRun:
     """One tick of a graph, or of some of its tasks: how each stands, and which may go next."""
 
-    def __init__(self, run_id: str, graph: TaskGraph, tick: datetime, names: Collection[str]) -> None:
-        self.id = run_id
+    def __init__(self, graph: TaskGraph, request: RunRequest) -> None:
         self.graph = graph
-        self.tasks = {name: TaskRun(name, tick) for name in names}
+        self.request = request
+        self.tasks = {name: TaskRun(name, request.tick) for name in graph.tasks if request.includes(name)}
+
+    @property
+    def outcomes(self) -> dict[str, str | None]:
+        """A task that has left the graph is `removed`, as on Airflow."""
+        return {
+            name: run.outcome if name in self.graph.tasks else "removed" for name, run in self.tasks.items()
+        }
 
     def next_turn(self, now: datetime) -> Turn | None:
         """Return None once the run has ended."""

@@ -4,12 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from datetime import date, datetime
 from enum import StrEnum
 
-from airflow_maxcompute.tasks.alerts import Alert, AlertKind, Notify, Subscription, inbox_journal
+from airflow_maxcompute.tasks.alerts import (
+    Alert,
+    AlertKind,
+    Notify,
+    Subscription,
+    inbox_journal,
+    mail_addresses,
+)
 from airflow_maxcompute.tasks.journal import Journal, Store
+from airflow_maxcompute.tasks.ledger import DateRanges, missing_dates_advice
 from airflow_maxcompute.tasks.plan import Plan
-from airflow_maxcompute.tasks.runner import MAX_STORED_ERROR, is_final
 
 HEALTH_SUFFIX = ".health"
 
@@ -35,7 +43,15 @@ class Health:
     alerted: bool = False
     """Someone has heard of the failures, and is owed the news that they are over."""
     posted: bool = False
-    """Likewise, but by the alert of a lost try, whose delivery nobody confirms."""
+    """Set when a dead worker's alert was sent. Its delivery is not confirmed."""
+    alerted_date: date | None = None
+    """The business date of the last failure that someone has heard of."""
+    missing_through: date | None = None
+    """The latest missing date that an alert has named."""
+    delayed: datetime | None = None
+    """When the last delay alert was raised."""
+    replaced: datetime | None = None
+    """When the task took the name of a deleted one, whose runs are not its own."""
     subscribers: dict[str, Subscription] = field(default_factory=dict)
     """By user id."""
 
@@ -63,98 +79,96 @@ class Monitor:
         notify: Notify,
         dag_is_paused: Callable[[], bool] = lambda: False,
     ) -> None:
-        self.plan = plan
-        self.run_id = run_id
-        self.task_store = task_store
+        self._plan = plan
+        self._run_id = run_id
+        self._task_store = task_store
         self._notify = notify
-        self._dag_is_paused = dag_is_paused
-        self.counted_failure = False
-        self._before = Health()
         self._unknown: str | None = None
+        with self._changing() as self._before:
+            # A try that was already queued starts even though its DAG has been paused.
+            if self._before.paused_dag and not dag_is_paused():
+                self._before.resume()
 
-    def supervise(self, fire: Callable[[], bool], is_last_try: bool) -> str | None:
-        """Call `fire` if the task may run. Return why the tick was skipped, or None if the body ran."""
-        self._begin()
-        if obstacle := self._obstacle():
-            return obstacle
-        try:
-            ran = fire()
-        except BaseException as error:
-            if is_last_try or is_final(error):
-                self._failed(str(error)[:MAX_STORED_ERROR])
-            raise
-        if not ran:
-            return "WHEN is false"
-        self._succeeded()
+    def obstacle(self) -> str | None:
+        """Say which stopped task keeps this one from running, if one does."""
+        name = self._plan.name
+        # With one parent, the parent's being skipped has already stopped this task.
+        upstream = self._plan.graph.ancestors(name)[1:] if len(self._plan.definition.after) > 1 else []
+        for task in (name, *upstream):
+            health = self._before if task == name else health_journal(self._task_store, task).record
+            if health.status is not Status.ACTIVE:
+                return f"task {task} is {health.status}"
         return None
 
-    def announce(self, kind: AlertKind, detail: str = "") -> None:
-        """Raise an alert about a run under way, unless the task is failing: a streak gets one message."""
+    def announce_start(self) -> None:
+        """Not while the task is failing: a streak gets one message."""
         if not self._before.failures:
-            self._alert(kind, detail)
+            self._alert(AlertKind.START)
+
+    def announce_delay(self, due: datetime, now: datetime, detail: str) -> None:
+        """Runs that were already due at the last such alert are late for the same reason, and get none."""
+        if not self._before.failures and not (self._before.delayed and due <= self._before.delayed):
+            with self._changing() as health:
+                health.delayed = now
+            self._alert(AlertKind.DELAY, detail)
+
+    def announce_missing(self, dates: DateRanges) -> None:
+        """Name the dates that need repair, unless that has been done for the latest of them."""
+        if dates and dates[-1][1] != self._before.missing_through:
+            with self._changing() as health:
+                health.missing_through = dates[-1][1]
+            self._alert(AlertKind.MISSING, missing_dates_advice(self._plan.name, dates))
 
     def stop_in_doubt(self, reason: str) -> None:
         self._unknown = reason
         with self._changing() as health:
             health.status, health.reason = Status.SUSPENDED, reason
 
-    def count_lost_try(self) -> None:
-        """Count a last try that ended without `supervise` seeing it."""
-        self._begin()
+    def count_success(self, missing: DateRanges = ()) -> None:
+        """A task has recovered only once none of its dates is missing."""
+        has_recovered = (self._before.alerted or self._before.posted) and not missing
+        if self._before.failures or has_recovered:
+            with self._changing() as health:
+                health.failures = 0
+                if has_recovered:
+                    health.alerted, health.posted, health.missing_through = False, False, None
+        self._alert(AlertKind.RECOVERED if has_recovered else AlertKind.SUCCESS)
+        self.announce_missing(missing)
+
+    def count_lost_try(self, business_date: date | None = None) -> None:
+        """Count a last try that ended without a worker seeing it."""
         if self._before.status is Status.SUSPENDED:
             self._unknown = self._before.reason
-        self._failed("Its worker died, or someone marked it as failed.", is_lost=True)
+        self.count_failure("Its worker died, or someone marked it as failed.", business_date, is_lost=True)
 
-    def _begin(self) -> None:
-        with self._changing() as self._before:
-            # A try that was already queued starts even though its DAG has been paused.
-            if self._before.paused_dag and not self._dag_is_paused():
-                self._before.resume()
-
-    def _obstacle(self) -> str | None:
-        name = self.plan.name
-        # With one parent, the parent's being skipped has already stopped this task.
-        upstream = self.plan.graph.ancestors(name)[1:] if len(self.plan.definition.after) > 1 else []
-        for task in (name, *upstream):
-            health = self._before if task == name else health_journal(self.task_store, task).record
-            if health.status is not Status.ACTIVE:
-                return f"task {task} is {health.status}"
-        return None
-
-    def _succeeded(self) -> None:
-        owes_news = self._before.alerted or self._before.posted
-        if self._before.failures or owes_news:
-            with self._changing() as health:
-                health.failures, health.alerted, health.posted = 0, False, False
-        self._alert(AlertKind.RECOVERED if owes_news else AlertKind.SUCCESS)
-
-    def _failed(self, detail: str, is_lost: bool = False) -> None:
-        self.counted_failure = True
-        limit = self.plan.definition.properties.quarantine
+    def count_failure(self, detail: str, business_date: date | None = None, is_lost: bool = False) -> None:
+        """A streak gets one alert or, if its runs have business dates, one for each date."""
+        limit = self._plan.definition.properties.quarantine
         stop = AlertKind.UNKNOWN if self._unknown else None
         # Stored first: a stop must hold even if the process dies while it talks to a mail server.
         with self._changing() as health:
-            if health.counted_run != self.run_id:
-                health.failures, health.counted_run = health.failures + 1, self.run_id
+            if health.counted_run != self._run_id:
+                health.failures, health.counted_run = health.failures + 1, self._run_id
             if limit and health.failures >= limit and not stop:
                 stop, health.status = AlertKind.QUARANTINE, Status.QUARANTINED
                 health.reason = health.reason or f"{health.failures} runs in a row failed; the last: {detail}"
-        told = stop is not None and self._alert(stop, health.reason or "")
-        is_known = health.alerted or (is_lost and health.posted)
+        dated = f"Business date {business_date:%Y%m%d}: " if business_date else ""
+        told = stop is not None and self._alert(stop, dated + (health.reason or ""))
+        is_known = (health.alerted or (is_lost and health.posted)) and health.alerted_date == business_date
         if not told and not (self._before.failures and is_known):
-            told = self._alert(AlertKind.FAILED, detail)
+            told = self._alert(AlertKind.FAILED, dated + detail)
         if told and not is_known:
             with self._changing() as health:
-                health.alerted, health.posted = not is_lost, is_lost
+                health.alerted, health.posted, health.alerted_date = not is_lost, is_lost, business_date
 
     def _changing(self) -> Journal[Health]:
         """Read afresh each time, so as not to undo a SUSPEND or RESUME that came during the run."""
-        return health_journal(self.task_store, self.plan.name)
+        return health_journal(self._task_store, self._plan.name)
 
     def _alert(self, kind: AlertKind, detail: str = "") -> bool:
-        alert = Alert(kind, self.plan.name, self.plan.local_tick, detail)
+        alert = Alert(kind, self._plan.name, self._plan.local_tick, detail)
         subscribers = [wish for wish in self._before.subscribers.values() if alert.is_among(wish.kinds)]
         if shown := any(wish.pop_up for wish in subscribers):
-            with inbox_journal(self.task_store, self.plan.name) as inbox:
+            with inbox_journal(self._task_store, self._plan.name) as inbox:
                 inbox.add(alert)
-        return self._notify(alert, [wish.email for wish in subscribers if wish.email]) or shown
+        return self._notify(alert, mail_addresses(alert, self._before.subscribers, self._task_store)) or shown

@@ -1,112 +1,16 @@
-"""What a run writes down, so that a retry or a later run knows what was already sent."""
+"""Records in a store, and the two places in which a run's progress is kept."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from datetime import datetime
-from itertools import takewhile
-from operator import eq
+from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar
 
-from airflow_maxcompute.backend import Job, Outcome
+from airflow_maxcompute.tasks.progress import IN_FLIGHT, Phase, Progress
 from airflow_maxcompute.tasks.stored import from_stored, to_stored
 
 PROGRESS_KEY = "maxcompute.progress"
 
 T = TypeVar("T")
-
-
-@dataclass
-class Attempt:
-    """One submission of one statement, from the intent to the outcome."""
-
-    key: str
-    intended: datetime
-    try_number: int
-    statement: int | None
-    """Counted from 0. None if this run only waits for it: it is an earlier run's, or its SQL was edited."""
-    instance_id: str | None = None
-    outcome: Outcome | None = None
-    created: datetime | None = None
-    ended: datetime | None = None
-    error: str | None = None
-    compute_seconds: float | None = None
-    unknown: bool = False
-
-    @property
-    def outcome_text(self) -> str:
-        return "Unknown" if self.unknown else str(self.outcome or Outcome.RUNNING)
-
-    @property
-    def settled(self) -> bool:
-        return self.unknown or self.outcome is not None
-
-
-@dataclass
-class Progress:
-    """The state of one run of one task."""
-
-    round: int = 0
-    """Changes when someone clears the run, and not on a retry."""
-    statements: list[str] = field(default_factory=list)
-    """A digest of each statement."""
-    done: int = 0
-    finished: bool = False
-    """Every statement is done, and the try was not being stopped."""
-    attempts: list[Attempt] = field(default_factory=list)
-    failure: str | None = None
-    tick: datetime | None = None
-    started: datetime | None = None
-    announced: list[str] = field(default_factory=list)
-    """The kinds of alert that this run has raised."""
-
-    @property
-    def in_flight(self) -> Attempt | None:
-        return self.attempts[-1] if self.attempts and not self.attempts[-1].settled else None
-
-    def begin(self, round: int, statements: list[str], templated: bool) -> bool:
-        """Decide where a try starts: a retry resumes, and so does a cleared run unless it had finished.
-
-        Return False, and change nothing, if a retry finds that statements already sent were edited.
-        """
-        attempt = self.in_flight
-        unchanged = sum(takewhile(bool, map(eq, statements, self.statements)))
-        if round != self.round:
-            self.done = 0 if self.finished else min(self.done, unchanged)
-            self.finished = False
-            if attempt and (attempt.statement or 0) >= unchanged:
-                attempt.statement = None
-        # A template may render differently on every try, so there only the count shows an edit.
-        elif not (templated and len(statements) == len(self.statements)):
-            sent = self.done + (attempt is not None and attempt.statement is not None)
-            if unchanged < sent:
-                return False
-        self.round, self.statements, self.failure = round, statements, None
-        return True
-
-
-@dataclass
-class InFlight:
-    attempt: Attempt
-    job: Job | None
-    """Kept for resending, until the instance id is known."""
-
-
-@dataclass
-class TaskState:
-    """What one run of a task leaves for the next."""
-
-    last_run: str | None = None
-    """The run that submitted last."""
-    in_flight: InFlight | None = None
-    instances: int = 0
-    compute_seconds: float = 0
-
-    def forget(self) -> None:
-        """Leave a later task of the same name nothing but an instance to wait for."""
-        self.instances, self.compute_seconds = 0, 0
-        if self.in_flight and self.in_flight.job:
-            self.in_flight = None
 
 
 class Store(Protocol):
@@ -144,3 +48,82 @@ class Journal(Generic[T]):
         if stored != self._saved:
             self._store.set(self._key, stored)
             self._saved = stored
+
+
+@dataclass
+class TaskState:
+    """What one run of a task leaves for the next."""
+
+    last_run: str | None = None
+    """The run that submitted last."""
+    progress: Progress | None = None
+    """That of the latest run to have stored any."""
+    instances: int = 0
+    compute_seconds: float = 0
+
+    @staticmethod
+    def from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
+        """Format 1 kept only the attempt in flight. It becomes the progress of no run."""
+        left = stored.get("in_flight")
+        return stored | {"progress": left and {"attempts": [left["attempt"] | {"job": left["job"]}]}}
+
+    def forget(self) -> None:
+        """Leave a later task of the same name nothing but an instance to wait for."""
+        left = self.progress
+        is_running = left is not None and left.phase is Phase.RUNNING
+        self.progress = Progress(attempts=left.attempts[-1:]) if left and is_running else None
+        self.last_run, self.instances, self.compute_seconds = None, 0, 0
+
+
+class TaskJournal(Journal[TaskState]):
+    """A task's state, which adds each instance to its totals as that ends."""
+
+    def __init__(self, graph_store: Store, name: str) -> None:
+        super().__init__(graph_store, name, TaskState)
+        self.name = name
+        self._in_flight = self._key_in_flight()
+
+    def save(self) -> None:
+        state = self.record
+        if state.progress:
+            for attempt in state.progress.attempts[-1:]:
+                if attempt.key == self._in_flight and attempt.outcome:
+                    state.instances += 1
+                    state.compute_seconds += attempt.compute_seconds or 0
+        if key := self._key_in_flight():
+            state.last_run = (state.progress and state.progress.run) or state.last_run
+        self._in_flight = key
+        super().save()
+
+    def _key_in_flight(self) -> str | None:
+        progress = self.record.progress
+        return progress.attempts[-1].key if progress and progress.phase in IN_FLIGHT else None
+
+
+class RunJournal:
+    """A run's progress. Its own store keeps it for the history, and the task's state for the next run."""
+
+    def __init__(self, run_store: Store, run_id: str, task: TaskJournal, is_new: bool = False) -> None:
+        self._own = Journal(run_store, PROGRESS_KEY, Progress, is_new)
+        self._task = task
+        shared = task.record.progress
+        if shared and shared.run == run_id and shared.revision >= self._own.record.revision:
+            self._own.record = shared
+        self.progress = self._own.record
+        self.progress.run = run_id
+
+    @property
+    def predecessor(self) -> Progress | None:
+        """The progress of another run, if that is what the task's state holds."""
+        shared = self._task.record.progress
+        return None if shared is self.progress else shared
+
+    def take_over(self) -> None:
+        """Replace the predecessor from the next save on. It must have nothing in flight."""
+        self._task.record.progress = self.progress
+
+    def save(self) -> None:
+        self.progress.revision += 1
+        # The task's state first: a later run must see each intent before its job goes out.
+        self._task.save()
+        self._own.save()

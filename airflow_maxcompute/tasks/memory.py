@@ -6,23 +6,30 @@ import getpass
 import logging
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from itertools import count, islice
+from pathlib import PurePath
 
 from airflow_maxcompute.backend import Backend
 from airflow_maxcompute.errors import Error
 from airflow_maxcompute.tasks.alerts import Alert
+from airflow_maxcompute.tasks.dates import ledger_until_now
 from airflow_maxcompute.tasks.definition import TaskDefinition
 from airflow_maxcompute.tasks.graph import TaskGraph, build_graphs
-from airflow_maxcompute.tasks.graph_run import GraphRun, RunOutcome, Turn
-from airflow_maxcompute.tasks.health import Health, Monitor, Status, health_journal
-from airflow_maxcompute.tasks.journal import PROGRESS_KEY, Journal, MemoryStore, Progress, TaskState
-from airflow_maxcompute.tasks.plan import Plan
-from airflow_maxcompute.tasks.runner import Try, is_final
+from airflow_maxcompute.tasks.graph_run import GraphRun, Turn
+from airflow_maxcompute.tasks.health import Health, Status, health_journal
+from airflow_maxcompute.tasks.holds import hold_on, unfinished_error
+from airflow_maxcompute.tasks.journal import PROGRESS_KEY, Journal, MemoryStore, Store, TaskState
+from airflow_maxcompute.tasks.namesakes import is_namesake
+from airflow_maxcompute.tasks.progress import Progress
+from airflow_maxcompute.tasks.run_endings import RunEnding, end_run
+from airflow_maxcompute.tasks.run_requests import RunRequest
+from airflow_maxcompute.tasks.runner import Try
 from airflow_maxcompute.tasks.scheduler import Activity, Entry, Run, Task, ancestors_of, instances_of
-from airflow_maxcompute.tasks.tick import Tick
+from airflow_maxcompute.tasks.tick import SPARE_TRIES, Tick, TickContext
 from airflow_maxcompute.tasks.when import Check, check_journal
 
 log = logging.getLogger(__name__)
@@ -46,6 +53,8 @@ class MemoryScheduler:
         self._backend = backend
         self._clock = clock
         self._records: dict[str, _Record] = {}
+        self._deleted: dict[str, tuple[TaskGraph, _Record]] = {}
+        """The tasks that have left their folder and may come back, each with the graph that it had."""
         self._graphs: dict[str, TaskGraph] = {}
         self._state = MemoryStore()
         self._run_numbers = count(1)
@@ -58,24 +67,34 @@ class MemoryScheduler:
         if (record := self._records.get(name)) is None:
             return None
         graph = self._graphs[name]
-        statuses = map(self._status, (name, graph.name))
-        return Task(graph, name, getpass.getuser(), record.created, record.modified, *statuses)
+        made = (getpass.getuser(), record.created, record.modified)
+        return Task(graph, name, *made, self._status(name), self._status(graph.name))
 
     def save(self, definition: TaskDefinition) -> None:
+        if definition.name in self._deleted:
+            self._forget(definition.name)
         self._keep(definition)
         self._join_graphs()
 
-    def load(self, graphs: Sequence[TaskGraph]) -> None:
-        """Add or change the tasks of a folder."""
+    def load(self, graphs: Sequence[TaskGraph], folder: PurePath) -> None:
+        """Follow a folder: add or change its tasks, and take away those that have left it."""
+        loaded = {name for graph in graphs for name in graph.tasks}
+        for name in self._records.keys() - loaded:
+            if folder in PurePath(self._records[name].definition.location.file or "").parents:
+                self._deleted[name] = self._graphs[name], self._records.pop(name)
         for graph in graphs:
+            deleted, _ = self._deleted.get(graph.name, (None, None))
+            for name in (
+                deleted.tasks.keys() & self._deleted if deleted and is_namesake(deleted, graph) else ()
+            ):
+                self._forget(name)
             for definition in graph.tasks.values():
                 self._keep(definition).default_timezone = graph.default_timezone
         self._join_graphs()
 
     def drop(self, task: Task) -> None:
         del self._records[task.name]
-        for key in [key for key in self._state if key.partition(".")[0] == task.name]:
-            del self._state[key]
+        self._forget(task.name)
         self._join_graphs()
 
     def suspend(self, task: Task) -> None:
@@ -89,10 +108,17 @@ class MemoryScheduler:
     def execute(self, task: Task) -> None:
         """Nothing moves the clock here, so retries come at once."""
         with self._running:
-            run = self._new_run(task.graph, task.name, self._clock())
-            while turn := run.next_turn(self._clock()):
-                self._take(run, turn)
-        run.raise_for_failure()
+            request: RunRequest | None = self._request_by_hand(task)
+            while request and not request.is_scheduled:
+                run = self._new_run(task.graph, request)
+                while turn := run.next_turn(self._clock()):
+                    self._take(run, turn)
+                request = self._end(run).follow_up
+                self._raise_unless_whole(run)
+
+    @contextmanager
+    def waiving(self, task: Task) -> Iterator[Store]:
+        yield self._state
 
     def history(self, task: Task, limit: int | None, offset: int) -> Sequence[Entry]:
         stores = reversed(self._records[task.name].runs.items())
@@ -100,13 +126,17 @@ class MemoryScheduler:
         return list(islice(instances_of(runs), offset, limit and offset + limit))
 
     def activity(self, task: Task) -> Activity:
+        last, now = self._records[task.name].last, self._clock()
+        running = last.last_tick if last.under_way else None
         return replace(
-            self._records[task.name].last,
+            last,
             health=health_journal(self._state, task.name).record,
             state=Journal(self._state, task.name, TaskState).record,
             check=check_journal(self._state, task.name).record,
-            now=self._clock(),
+            now=now,
             ancestors=ancestors_of(task, self._state),
+            hold=hold_on(self._state, task.graph),
+            ledger=ledger_until_now(self._state, task.graph, task.name, now, task.due, running),
         )
 
     def _status(self, name: str) -> Status:
@@ -114,9 +144,16 @@ class MemoryScheduler:
 
     def _keep(self, definition: TaskDefinition) -> _Record:
         now = self._clock()
+        if definition.name in self._deleted:
+            _, self._records[definition.name] = self._deleted.pop(definition.name)
         record = self._records.setdefault(definition.name, _Record(definition, now, now))
         record.definition, record.modified = definition, now
         return record
+
+    def _forget(self, name: str) -> None:
+        self._deleted.pop(name, None)
+        for key in [key for key in self._state if key.partition(".")[0] == name]:
+            del self._state[key]
 
     def _join_graphs(self) -> None:
         by_zone = defaultdict(list)
@@ -125,25 +162,51 @@ class MemoryScheduler:
         graphs = [graph for zone, tasks in by_zone.items() for graph in build_graphs(tasks, zone)[0]]
         self._graphs = {name: graph for graph in graphs for name in graph.tasks}
 
-    def _new_run(self, graph: TaskGraph, name: str, tick: datetime) -> GraphRun:
+    def _request_by_hand(self, task: Task) -> RunRequest:
         """A root runs with its graph, and a child alone."""
-        return GraphRun(
-            str(next(self._run_numbers)), graph, tick, graph.tasks if name == graph.name else [name]
+        return RunRequest(
+            "", self._clock(), self._clock(), only=(task.name,) if task.definition.after else ()
         )
+
+    def _new_run(self, graph: TaskGraph, request: RunRequest) -> GraphRun:
+        return GraphRun(graph, replace(request, id=str(next(self._run_numbers)), started=self._clock()))
+
+    def _end(self, run: GraphRun) -> RunEnding:
+        return end_run(self._state, run.graph, run.request, run.outcomes, self._clock())
+
+    def _raise_unless_whole(self, run: GraphRun) -> None:
+        run.raise_for_failure()
+        if hold := hold_on(self._state, run.graph):
+            raise unfinished_error(hold)
 
     def _take(self, graph_run: GraphRun, turn: Turn) -> None:
         record, run = self._records[turn.task], graph_run.tasks[turn.task]
-        plan = Plan(graph_run.graph, run.task, run.tick)
+        request, properties = graph_run.request, record.definition.properties
         run.tries.append(self._clock())
-        store = record.runs.setdefault(graph_run.id, MemoryStore())
-        this_try = Try(self._backend, store, len(run.tries), clock=self._clock)
-        is_last_try = this_try.number > plan.definition.properties.schedule_strategy
+        store = record.runs.setdefault(request.id, MemoryStore())
+
+        def notify(alert: Alert, subscribers: Sequence[str]) -> bool:
+            if wanted := alert.is_among(properties.wanted_alerts):
+                log.info("%s", alert.text)
+                self.alerts.append(replace(alert, raised=self._clock()))
+            return wanted
+
+        context = TickContext(
+            request,
+            Try(len(run.tries), clock=self._clock),
+            store,
+            self._state,
+            lambda: (self._backend, {}),
+            notify,
+            is_last_try=len(run.tries) > properties.schedule_strategy + SPARE_TRIES,
+        )
+        tick = Tick(graph_run.graph, run.task, context)
         try:
-            run.outcome, run.error = self._try(plan, graph_run.id, this_try, is_last_try), None
+            run.outcome, run.error = "success" if tick.run().lets_children_run else "skipped", None
         except Error as error:
-            run.outcome, run.error = "failed" if is_last_try or is_final(error) else None, error
+            run.outcome, run.error = "failed" if tick.has_failed else None, error
         if not store:
-            del record.runs[graph_run.id]
+            del record.runs[request.id]
         record.last = replace(
             record.last,
             last_tick=run.tick,
@@ -152,15 +215,3 @@ class MemoryScheduler:
             last_failure=str(run.error) if run.error else None,
             under_way=None if run.outcome else "up_for_retry",
         )
-
-    def _try(self, plan: Plan, run_id: str, this_try: Try, is_last_try: bool) -> RunOutcome:
-        def notify(alert: Alert, subscribers: Sequence[str]) -> bool:
-            wanted = alert.is_among(plan.definition.properties.wanted_alerts)
-            if wanted:
-                log.info("%s", alert.text)
-                self.alerts.append(replace(alert, raised=self._clock()))
-            return wanted
-
-        monitor = Monitor(plan, run_id, self._state, notify)
-        skipped = monitor.supervise(lambda: Tick(this_try, monitor).fire(), is_last_try)
-        return "skipped" if skipped else "success"

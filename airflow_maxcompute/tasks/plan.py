@@ -6,18 +6,18 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from difflib import get_close_matches
 from functools import cached_property
 
-from airflow_maxcompute.errors import ProgrammingError
-from airflow_maxcompute.sql.jobs import Step, as_hints, plan_steps
+from airflow_maxcompute.backend import Backend
+from airflow_maxcompute.sql.jobs import Step, plan_steps
 from airflow_maxcompute.sql.parameters import Value, substitute
 from airflow_maxcompute.sql.tokens import quote_string, string_value
 from airflow_maxcompute.tasks.definition import Fragment, TaskDefinition, statements_of
 from airflow_maxcompute.tasks.graph import TaskGraph
 from airflow_maxcompute.tasks.output_tables import appending, creating
-from airflow_maxcompute.tasks.properties import PARAMETER_PREFIX
-from airflow_maxcompute.tasks.when import condition_step
+from airflow_maxcompute.tasks.overrides import checked_overrides, moved_tick
+from airflow_maxcompute.tasks.runner import Body
+from airflow_maxcompute.tasks.when import condition_step, evaluate_condition
 
 # The dots inside a parameter's name do not part a table's name.
 _PART = re.compile(r"(?:\$\{[^}]*\}|[^.])+")
@@ -38,14 +38,19 @@ class Plan:
     def definition(self) -> TaskDefinition:
         return self.graph.tasks[self.name]
 
+    @cached_property
+    def dating_tick(self) -> datetime:
+        """The tick that the dates count from: the run's own, unless an override moves it."""
+        return moved_tick(self.graph, self.tick, checked_overrides(self.graph, self.overrides))
+
     @property
     def local_tick(self) -> datetime:
-        return datetime.fromtimestamp(self.tick.timestamp(), self.graph.zone(self.name))
+        return self._local(self.tick)
 
     @cached_property
     def values(self) -> dict[str, Value]:
-        values = self.definition.values(self.local_tick.replace(tzinfo=None))
-        given = self._checked_overrides()
+        values = self.definition.values(self._local(self.dating_tick).replace(tzinfo=None))
+        given = checked_overrides(self.graph, self.overrides)
         return values | {name: Value(text, trusted=False) for name, text in given.items() if name in values}
 
     @property
@@ -78,6 +83,17 @@ class Plan:
         steps = plan_steps(statements, self._hints, self.graph.priority(self.name))
         return [replace(step, location=step.location.within(body.location)) for step in steps]
 
+    def body(self, backend: Backend, follows_edits: bool = False) -> Body:
+        # Decided late, and after the digests were taken, so that a retry sees the same statements.
+        def create_missing_output(last: Step) -> Step:
+            if self.definition.properties.output_mode != "create":
+                return last
+            missing = f"NOT table_exists({quote_string(self.output_table or '')})"
+            is_missing = evaluate_condition(backend, condition_step(missing, last.location, last.job.hints))
+            return self.steps(create_output=True)[-1] if is_missing else last
+
+        return Body(self.steps(), self.condition(), self.texts, follows_edits, create_missing_output)
+
     @property
     def _hints(self) -> dict[str, str]:
         own = self.definition.hints
@@ -86,29 +102,8 @@ class Plan:
         }
         return {**self.default_hints, **filled}
 
+    def _local(self, tick: datetime) -> datetime:
+        return datetime.fromtimestamp(tick.timestamp(), self.graph.zone(self.name))
+
     def _fill_name(self, part: str) -> str:
         return Fragment(f"`{part}`", self.definition.location).fill(self.values).strip("`")
-
-    def _checked_overrides(self) -> dict[str, str]:
-        known = {name for task in self.graph.tasks.values() for name in task.parameters}
-        given = {
-            key.removeprefix(PARAMETER_PREFIX): value
-            for key, value in self.overrides.items()
-            if value is not None
-        }
-        for name, value in given.items():
-            if name not in known:
-                nearest = get_close_matches(name, known, n=1)
-                fix = (
-                    f"did you mean {nearest[0]}?"
-                    if nearest
-                    else f"it has {', '.join(sorted(known)) or 'none'}"
-                )
-                raise ProgrammingError(
-                    f"this run sets {name!r}, which is no parameter of {self.graph.name}; {fix}"
-                )
-            if not isinstance(value, str | int | float):
-                raise ProgrammingError(
-                    f"this run sets {name!r} to a {type(value).__name__}; give text or a number"
-                )
-        return as_hints(given)

@@ -39,7 +39,8 @@ class Properties:
     timezone: str | None = None
     start_date: date | None = None
     end_date: date | None = None
-    catchup: bool = False
+    catchup: bool | None = None
+    """True runs every tick since `start_date`, and False drops missed ticks. Unset, dated ticks are owed."""
     idle_runs: bool = False
     output_table: str | None = None
     output_mode: str = "append"

@@ -1,4 +1,4 @@
-"""The rows of DESC TASK, SHOW TASKS, SHOW HISTORY and WAIT, under the manual's field names."""
+"""The rows of DESC TASK, SHOW TASKS, SHOW HISTORY, SHOW DATES and WAIT, under the manual's field names."""
 
 from __future__ import annotations
 
@@ -9,12 +9,15 @@ from zoneinfo import ZoneInfo
 
 from airflow_maxcompute.backend import Column, Instance, Result, Row
 from airflow_maxcompute.sql.tokens import quote_string
+from airflow_maxcompute.tasks.dates import BusinessDate, dates_needing_repair
 from airflow_maxcompute.tasks.definition import TaskDefinition
+from airflow_maxcompute.tasks.ledger import TickState, spell_dates
 from airflow_maxcompute.tasks.masking import masked_properties, masked_sql
 from airflow_maxcompute.tasks.scheduler import Activity, Entry, Task
-from airflow_maxcompute.tasks.situation import situation
+from airflow_maxcompute.tasks.situation import explain_hold, situation
 
 TASKS_FIELDS = ("Name", "Owner", "CreateTime", "LastModifiedTime", "Status")
+DATES_FIELDS = ("BizDate", "State", "Ticks", "Detail")
 HISTORY_FIELDS = ("InstanceId", "CreateTime", "EndTime", "Status", "Outcome", "ComputeSeconds")
 
 
@@ -75,6 +78,18 @@ class Reports:
         ]
         return self._table(HISTORY_FIELDS, rows)
 
+    def dates(self, dates: Iterable[BusinessDate]) -> Result:
+        rows = [
+            (
+                f"{day.day:%Y%m%d}",
+                str(day.state),
+                str(day.ticks.total()),
+                ", ".join(f"{day.ticks[state]} {state.lower()}" for state in TickState if day.ticks[state]),
+            )
+            for day in dates
+        ]
+        return self._table(DATES_FIELDS, rows)
+
     def instance(self, instance: Instance, logview: str | None) -> Result:
         """For an instance that has terminated."""
         return self._record(
@@ -111,6 +126,8 @@ class Reports:
             "LastError": activity.last_failure or "",
             "FailuresInARow": str(activity.health.failures),
             "StoppedBecause": activity.health.reason or activity.obstacle or "",
+            "Unfinished": explain_hold(activity.hold, self.time) if activity.hold else "",
+            "MissingDates": spell_dates(dates_needing_repair(task.graph, activity.ledger)),
             "Instances": str(activity.state.instances),
             "ComputeSeconds": f"{activity.state.compute_seconds:.3f}",
         }

@@ -1,18 +1,29 @@
-"""Runs statements in order, each at most once, however often the process dies and starts again.
+"""The state machine that runs statements in order, each at most once, however often its process dies.
 
-The intent and its key are stored before a job goes out, and the instance id after. With an id we only
-reattach. Without one we resend the same key. Only a known failure earns a new key.
+    UNCHECKED -> CHECKING -> SKIPPED
+                    |
+                    v
+    FINISHED <--- READY -> SENDING -> RUNNING -> READY again
+                              |          |
+                              +----------+-> UNKNOWN
+
+Each step reads only the `Progress`, and saves it before anything that must not happen twice. The intent and
+its key are stored before a job goes out, and the instance id after. With an id we only reattach. Without one
+we resend the same key. Only a known failure earns a new key.
 """
 
 from __future__ import annotations
 
 import hashlib
 import logging
+import math
+import time
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
+from functools import cached_property
 from typing import TypeVar
 
 from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential
@@ -30,12 +41,18 @@ from airflow_maxcompute.backend import (
 )
 from airflow_maxcompute.errors import DatabaseError, Error, NotSupportedError, ProgrammingError, cancelled
 from airflow_maxcompute.sql.jobs import Step
-from airflow_maxcompute.tasks.journal import PROGRESS_KEY, Attempt, Journal, Progress, Store
-from airflow_maxcompute.tasks.masking import masked_sql
+from airflow_maxcompute.sql.lineage import is_query
+from airflow_maxcompute.sql.split import split
+from airflow_maxcompute.tasks.masking import Secrets
+from airflow_maxcompute.tasks.progress import ENDED, IN_FLIGHT, Attempt, Phase, Progress
+from airflow_maxcompute.tasks.when import read_condition, submit_condition
 
 DEFAULT_RESEND_WINDOW = timedelta(minutes=10)
 MAX_STORED_ERROR = 1000
 SUBMIT_TRIES = 5
+CHECK_AND_CLEAR = "Check whether it ran, then mark this task as a success, or clear it to send it again."
+
+_POLL_SECONDS = 5
 
 T = TypeVar("T")
 
@@ -65,67 +82,123 @@ def with_resends(submit: Callable[[], T]) -> T:
 
 @dataclass(frozen=True)
 class Try:
-    """One try of one run, and what it needs from whoever schedules it."""
+    """One try of one run."""
 
-    backend: Backend
-    store: Store
     number: int = 1
     round: int = 0
     resend_window: timedelta = DEFAULT_RESEND_WINDOW
     clock: Callable[[], datetime] = lambda: datetime.now(UTC)
-    is_first: bool = False
-    """Nothing can have been stored yet, which saves a round trip."""
+
+
+@dataclass(frozen=True)
+class Body:
+    """What a run sends."""
+
+    steps: Sequence[Step] = ()
+    condition: Step | None = None
+    parameters: Mapping[str, str] = field(default_factory=dict)
+    follows_edits: bool = False
+    """A retry goes on even if statements that are done now read differently."""
+    finalize: Callable[[Step], Step] = lambda step: step
+    """May put another step in the place of the last, just before that goes out."""
+
+    @cached_property
+    def digests(self) -> list[str]:
+        return [hashlib.sha256(step.job.sql.encode()).hexdigest()[:12] for step in self.steps]
+
+    @cached_property
+    def secrets(self) -> Secrets:
+        return Secrets.of((step.job for step in (*self.steps, self.condition) if step), self.parameters)
 
 
 class Runner:
-    """Call `advance` and `wait` in turn. Between the two, a new Runner on the same store can take over."""
+    """Takes the steps of one `Progress`. After any of them, a new Runner on what was saved can go on."""
 
-    def __init__(self, this_try: Try, steps: Sequence[Step], templated: bool = False) -> None:
+    def __init__(
+        self, backend: Backend, body: Body, progress: Progress, save: Callable[[], None], this_try: Try
+    ) -> None:
+        self.body = body
+        self.progress = progress
+        self.is_cancelled = False
+        self._backend = backend
+        self._save = save
         self._try = this_try
-        self._backend = this_try.backend
-        self.steps = steps
-        self._journal = Journal(this_try.store, PROGRESS_KEY, Progress, is_new=this_try.is_first)
-        self._cancelled = False
-        self.progress = self._journal.record
-        self._cleared = self.progress.round != this_try.round
-        digests = [hashlib.sha256(step.job.sql.encode()).hexdigest()[:12] for step in steps]
-        self._edited = not self.progress.begin(this_try.round, digests, templated)
-        if self.progress.done:
-            log.info("%d of %d statements are already done", self.progress.done, len(steps))
-        if (attempt := self.progress.in_flight) and attempt.instance_id:
-            log.info("Reattaching to instance %s", attempt.instance_id)
+        self._unsent: Attempt | None = None
+        """An intent that this process has stored and not yet sent. No other process can know that."""
+        if progress.done and body.steps:
+            log.info("%d of %d statements are already done", progress.done, len(body.steps))
+        if self.instance_id:
+            log.info("Reattaching to instance %s", self.instance_id)
 
-    def run(self) -> None:
-        """Run every remaining statement, or raise the error of the one that fails."""
-        while self.advance():
-            self.settle()
-
-    def advance(self) -> str | None:
-        """Return the id of the instance to wait for, submitting one if need be, or None at the end."""
+    @property
+    def instance_id(self) -> str | None:
+        """Of the instance that the run is waiting for."""
         progress = self.progress
-        if attempt := progress.in_flight:
-            return attempt.instance_id or self._resend(attempt)
-        if progress.finished:
-            return None
-        if self._cancelled:
-            raise cancelled("the run was stopped")
-        if self._edited:
-            raise ProgrammingError(
-                "statements that this run had sent were edited; clear it to run the new ones"
-            )
-        if progress.done >= len(self.steps):
-            progress.finished = True
-            self._save()
-            return None
-        # Only a person may decide to send again what may already have run.
-        if progress.attempts and progress.attempts[-1].unknown and not self._cleared:
-            raise OutcomeUnknownError(progress.attempts[-1].error or "")
-        return self._submit(progress.done)
+        if progress.phase is Phase.RUNNING:
+            return progress.attempts[-1].instance_id
+        return progress.check if progress.phase is Phase.CHECKING else None
 
-    def settle(self) -> None:
-        """Wait until nothing is in flight."""
-        while self.progress.in_flight and self.advance():
-            self.wait(5)
+    def step(self, seconds: float = 0) -> None:
+        """Take the next step, waiting at most about `seconds` for an instance."""
+        try:
+            match self.progress.phase:
+                case Phase.UNCHECKED:
+                    self._ask_condition()
+                case Phase.CHECKING:
+                    self._poll_condition(seconds)
+                case Phase.READY:
+                    self._intend()
+                case Phase.SENDING:
+                    self._send(self.progress.attempts[-1])
+                case Phase.RUNNING:
+                    self._poll(self.progress.attempts[-1], seconds)
+                case Phase.UNKNOWN:
+                    raise OutcomeUnknownError(self.progress.attempts[-1].error or "")
+                case Phase.SKIPPED | Phase.FINISHED:
+                    pass
+        except Error as error:
+            if (hidden := self.body.secrets.hide_error(error)) is error:
+                raise
+            raise hidden from None
+
+    def run(self, patience: float = math.inf) -> str | None:
+        """Go on to the end. Stop early, and return its id, at an instance that outlasts `patience`."""
+        while self.progress.phase not in ENDED:
+            if instance_id := self.step_patiently(patience):
+                return instance_id
+        return None
+
+    def settle(self, patience: float = math.inf) -> str | None:
+        """Like `run`, but only until no statement is in flight."""
+        while self.progress.phase in IN_FLIGHT:
+            if instance_id := self.step_patiently(patience):
+                return instance_id
+        return None
+
+    def step_patiently(self, patience: float) -> str | None:
+        """Take the next step. If that is a wait, return the instance's id should it outlast `patience`."""
+        awaited, end = self.instance_id, time.monotonic() + patience
+        self.step(min(patience, _POLL_SECONDS))
+        while awaited and self.instance_id == awaited:
+            if (left := end - time.monotonic()) <= 0:
+                if self.progress.phase is Phase.CHECKING:
+                    self._save()  # A quick check is not worth a write, so this one has not had any.
+                return awaited
+            self.step(min(left, _POLL_SECONDS))
+        return None
+
+    def cancel(self) -> None:
+        """Stop the instance in flight, and submit no more. Safe in a signal handler: it stores nothing."""
+        self.is_cancelled = True
+        if instance_id := self.instance_id:
+            log.info("Stopping instance %s", instance_id)
+            self._backend.stop(instance_id)
+
+    def abandon(self) -> None:
+        """Cancel, and record how the instance ended if that shows soon. A later try settles the rest."""
+        with suppress(Error):
+            self.cancel()
+            self.settle(patience=3)
 
     @contextmanager
     def abandoning(self) -> Iterator[None]:
@@ -137,73 +210,69 @@ class Runner:
                 self.abandon()
             raise
 
-    def wait(self, seconds: float) -> bool:
-        """Wait a while for the instance in flight, and tell whether it has ended."""
-        attempt = self.progress.in_flight
-        if attempt is None or attempt.instance_id is None:
-            return True
+    def _ask_condition(self) -> None:
+        if self.body.condition is None:
+            self.progress.holds = True
+        else:
+            self.progress.check = submit_condition(self._backend, self.body.condition)
+
+    def _poll_condition(self, seconds: float) -> None:
+        progress, condition = self.progress, self.body.condition
         try:
-            instance = self._backend.poll(attempt.instance_id, seconds)
-        except InstanceNotFoundError as error:
-            unknown = self._give_up(attempt, f"instance {attempt.instance_id} is no longer known")
-            raise unknown from error
-        if instance.terminated:
-            self._conclude(attempt, instance)
-        return instance.terminated
+            progress.holds = not condition or read_condition(
+                self._backend, condition, progress.check or "", seconds
+            )
+        except Error:
+            progress.check = None  # A query can simply be asked again.
+            raise
 
-    def cancel(self) -> None:
-        """Stop the instance in flight, and submit no more. Safe in a signal handler: it stores nothing."""
-        self._cancelled = True
-        attempt = self.progress.in_flight
-        if attempt and attempt.instance_id:
-            log.info("Stopping instance %s", attempt.instance_id)
-            self._backend.stop(attempt.instance_id)
-
-    def abandon(self) -> None:
-        """Cancel, and record how the instance ended if that shows soon. A later try settles the rest."""
-        with suppress(Error):
-            self.cancel()
-            if self.progress.in_flight:
-                self.advance()  # Learns the id of a submission that was cut short, and stops that too.
-                self.wait(3)
-
-    def record_failure(self, error: Exception) -> None:
-        self.progress.failure = str(error)[:MAX_STORED_ERROR]
+    def _intend(self) -> None:
+        progress, steps = self.progress, self.body.steps
+        if self.is_cancelled:
+            raise cancelled("the run was stopped")
+        progress.done, progress.statements = self._place_to_go_on(), self.body.digests
+        if progress.done >= len(steps):
+            progress.finished = True
+            self._save()
+            return
+        job = self._job_at(progress.done)
+        attempt = self._unsent = Attempt(uuid.uuid4().hex, self._try.clock(), self._try.number, progress.done)
+        attempt.writes = progress.stream_run is not None and not is_query(split(job.sql))
+        attempt.job = None if self.body.secrets else job
+        progress.attempts.append(attempt)
         self._save()
+        log.info("Statement %d of %d:\n%s", progress.done + 1, len(steps), self.body.secrets.hide(job.sql))
 
-    def _submit(self, index: int) -> str:
-        attempt = Attempt(uuid.uuid4().hex, self._try.clock(), self._try.number, index)
-        self.progress.attempts.append(attempt)
-        self._save()
-        log.info(
-            "Statement %d of %d:\n%s", index + 1, len(self.steps), self._shown(self.steps[index].job.sql)
-        )
-        return self._send(attempt, first_time=True)
+    def _place_to_go_on(self) -> int:
+        progress, digests = self.progress, self.body.digests
+        if progress.has_done_only(digests):
+            return progress.done
+        # A try that was put down while it waited must not fail because of a deploy in the meantime.
+        is_same_try = any(attempt.try_number == self._try.number for attempt in progress.attempts[-1:])
+        place = progress.place_in(digests) if self.body.follows_edits or is_same_try else None
+        if place is None:
+            fix = (
+                "undo that, or WAIVE the unfinished run"
+                if progress.stream_run
+                else "clear it to run the new ones"
+            )
+            raise ProgrammingError(f"statements that this run had sent were edited; {fix}")
+        return place
 
-    def _shown(self, sql: str) -> str:
-        return masked_sql(sql, {})
+    def _job_at(self, index: int) -> Job:
+        step = self.body.steps[index]
+        return (self.body.finalize(step) if index == len(self.body.steps) - 1 else step).job
 
-    def _resend(self, attempt: Attempt) -> str:
-        log.info("The submission of %s got no reply", attempt.intended)
-        return self._send(attempt, first_time=False)
-
-    def _may_resend(self, attempt: Attempt) -> bool:
-        return self._try.clock() - attempt.intended <= self._try.resend_window
-
-    def _job_of(self, attempt: Attempt) -> Job | None:
-        index = attempt.statement
-        return None if index is None or self._edited else self.steps[index].job
-
-    def _send(self, attempt: Attempt, first_time: bool) -> str:
-        job = self._job_of(attempt)
-        if job is None:
-            raise self._give_up(attempt, "a submission got no reply, and its statement has since changed")
-        in_doubt = not first_time
+    def _send(self, attempt: Attempt) -> None:
+        in_doubt, self._unsent = attempt is not self._unsent, None
+        if in_doubt:
+            log.info("The submission of %s got no reply", attempt.intended)
+        job = attempt.job or self._job_as_it_was(attempt)
 
         def submit() -> str:
             nonlocal in_doubt
             # Before every resend, since a request that is never answered takes minutes.
-            if in_doubt and not self._may_resend(attempt):
+            if in_doubt and self._try.clock() - attempt.intended > self._try.resend_window:
                 raise self._give_up(
                     attempt, f"no reply came to the submission of {attempt.intended:%F %T %Z}"
                 )
@@ -214,7 +283,7 @@ class Runner:
                 raise
 
         try:
-            attempt.instance_id = with_resends(submit)
+            attempt.instance_id, attempt.job = with_resends(submit), None
         except Error:
             if not in_doubt:
                 self.progress.attempts.pop()
@@ -222,35 +291,41 @@ class Runner:
             raise
         self._save()
         log.info("Submitted as instance %s", attempt.instance_id)
-        if self._cancelled:
+        if self.is_cancelled:
             self.cancel()
-        return attempt.instance_id
+
+    def _job_as_it_was(self, attempt: Attempt) -> Job:
+        index, sent, digests = attempt.statement, self.progress.statements, self.body.digests
+        if index is None or index >= len(digests) or sent[index : index + 1] != [digests[index]]:
+            raise self._give_up(attempt, "a submission got no reply, and its statement has since changed")
+        return self._job_at(index)
+
+    def _poll(self, attempt: Attempt, seconds: float) -> None:
+        try:
+            instance = self._backend.poll(attempt.instance_id or "", seconds)
+        except InstanceNotFoundError as error:
+            raise self._give_up(attempt, f"instance {attempt.instance_id} is no longer known") from error
+        if instance.terminated:
+            self._conclude(attempt, instance)
 
     def _conclude(self, attempt: Attempt, instance: Instance) -> None:
-        error = instance.error
-        index = attempt.statement
-        if error and index is not None and index < len(self.steps):
-            error = self.steps[index].relocate(error)
+        progress, index, error = self.progress, attempt.statement, instance.error
+        if error and index is not None and index < len(self.body.steps):
+            error = self.body.steps[index].relocate(error)
+        attempt.compute_seconds = self._backend.compute_seconds(instance.id)
         attempt.outcome, attempt.created, attempt.ended = instance.outcome, instance.created, instance.ended
-        attempt.error = str(error)[:MAX_STORED_ERROR] if error else None
+        attempt.error = self.body.secrets.hide(str(error))[:MAX_STORED_ERROR] if error else None
         if index is not None and instance.outcome is Outcome.SUCCESS:
-            self.progress.done = index + 1
-            self.progress.finished = index + 1 == len(self.steps) and not (self._cancelled or self._edited)
+            progress.done, progress.has_written = index + 1, progress.has_written or attempt.writes
+            progress.finished = progress.done == len(progress.statements) and not self.is_cancelled
         self._save()
         seconds = ((instance.ended or instance.created) - instance.created).total_seconds()
         log.info("Instance %s ended as %s after %.1f s", instance.id, instance.outcome, seconds)
-        # An earlier try has already paid for its own failure.
-        if error and index is not None and attempt.try_number == self._try.number:
+        # An earlier try has already failed or died, so this one sends the statement again if that can help.
+        if error and index is not None and (attempt.try_number == self._try.number or is_final(error)):
             raise error
 
     def _give_up(self, attempt: Attempt, cause: str) -> OutcomeUnknownError:
-        attempt.error = self._announce_unknown(attempt, f"The outcome is UNKNOWN: {cause}.")
-        attempt.unknown = True
+        attempt.error, attempt.unknown, attempt.job = f"The outcome is UNKNOWN: {cause}.", True, None
         self._save()
         return OutcomeUnknownError(attempt.error)
-
-    def _announce_unknown(self, attempt: Attempt, news: str) -> str:
-        return f"{news} Check whether it ran, then mark this task as a success, or clear it to send it again."
-
-    def _save(self) -> None:
-        self._journal.save()

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple, Protocol
 
 from airflow_maxcompute.tasks.definition import TaskDefinition
 from airflow_maxcompute.tasks.graph import TaskGraph
 from airflow_maxcompute.tasks.health import Health, Status, health_journal
-from airflow_maxcompute.tasks.journal import Attempt, Progress, Store, TaskState
+from airflow_maxcompute.tasks.holds import Hold
+from airflow_maxcompute.tasks.journal import Store, TaskState
+from airflow_maxcompute.tasks.ledger import Ledger
+from airflow_maxcompute.tasks.progress import Attempt, Progress
 from airflow_maxcompute.tasks.when import Check, check_journal
 
 
@@ -27,19 +31,19 @@ class Task:
     graph_status: Status
     """The root's."""
     conn_id: str | None = None
+    due: datetime | None = None
+    """The tick that the scheduler has down as the next, which may have passed. A watched graph has none."""
+    history_starts: datetime | None = None
+    """Runs from before this were a namesake's."""
 
     @property
     def definition(self) -> TaskDefinition:
         return self.graph.tasks[self.name]
 
-    @property
-    def history_starts(self) -> datetime | None:
-        """A task made by SQL does not inherit the runs of a dropped namesake."""
-        return None if self.definition.location.file else self.created
-
     def next_tick(self, now: datetime) -> datetime | None:
-        active = self.status is Status.ACTIVE and self.graph_status is Status.ACTIVE
-        return next(self.graph.ticks_after(now), None) if active else None
+        if self.status is not Status.ACTIVE or self.graph_status is not Status.ACTIVE:
+            return None
+        return self.graph.timing.first_to_run(self.due, now) or next(self.graph.ticks_after(now), None)
 
 
 class Ancestor(NamedTuple):
@@ -77,6 +81,9 @@ class Activity:
     under_way: str | None = None
     """The task's state in a run that has not ended, in Airflow's words; `waiting` before it has one."""
     ancestors: Sequence[Ancestor] = ()
+    hold: Hold | None = None
+    ledger: Ledger = field(default_factory=Ledger)
+    """Up to now, so with the ticks that have passed since the last run."""
 
 
 class Run(NamedTuple):
@@ -123,6 +130,9 @@ class Scheduler(Protocol):
 
     def execute(self, task: Task) -> None:
         """Run a root with its graph, or a child alone. Return at the end, and raise if a task failed."""
+
+    def waiving(self, task: Task) -> AbstractContextManager[Store]:
+        """Open the store of a task's graph. What is still owed when the block ends is then run."""
 
     def history(self, task: Task, limit: int | None, offset: int) -> Sequence[Entry]:
         """Return the attempts that became instances, newest first."""

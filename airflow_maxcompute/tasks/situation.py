@@ -6,7 +6,10 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Literal, NamedTuple
 
+from airflow_maxcompute.tasks.dates import dates_needing_repair
 from airflow_maxcompute.tasks.health import Status
+from airflow_maxcompute.tasks.holds import Hold
+from airflow_maxcompute.tasks.ledger import missing_dates_advice
 from airflow_maxcompute.tasks.scheduler import Activity, Task
 
 Clock = Callable[[datetime | None], str]
@@ -20,13 +23,22 @@ class Situation(NamedTuple):
 _UNDER_WAY = {
     "running": "Running now.",
     "scheduled": "Due, and waiting for a free slot in its pool.",
+    "deferred": "Running now.",
     "queued": "Due, and waiting for a worker.",
     "up_for_reschedule": "Due, and waiting for another run of its graph to end.",
 }
 
 
 def situation(task: Task, activity: Activity, time: Clock) -> Situation:
-    return _stopped(task, activity) or _under_way(task, activity) or _between_runs(task, activity, time)
+    if stopped := _stopped(task, activity):
+        return stopped
+    if activity.hold:
+        return Situation("trouble", explain_hold(activity.hold, time))
+    return _under_way(task, activity) or _between_runs(task, activity, time)
+
+
+def explain_hold(hold: Hold, time: Clock) -> str:
+    return f"The run of {time(hold.tick)} is unfinished, so no further changes are taken: {hold.cause}"
 
 
 def _stopped(task: Task, activity: Activity) -> Situation | None:
@@ -60,25 +72,30 @@ def _under_way(task: Task, activity: Activity) -> Situation | None:
 
 
 def _between_runs(task: Task, activity: Activity, time: Clock) -> Situation:
-    check, tick = activity.check, task.next_tick(activity.now)
+    tick = task.next_tick(activity.now)
     if tick is None:
         return Situation("idle", f"Past its end date, {time(task.graph.end)}, so it has no more ticks.")
-    if task.definition.condition and check.error:
-        return Situation("trouble", f"WHEN has been failing since {time(check.since)}: {check.error}")
-    if activity.last_outcome == "failed":
-        return Situation(
-            "trouble",
-            f"Its last run failed: {activity.last_failure or 'its worker was lost, or someone marked it so'}",
-        )
-    for name, _, earlier in activity.ancestors:
-        if earlier.error:
-            return Situation("trouble", f"Held up, because the WHEN of {name} fails: {earlier.error}")
-    if activity.last_outcome == "upstream_failed":
-        return Situation("trouble", "It did not run last time, because a task before it failed.")
-    if task.definition.condition and check.holds is False:
-        return Situation("idle", f"WHEN has been false since {time(check.since)}, so there is nothing to do.")
+    if trouble := _trouble(task, activity, time):
+        return Situation("trouble", trouble)
+    if task.definition.condition and activity.check.holds is False:
+        since = time(activity.check.since)
+        return Situation("idle", f"WHEN has been false since {since}, so there is nothing to do.")
     for name, _, earlier in activity.ancestors:
         # With several parents, one that runs is enough.
         if earlier.holds is False and (len(task.definition.after) == 1 or activity.last_outcome != "success"):
             return Situation("idle", f"The WHEN of {name} has been false since {time(earlier.since)}.")
     return Situation("fine", f"Waiting for the next tick, at {time(tick)}.")
+
+
+def _trouble(task: Task, activity: Activity, time: Clock) -> str | None:
+    if task.definition.condition and activity.check.error:
+        return f"WHEN has been failing since {time(activity.check.since)}: {activity.check.error}"
+    if activity.last_outcome == "failed":
+        return f"Its last run failed: {activity.last_failure or 'its worker was lost, or someone marked it so'}"
+    for name, _, earlier in activity.ancestors:
+        if earlier.error:
+            return f"Held up, because the WHEN of {name} fails: {earlier.error}"
+    if activity.last_outcome == "upstream_failed":
+        return "It did not run last time, because a task before it failed."
+    missing = dates_needing_repair(task.graph, activity.ledger)
+    return missing_dates_advice(task.name, missing) if missing else None

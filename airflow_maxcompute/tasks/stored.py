@@ -19,9 +19,12 @@ def to_stored(record: object) -> dict[str, Any]:
 
 
 def from_stored(kind: type[T], stored: Any) -> T:
+    """A field that an older format lacks takes its default. A kind that needs more has `from_format_1`."""
     version = stored.get("format") if isinstance(stored, dict) else None
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise InterfaceError(f"this was stored in format {version}; upgrade airflow-maxcompute to read it")
+    if version == 1 and (upgrade := getattr(kind, "from_format_1", None)):
+        stored = upgrade(stored)
     try:
         return msgspec.convert(stored, kind)
     except msgspec.ValidationError as error:

@@ -1,190 +1,328 @@
-"""One tick of one task: settle what the last run left, check WHEN, run the body."""
+"""One try of one task: settle what earlier runs left in flight, do the work that is due, record the end.
+
+A try can be put down while it waits for an instance. Everything that it needs to go on is in the stores.
+"""
 
 from __future__ import annotations
 
 import logging
-from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import replace
+import math
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
 
-from airflow_maxcompute.backend import Instance, InstanceNotFoundError, Job
-from airflow_maxcompute.errors import Error
-from airflow_maxcompute.sql.jobs import Step
-from airflow_maxcompute.sql.tokens import quote_string
-from airflow_maxcompute.tasks.alerts import AlertKind
+from airflow_maxcompute.backend import Backend, UnreachableError
+from airflow_maxcompute.errors import Error, OperationalError, instance_lost
+from airflow_maxcompute.tasks.alerts import AlertKind, Notify
+from airflow_maxcompute.tasks.assignment import Assigner, Ending, Work
+from airflow_maxcompute.tasks.dates import (
+    business_date_of,
+    dates_needing_repair,
+    ledger_until_now,
+    record_tick,
+)
+from airflow_maxcompute.tasks.graph import TaskGraph
 from airflow_maxcompute.tasks.health import Monitor
-from airflow_maxcompute.tasks.journal import Attempt, InFlight, Journal, TaskState
-from airflow_maxcompute.tasks.masking import masked_sql
-from airflow_maxcompute.tasks.properties import USUAL_ALERT_AFTER
-from airflow_maxcompute.tasks.runner import MAX_STORED_ERROR, Runner, Try, with_resends
-from airflow_maxcompute.tasks.when import check_journal, condition_step, evaluate_condition
+from airflow_maxcompute.tasks.journal import RunJournal, Store, TaskJournal
+from airflow_maxcompute.tasks.ledger import DateRanges, TickState
+from airflow_maxcompute.tasks.masked_tasks import secret_parameters
+from airflow_maxcompute.tasks.masking import MASK, Secrets, masked_properties
+from airflow_maxcompute.tasks.plan import Plan
+from airflow_maxcompute.tasks.predecessors import runner_of_predecessor
+from airflow_maxcompute.tasks.progress import IN_FLIGHT, Phase, Progress
+from airflow_maxcompute.tasks.properties import USUAL_ALERT_AFTER, Properties
+from airflow_maxcompute.tasks.run_requests import RunRequest
+from airflow_maxcompute.tasks.runner import (
+    CHECK_AND_CLEAR,
+    MAX_STORED_ERROR,
+    OutcomeUnknownError,
+    Runner,
+    Try,
+    is_final,
+)
+from airflow_maxcompute.tasks.scratch_tables import place_after_other_runs
+from airflow_maxcompute.tasks.when import check_journal
+
+SPARE_TRIES = 3
+"""How many tries of a run may be lost with their workers, beyond the retries that the task asks for."""
+
+_ASKING = (Phase.UNCHECKED, Phase.CHECKING)
+_WORKING = (Phase.READY, *IN_FLIGHT, Phase.UNKNOWN)
 
 log = logging.getLogger(__name__)
 
 
-class Tick(Runner):
-    """A Runner that also keeps the task's own state, so that no two of its runs overlap."""
+@dataclass(frozen=True)
+class TickContext:
+    """What a try needs from whoever schedules it."""
 
-    def __init__(
-        self,
-        this_try: Try,
-        monitor: Monitor,
-        default_hints: Mapping[str, str] | None = None,
-        is_watched: bool = False,
-    ) -> None:
-        self._monitor = monitor
-        self._is_watched = is_watched
-        self._plan = replace(monitor.plan, default_hints=default_hints or {})
-        super().__init__(this_try, self._plan.steps())
-        if self._cleared or self.progress.started is None:
-            self.progress.tick, self.progress.started = self._plan.tick, this_try.clock()
-            self.progress.announced = []
-        self._task_journal = Journal(monitor.task_store, self._plan.name, TaskState)
-        self._state = self._task_journal.record
-        left = self._state.in_flight
-        own_keys = {attempt.key for attempt in self.progress.attempts}
-        self._inherited = left if left and left.attempt.key not in own_keys else None
+    request: RunRequest
+    this_try: Try
+    run_store: Store
+    graph_store: Store
+    connect: Callable[[], tuple[Backend, Mapping[str, str]]]
+    """Gives the project and its default hints. Its failure is the try's."""
+    notify: Notify
+    dag_is_paused: Callable[[], bool] = lambda: False
+    is_first: bool = False
+    """Nothing can be in the run's store yet, which saves a round trip."""
+    is_last_try: bool = False
+    """The scheduler has no try left, not even a spare one."""
+    deadline: datetime | None = None
+    watcher_error: str | None = None
+    """Why the watcher got no answer to WHEN, if asking again would take as long."""
 
-    def fire(self) -> bool:
-        """Run the tick, and tell whether WHEN let the body run."""
+
+class Waiting(NamedTuple):
+    """Take the try up again when this instance has ended, or at `until` if that comes first."""
+
+    instance_id: str
+    until: datetime | None
+
+
+class Tick:
+    def __init__(self, graph: TaskGraph, name: str, context: TickContext) -> None:
+        self.runner: Runner | None = None
+        """The one that is waiting or working now."""
+        self.has_failed = False
+        """The run has failed for good, and that has been counted."""
+        self._graph = graph
+        self._name = name
+        self._context = context
+        self._clock = context.this_try.clock
+        self._store = context.graph_store
+        self._request = context.request
+        """That of the unfinished run, once this try turns out to be going on with one."""
+        self._task = TaskJournal(self._store, name)
+        self._journal = RunJournal(context.run_store, self._request.id, self._task, context.is_first)
+        self._progress = self._journal.progress
+        self._progress.begin_round(context.this_try.round)
+        self._is_overtaken = self._task.record.last_run not in (None, self._request.id)
+        plan = Plan(graph, name, self._request.tick)
+        self._monitor = Monitor(plan, self._request.id, self._store, context.notify, context.dag_is_paused)
+
+    def run(self) -> Ending:
+        """Go on to the end, however long that takes."""
+        while isinstance(result := self.advance(math.inf), Waiting):
+            pass
+        return result
+
+    def advance(self, patience: float) -> Ending | Waiting:
+        """Go on to the end, or until an instance has taken more than `patience` seconds."""
         try:
-            with self.abandoning():
-                return self._fire()
-        except Error as error:
-            self.record_failure(error)
+            return self._advance(patience)
+        except OutcomeUnknownError as error:
+            explained = self._stop_in_doubt(error)
+            self._fail(explained)
+            raise explained from None
+        except BaseException as error:
+            self._fail(error)
             raise
 
-    def wait(self, seconds: float) -> bool:
-        return super().wait(self._seconds_to_delay(seconds))
+    def _advance(self, patience: float) -> Ending | Waiting:
+        if stopped := self._skip_if_stopped():
+            return stopped
+        backend, hints = self._context.connect()
+        others = self._graph.descendants(self._name) if self._name == self._graph.name else []
+        journals = [self._task, *(TaskJournal(self._store, name) for name in others)]
+        for journal in journals:
+            if waiting := self._settle_predecessor(journal, backend, hints, patience):
+                return waiting
+        follows_failure = any(each.record.progress and each.record.progress.failure for each in journals)
+        assigned = Assigner(
+            self._graph,
+            self._name,
+            self._request,
+            self._progress,
+            self._store,
+            backend,
+            hints,
+            follows_failure,
+        ).assign()
+        if isinstance(assigned, Ending):
+            return self._pass_over(assigned)
+        runner = self._start(assigned, backend, hints)
+        return self._ask_condition(runner, patience) or self._run_body(runner, patience) or self._end()
 
-    def _fire(self) -> bool:
-        self._seconds_to_delay()
-        self.settle()
-        self._settle_inherited()
-        self._await_children()
-        overtaken = self._state.last_run not in (None, self._monitor.run_id)
-        if self._cleared and overtaken and 0 < self.progress.done < len(self.steps):
-            log.info("Starting again from the first statement, because another run has come between")
-            self.progress.done = 0
-        # Once a statement is done WHEN no longer counts: that statement may have consumed the stream.
-        condition = None if self.progress.done else self._plan.condition()
-        if condition and not self._holds(condition):
-            return False
-        self._announce_once(AlertKind.START)
-        self.run()
-        return True
+    def _skip_if_stopped(self) -> Ending | None:
+        """A run that has sent a statement goes on to its end or its next failure, whoever stops the task."""
+        progress = self._progress
+        has_begun = bool(progress.attempts) and not (progress.failure or progress.is_cleared)
+        if has_begun or progress.phase is Phase.UNKNOWN or not (obstacle := self._monitor.obstacle()):
+            return None
+        missed = TickState.OWED if self._graph.timing.owes_ticks else TickState.DROPPED
+        self._record(TickState.FAILED if progress.failure else missed)
+        return Ending("skipped", obstacle)
 
-    def _holds(self, condition: Step) -> bool:
-        if self._is_watched:
-            return evaluate_condition(self._backend, condition)  # The watcher keeps the record.
-        with check_journal(self._monitor.task_store, self._plan.name) as check:
+    def _settle_predecessor(
+        self, journal: TaskJournal, backend: Backend, hints: Mapping[str, str], patience: float
+    ) -> Waiting | None:
+        earlier = journal.record.progress
+        if earlier is None or earlier is self._progress:
+            return None
+        if earlier.phase in IN_FLIGHT:
+            runner = runner_of_predecessor(
+                self._graph, journal, earlier, backend, hints, self._context.this_try
+            )
             try:
-                holds = evaluate_condition(self._backend, condition)
+                if waiting := self._drive(runner, IN_FLIGHT, patience):
+                    return waiting
+            except Error:
+                if earlier.phase in IN_FLIGHT or self._is_out_of_time():
+                    raise
+            if journal is self._task:
+                self._progress.keep_in_history(earlier.attempts[-1])
+                self._journal.save()
+        if journal is self._task and _is_in_doubt(earlier):
+            raise OutcomeUnknownError(earlier.attempts[-1].error or "")
+        return None
+
+    def _pass_over(self, ending: Ending) -> Ending:
+        if ending.kind == "too_old":
+            self._record(TickState.MISSING)
+            ledger = ledger_until_now(self._store, self._graph, self._name, self._request.started)
+            self._monitor.announce_missing(dates_needing_repair(self._graph, ledger))
+        return ending
+
+    def _start(self, work: Work, backend: Backend, hints: Mapping[str, str]) -> Runner:
+        progress, self._request = self._progress, work.request
+        plan = Plan(self._graph, self._name, work.request.tick, work.request.overrides, hints)
+        body = plan.body(backend, follows_edits=work.stream_run is not None)
+        if work.stream_run:
+            progress.join(work.stream_run, self._journal.predecessor, body.digests)
+        elif progress.is_cleared:
+            progress.rewind(body.digests)
+            if self._is_overtaken:
+                progress.done = place_after_other_runs(body.steps, progress.done)
+        self._journal.take_over()
+        progress.tick, progress.started, progress.failure = plan.tick, progress.started or self._clock(), None
+        log.info(
+            "The tick of %s starts %.1f s late", plan.local_tick, (self._clock() - plan.tick).total_seconds()
+        )
+        secret = secret_parameters(self._graph.tasks.values())
+        for name, text in masked_properties(plan.texts).items():
+            log.info("${%s} is %r", name, MASK if name in secret else text)
+        return Runner(backend, body, progress, self._journal.save, self._context.this_try)
+
+    def _ask_condition(self, runner: Runner, patience: float) -> Waiting | None:
+        if self._progress.phase not in _ASKING:
+            return None
+        if self._context.watcher_error:
+            raise OperationalError(self._context.watcher_error)
+        # A watcher keeps the record of its own checks.
+        if runner.body.condition is None or (self._graph.is_watched and self._name == self._graph.name):
+            return self._drive(runner, _ASKING, patience)
+        with check_journal(self._store, self._name) as check:
+            try:
+                if waiting := self._drive(runner, _ASKING, patience):
+                    return waiting
             except Error as error:
-                check.note(self._try.clock(), None, str(error)[:MAX_STORED_ERROR])
+                check.note(self._clock(), None, str(error)[:MAX_STORED_ERROR])
                 raise
-            check.note(self._try.clock(), holds)
-        return holds
+            check.note(self._clock(), self._progress.holds)
+        return None
 
-    def _submit(self, index: int) -> str:
-        # Decided late, and after the digests were taken, so that a retry sees the same statements.
-        if index == len(self.steps) - 1 and self._output_table_is_missing():
-            self.steps = self._plan.steps(create_output=True)
-        return super()._submit(index)
+    def _run_body(self, runner: Runner, patience: float) -> Waiting | None:
+        if self._progress.phase is Phase.READY and self._is_news(AlertKind.START):
+            self._monitor.announce_start()
+        return self._drive(runner, _WORKING, patience)
 
-    def _shown(self, sql: str) -> str:
-        return masked_sql(sql, self._plan.texts)
+    def _drive(self, runner: Runner, phases: Collection[Phase], patience: float) -> Waiting | None:
+        """Step a runner for as long as it is in one of these phases, with an eye on the clock."""
+        self.runner = runner
+        while runner.progress.phase in phases:
+            if self._is_out_of_time():
+                runner.abandon()
+                raise OperationalError(f"the try took longer than its timeout, {self._properties.timeout}")
+            alarm = min(filter(None, (self._context.deadline, self._announce_delay())), default=None)
+            seconds = (alarm - self._clock()).total_seconds() if alarm else math.inf
+            if (instance_id := runner.step_patiently(max(0, min(patience, seconds)))) and patience <= seconds:
+                return Waiting(instance_id, alarm)
+        return None
 
-    def _output_table_is_missing(self) -> bool:
-        if self._plan.definition.properties.output_mode != "create":
-            return False
-        last = self.steps[-1]
-        missing = f"NOT table_exists({quote_string(self._plan.output_table or '')})"
-        return evaluate_condition(self._backend, condition_step(missing, last.location, last.job.hints))
+    def _is_out_of_time(self) -> bool:
+        return self._context.deadline is not None and self._clock() >= self._context.deadline
 
-    def _conclude(self, attempt: Attempt, instance: Instance) -> None:
-        attempt.compute_seconds = self._backend.compute_seconds(instance.id)
-        if (left := self._state.in_flight) and left.attempt.key == attempt.key:
-            self._state.instances += 1
-            self._state.compute_seconds += attempt.compute_seconds or 0
-        super()._conclude(attempt, instance)
+    def _announce_delay(self) -> datetime | None:
+        """Raise the delay alert if it is due, and otherwise return when it will be."""
+        due, threshold = self._context.request.due, self._properties.alert_after or USUAL_ALERT_AFTER
+        if self._clock() < due + threshold:
+            return due + threshold
+        if self._is_news(AlertKind.DELAY):
+            self._monitor.announce_delay(due, self._clock(), f"It was due more than {threshold} ago.")
+        return None
 
-    def _settle_inherited(self) -> None:
-        if self._inherited is None:
-            return
-        attempt, self._inherited = self._inherited.attempt, None
-        log.info("Settling what run %s left in flight", self._state.last_run)
-        attempt.statement = None
-        if attempt.instance_id:
-            # An instance that has been forgotten is not running, which is all that this run must know.
-            with suppress(InstanceNotFoundError):
-                self._backend.poll(attempt.instance_id)
-                self.progress.attempts.append(attempt)
+    def _is_news(self, kind: AlertKind) -> bool:
+        if is_news := kind not in self._progress.announced:
+            self._progress.announced.append(kind)
+        return is_news
+
+    def _end(self) -> Ending:
+        if self._progress.phase is Phase.FINISHED:
+            self._monitor.count_success(self._record(TickState.SUCCEEDED))
+            return Ending("ran")
+        # An idle tick stores nothing, unless the rest of a stream run has to know.
+        if self._progress.revision or (self._progress.stream_run and self._name != self._graph.name):
+            self._journal.save()
+        self._record(TickState.SKIPPED)
+        return Ending("skipped", "WHEN is false")
+
+    def _stop_in_doubt(self, error: OutcomeUnknownError) -> OutcomeUnknownError:
+        doubtful = self._task.record.progress or self._progress
+        if doubtful is self._progress and self._is_overtaken and self._task.record.last_run != doubtful.run:
+            advice = CHECK_AND_CLEAR  # A later run has settled it, so the task goes on.
         else:
-            self.progress.attempts.append(attempt)
-        self.settle()
-        self._save()
+            advice = _advice_to_resume(self._name, doubtful)
+            self._monitor.stop_in_doubt(f"{error} {advice}")
+        doubtful.announced.append(AlertKind.UNKNOWN)
+        return OutcomeUnknownError(f"{error} {advice}")
 
-    def _await_children(self) -> None:
-        """Let what an earlier run left in flight further down end, before this one touches its tables."""
-        graph = self._plan.graph
-        for name in list(graph.tasks)[1:] if self._plan.name == graph.name else []:
-            if instance_id := self._instance_left_by(name):
-                log.info("Waiting for instance %s of task %s", instance_id, name)
-                with suppress(InstanceNotFoundError):
-                    while not self._backend.poll(instance_id, self._seconds_to_delay(5)).terminated:
-                        pass
+    def _fail(self, error: BaseException) -> None:
+        progress, is_spared = self._progress, self._costs_no_try(error)
+        if self.runner and not isinstance(error, Exception):
+            self.runner.abandon()  # Airflow's timeout, or Ctrl-C.
+        secrets = self.runner.body.secrets if self.runner else Secrets()
+        progress.failure = secrets.hide(str(error))[:MAX_STORED_ERROR]
+        progress.failed_tries += not is_spared
+        # A retry asks WHEN again. A stream run does not, for the answer could strand what it has staged.
+        progress.check, progress.holds = None, progress.holds if progress.stream_run else None
+        self._journal.save()
+        is_out_of_retries = progress.failed_tries > self._properties.schedule_strategy
+        if self._context.is_last_try or is_final(error) or is_out_of_retries:
+            self.has_failed = True
+            self._record(TickState.FAILED)
+            self._monitor.count_failure(progress.failure, business_date_of(self._graph, self._request))
 
-    def _instance_left_by(self, child: str) -> str | None:
-        """Resend a submission that got no reply, to learn its id. Past the window, the child reports it."""
-        with Journal(self._monitor.task_store, child, TaskState) as state:
-            if (left := state.in_flight) is None:
-                return None
+    def _costs_no_try(self, error: BaseException) -> bool:
+        """Tell whether a try ended through no fault of its own, as one does whose worker dies."""
+        if not isinstance(error, Error):
+            return isinstance(error, Exception)  # Such as a failed call to Airflow's API.
+        if self.runner and self.runner.is_cancelled and not self._is_out_of_time():
+            return True  # Its worker is being shut down.
+        is_outage = isinstance(error, UnreachableError) or error.code == instance_lost.code
+        return is_outage and self._graph.timing.owes_ticks
 
-            def resend() -> None:
-                if left.job and self._may_resend(left.attempt):
-                    left.attempt.instance_id = self._backend.submit(replace(left.job, key=left.attempt.key))
-                    left.job = None
+    def _record(self, state: TickState) -> DateRanges:
+        return record_tick(self._store, self._graph, self._name, self._request, state)
 
-            with_resends(resend)
-            return left.attempt.instance_id
+    @property
+    def _properties(self) -> Properties:
+        return self._graph.tasks[self._name].properties
 
-    def _seconds_to_delay(self, at_most: float = 0) -> float:
-        """Raise the delay alert if it is due, and return how long a wait may last without missing it."""
-        threshold = self._plan.definition.properties.alert_after or USUAL_ALERT_AFTER
-        now = self._try.clock()
-        left = ((self.progress.started or now) + threshold - now).total_seconds()
-        if left > 0:
-            return min(at_most, left)
-        self._announce_once(AlertKind.DELAY, f"It has been running for more than {threshold}.")
-        return at_most
 
-    def _announce_once(self, kind: AlertKind, detail: str = "") -> None:
-        if kind not in self.progress.announced:
-            self.progress.announced.append(kind)
-            self._monitor.announce(kind, detail)
+def _is_in_doubt(earlier: Progress) -> bool:
+    """Tell whether another run's outcome is unknown, matters, and has not yet stopped the task."""
+    if earlier.phase is not Phase.UNKNOWN or AlertKind.UNKNOWN in earlier.announced:
+        return False
+    # A forgotten instance is not running, which is all that a run with work of its own must know.
+    return earlier.stream_run is not None or earlier.attempts[-1].instance_id is None
 
-    def _job_of(self, attempt: Attempt) -> Job | None:
-        left = self._state.in_flight
-        if left and left.job and left.attempt.key == attempt.key:
-            return left.job
-        return super()._job_of(attempt)
 
-    def _announce_unknown(self, attempt: Attempt, news: str) -> str:
-        left = self._state.in_flight
-        if left is None or left.attempt.key != attempt.key:
-            # A later run has settled it, so only this run is in the dark and the task goes on.
-            return super()._announce_unknown(attempt, news)
-        reason = f"{news} Check whether it ran, then go on with ALTER TASK {self._plan.name} RESUME."
-        self._monitor.stop_in_doubt(reason)
-        return reason
-
-    def _save(self) -> None:
-        super()._save()
-        if self._inherited is None:
-            attempt = self.progress.in_flight
-            job = self._job_of(attempt) if attempt and not attempt.instance_id else None
-            self._state.in_flight = InFlight(attempt, job) if attempt else None
-            if attempt and attempt.statement is not None:
-                self._state.last_run = self._monitor.run_id
-        self._task_journal.save()
+def _advice_to_resume(name: str, doubtful: Progress) -> str:
+    if doubtful.stream_run is None:
+        return f"Check whether it ran, then go on with ALTER TASK {name} RESUME."
+    return (
+        f"Check whether statement {doubtful.done + 1} ran. If it did, run ALTER TASK {name} WAIVE STATEMENT. "
+        f"Then go on with ALTER TASK {name} RESUME, which otherwise sends it again."
+    )

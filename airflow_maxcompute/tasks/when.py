@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -34,9 +35,6 @@ class Check:
             self.since = now
         self.holds, self.error = holds, error
 
-    def forget(self) -> None:
-        self.holds = self.error = self.since = self.at = None
-
     def continue_from(self, earlier: Check) -> None:
         if earlier.holds == self.holds and earlier.since:
             self.since = earlier.since
@@ -59,8 +57,28 @@ def condition_step(
 
 def evaluate_condition(backend: Backend, step: Step) -> bool:
     """Run a `SELECT condition`. NULL counts as false; a condition that fails raises."""
-    try:
+    with _placing_errors(step):
         return _truth(run_job(backend, step.job))
+
+
+def submit_condition(backend: Backend, step: Step) -> str:
+    with _placing_errors(step):
+        return backend.submit(step.job)
+
+
+def read_condition(backend: Backend, step: Step, instance_id: str, seconds: float) -> bool | None:
+    """Return what a submitted condition gave, or None if it is still running after about `seconds`."""
+    with _placing_errors(step):
+        instance = backend.poll(instance_id, seconds)
+        if instance.error:
+            raise instance.error
+        return _truth(backend.result(instance_id)) if instance.terminated else None
+
+
+@contextmanager
+def _placing_errors(step: Step) -> Iterator[None]:
+    try:
+        yield
     except Error as error:
         raise Secrets.of([step.job]).hide_error(step.relocate(error)) from None
 

@@ -80,7 +80,7 @@ class Rehearsal:
         self._touch()
         for declaration in in_creation_order(loaded.declarations):
             self._create(declaration)
-        self._timeline.load(loaded.graphs)
+        self._timeline.load(loaded.graphs, Path(folder))
 
     def insert(self, table: str, rows: Iterable[GivenRow]) -> None:
         """Add dicts, or tuples that end with the partition columns. A column left out gets its default."""

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import heapq
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from airflow_maxcompute.backend import Backend
 from airflow_maxcompute.tasks.graph import TaskGraph
 from airflow_maxcompute.tasks.graph_run import GraphRun, TaskRun, Turn
 from airflow_maxcompute.tasks.health import Status
+from airflow_maxcompute.tasks.journal import Store
 from airflow_maxcompute.tasks.memory import MemoryScheduler
+from airflow_maxcompute.tasks.owed_runs import next_owed_run
 from airflow_maxcompute.tasks.plan import Plan
+from airflow_maxcompute.tasks.run_requests import RunRequest
 from airflow_maxcompute.tasks.scheduler import Task
-from airflow_maxcompute.tasks.schedules import INSTANT
 from airflow_maxcompute.testing.watcher import Watcher
 
 _FOR_EVER = datetime.max.replace(tzinfo=UTC)
@@ -45,41 +48,26 @@ class _Lane:
     runs: list[GraphRun] = field(default_factory=list)
     was_paused: bool = False
 
-    def start(self, now: datetime) -> None:
-        if self.graph.start and self.graph.root.properties.catchup:
-            now = self.last or self.graph.start - INSTANT
-        self.due = self._tick_after(now)
-
     def edit(self, graph: TaskGraph, now: datetime) -> None:
         earlier, self.graph = self.graph, graph
         for run in self.runs:
             run.graph = graph
-        if _timing(graph) != _timing(earlier):
-            self.start(now)
+        if (graph.timing, graph.is_watched) != (earlier.timing, earlier.is_watched):
+            self.due = graph.timing.reconsider(None if earlier.is_watched else self.due, self.last, now)
 
     def unpause(self, now: datetime) -> None:
-        # A watcher sleeps through a pause, and a task that never ran cannot tell that it missed a tick.
-        if self.was_paused and (self.graph.is_watched or self.last is None):
-            self.start(now)
+        if self.was_paused and self.graph.is_watched:  # A watcher sleeps through a pause.
+            self.due = next(self.graph.timing.ticks_after(now), None)
         self.was_paused = False
 
     def pop_tick(self, now: datetime) -> datetime:
-        """If the tick is late, those since are dropped, but for the latest of a graph with no watcher."""
         assert self.due is not None
-        tick = passed = self.last = self.due
-        if tick < now and not self.graph.root.properties.catchup:
-            latest = self.graph.schedule.latest_tick(now).astimezone(UTC)
-            passed = now if self.graph.is_watched else max(tick, latest - INSTANT)
-        self.due = self._tick_after(passed)
+        tick = self.last = self.due
+        timing = self.graph.timing
+        self.due = (
+            next(timing.ticks_after(now), None) if self.graph.is_watched else timing.after_run(tick, now)
+        )
         return tick
-
-    def _tick_after(self, moment: datetime) -> datetime | None:
-        tick = next(self.graph.ticks_after(moment), None)
-        return tick and tick.astimezone(UTC)
-
-
-def _timing(graph: TaskGraph) -> tuple[object, ...]:
-    return graph.schedule.text, graph.zone(graph.name), graph.start, graph.end, graph.root.properties.catchup
 
 
 class Timeline(MemoryScheduler):
@@ -93,34 +81,45 @@ class Timeline(MemoryScheduler):
         self._move_to = clock.move_to
         self._watcher = Watcher(backend, self._state)
         self._lanes: dict[str, _Lane] = {}
+        """Also those of deleted graphs, which go on where they were if they come back."""
         self._awaited: GraphRun | None = None
 
     @property
     def retrying(self) -> list[TaskRun]:
-        runs = (run for lane in self._lanes.values() for each in lane.runs for run in each.tasks.values())
+        runs = (run for lane in self._present_lanes for each in lane.runs for run in each.tasks.values())
         return [run for run in runs if run.error and not run.outcome]
 
-    def drop(self, task: Task) -> None:
-        super().drop(task)
-        self._lanes.pop(task.name, None)
+    def find(self, name: str) -> Task | None:
+        task = super().find(name)
+        return task and (
+            task if task.graph.is_watched else replace(task, due=self._lanes[task.graph.name].due)
+        )
+
+    def resume(self, task: Task) -> None:
+        super().resume(task)
+        self._start_owed_run(task.graph)
+
+    @contextmanager
+    def waiving(self, task: Task) -> Iterator[Store]:
+        yield self._state
+        self._start_owed_run(task.graph)
 
     def execute(self, task: Task) -> None:
         """The clock moves on for as long as the run waits, for its turn or for a retry."""
-        self._follow_definitions()
-        run = self._awaited = self._enqueue(self._lanes[task.graph.name], task.name, self._clock())
+        run = self._awaited = self._enqueue(self._lanes[task.graph.name], self._request_by_hand(task))
         try:
             for _ in self.play(_FOR_EVER):
-                if run.next_turn(self._clock()) is None:
+                if self._awaited is None:
                     break
+                run = self._awaited
         finally:
             self._awaited = None
-        run.raise_for_failure()
+        self._raise_unless_whole(run)
 
     def play(self, until: datetime) -> Iterator[None]:
         """Take every tick and try up to a moment, by time and then priority, and yield after each."""
-        self._follow_definitions()
         self._watcher.forget()
-        agenda = [entry for lane in self._lanes.values() if (entry := self._next(lane))]
+        agenda = [entry for lane in self._present_lanes if (entry := self._next(lane))]
         heapq.heapify(agenda)
         while agenda and agenda[0][0].time <= until:
             turn, name, run = heapq.heappop(agenda)
@@ -134,40 +133,63 @@ class Timeline(MemoryScheduler):
             yield
         self._move_to(until)
 
-    def _follow_definitions(self) -> None:
-        """The clock moves only in `play`, so whatever was created or altered since, was so just now."""
-        graphs = {graph.name: graph for graph in self._graphs.values()}
-        self._lanes = {name: lane for name, lane in self._lanes.items() if name in graphs}
-        for name, graph in graphs.items():
-            if name in self._lanes:
+    @property
+    def _present_lanes(self) -> list[_Lane]:
+        return [lane for name, lane in self._lanes.items() if self._graphs.get(name) is lane.graph]
+
+    def _forget(self, name: str) -> None:
+        super()._forget(name)
+        self._lanes.pop(name, None)
+
+    def _join_graphs(self) -> None:
+        super()._join_graphs()
+        for name, graph in self._graphs.items():
+            if name != graph.name:
+                self._lanes.pop(name, None)
+            elif name in self._lanes:
                 self._lanes[name].edit(graph, self._clock())
             else:
-                self._lanes[name] = _Lane(graph)
-                self._lanes[name].start(self._clock())
+                self._lanes[name] = _Lane(graph, graph.timing.reconsider(None, None, self._clock()))
 
     def _next(self, lane: _Lane) -> tuple[Turn, str, GraphRun | None] | None:
         """Return a lane's next try, with its run, or else its next tick."""
         now, root = self._clock(), lane.graph.name
-        turns = {run: turn for run in lane.runs if (turn := run.next_turn(now))}
-        lane.runs = list(turns)
-        if self._status(root) is not Status.ACTIVE:
-            # As under a paused DAG, a run that is under way waits too.
+        while ended := next((run for run in lane.runs if run.next_turn(now) is None), None):
+            self._close(lane, ended)
+        # As under a paused DAG, a run that is under way waits too.
+        is_paused = self._status(root) is not Status.ACTIVE
+        run = next((run for run in lane.runs if run is self._awaited or not is_paused), None)
+        if is_paused:
             lane.was_paused = True
-            return (turns[self._awaited], root, self._awaited) if self._awaited in turns else None
-        lane.unpause(now)
-        if lane.runs:
-            return turns[lane.runs[0]], root, lane.runs[0]
-        if lane.due is None:
+        else:
+            lane.unpause(now)
+        if run and (turn := run.next_turn(now)):
+            return turn, root, run
+        if is_paused or lane.due is None:
             return None
         return Turn(max(lane.due, now), lane.graph.priority(root), root), root, None
+
+    def _close(self, lane: _Lane, run: GraphRun) -> None:
+        lane.runs.remove(run)
+        request = self._end(run).follow_up
+        # An owed tick is found again when the next run ends.
+        is_wanted = request and not (request.is_scheduled and lane.runs)
+        follow_up = self._enqueue(lane, request) if request and is_wanted else None
+        if run is self._awaited:
+            self._awaited = follow_up if request and not request.is_scheduled else None
+
+    def _start_owed_run(self, graph: TaskGraph) -> None:
+        lane = self._lanes[graph.name]
+        if not lane.runs and (request := next_owed_run(self._state, graph, self._clock())):
+            self._enqueue(lane, request)
 
     def _tick(self, lane: _Lane) -> None:
         graph, tick = lane.graph, lane.pop_tick(self._clock())
         if not graph.is_watched or self._watcher.wants_run(Plan(graph, graph.name, tick)):
-            self._enqueue(lane, graph.name, tick)
+            self._enqueue(lane, RunRequest("", tick, self._clock(), is_scheduled=True))
 
-    def _enqueue(self, lane: _Lane, name: str, tick: datetime) -> GraphRun:
-        run = self._new_run(lane.graph, name, tick)
+    def _enqueue(self, lane: _Lane, request: RunRequest) -> GraphRun:
+        run = self._new_run(lane.graph, request)
         lane.runs.append(run)
         self.runs += run.tasks.values()
         return run

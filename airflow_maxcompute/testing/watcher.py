@@ -8,6 +8,7 @@ from airflow_maxcompute.sql.split import split
 from airflow_maxcompute.sql.tokens import Kind, string_value
 from airflow_maxcompute.tasks.journal import Store
 from airflow_maxcompute.tasks.plan import Plan
+from airflow_maxcompute.tasks.stream_runs import StreamRunJournal
 from airflow_maxcompute.tasks.streams import describe_stream
 from airflow_maxcompute.tasks.when import check_journal, evaluate_condition
 
@@ -30,7 +31,9 @@ class Watcher:
         self._false.clear()
 
     def wants_run(self, plan: Plan) -> bool:
-        """A WHEN that fails gets a run too, which checks again and counts the failure."""
+        """An unfinished run gets one, and so does a WHEN that fails: the run counts that failure."""
+        if StreamRunJournal(self._task_store, plan.graph).record.is_unfinished:
+            return True
         try:
             if self._holds(plan):
                 return True

@@ -10,8 +10,8 @@ from airflow_maxcompute.backend import Backend, Job, Result, run_job
 from airflow_maxcompute.errors import Error
 from airflow_maxcompute.sql.jobs import Step, plan_steps
 from airflow_maxcompute.sql.split import split
-from airflow_maxcompute.tasks.journal import MemoryStore
-from airflow_maxcompute.tasks.runner import Runner, Try
+from airflow_maxcompute.tasks.progress import Progress
+from airflow_maxcompute.tasks.runner import Body, Runner, Try
 
 _PLACEHOLDER = re.compile(r"\$([a-z]+)")
 
@@ -46,7 +46,7 @@ class Scratch:
 
     def run_steps(self, steps: Sequence[Step]) -> str:
         """Return the last instance's id. An interrupt stops the instance, lest it outrun the clean-up."""
-        runner = Runner(Try(self.backend, MemoryStore()), steps)
+        runner = Runner(self.backend, Body(steps), Progress(), lambda: None, Try())
         with runner.abandoning():
             runner.run()
         return runner.progress.attempts[-1].instance_id or ""

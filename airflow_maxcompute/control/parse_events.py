@@ -1,0 +1,44 @@
+"""Completes each parse that the DAG processor stores. Airflow has no listener for it, so we use ORM events."""
+
+from __future__ import annotations
+
+import logging
+
+from airflow.models.dag import DagModel
+from sqlalchemy import event
+from sqlalchemy.orm import Session, object_session
+
+from airflow_maxcompute.control.namesakes import follow_return
+from airflow_maxcompute.control.pools import ensure_graph_pools
+
+_RETURNED = "maxcompute.returned"
+
+log = logging.getLogger(__name__)
+
+
+def follow_parses() -> None:
+    event.listen(DagModel.is_stale, "set", _note_parsed)
+    event.listen(Session, "before_commit", _complete_parse)
+
+
+def _note_parsed(dag: DagModel, is_stale: object, was_stale: object, initiator: object) -> None:
+    if is_stale is False and (session := object_session(dag)):
+        returned = session.info.setdefault(_RETURNED, set())
+        if was_stale is True and not dag.has_import_errors:
+            returned.add(dag.dag_id)
+
+
+def _complete_parse(session: Session) -> None:
+    """In the parse's own transaction, so the scheduler never sees a DAG without what it needs."""
+    if session.in_nested_transaction() or (returned := session.info.pop(_RETURNED, None)) is None:
+        return
+    session.flush()
+    try:
+        with session.begin_nested():
+            ensure_graph_pools(session)
+            for dag_id in returned:
+                follow_return(dag_id, session)
+    except Exception:
+        log.exception(
+            "The MaxCompute provider could not complete a parse"
+        )  # Other DAGs must still be stored.

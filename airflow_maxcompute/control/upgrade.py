@@ -1,0 +1,38 @@
+"""Takes over the schedules of format 1, which kept no ledger."""
+
+from __future__ import annotations
+
+from datetime import UTC, datetime
+
+from airflow.models.dag import DagModel, DagTag
+from airflow.models.serialized_dag import SerializedDagModel
+from airflow.utils.session import create_session
+from sqlalchemy import select
+
+from airflow_maxcompute.control.catalog import graph_in
+from airflow_maxcompute.control.next_runs import set_next_run
+from airflow_maxcompute.control.state import graph_store
+from airflow_maxcompute.registration import TAG
+from airflow_maxcompute.tasks.ledger import TickState, ledger_journal
+from airflow_maxcompute.timetables import TaskTimetable
+
+
+def upgrade_schedules() -> None:
+    """Run no tick from before the upgrade unasked, and show those that were still due as missing."""
+    now = datetime.now(UTC)
+    overdue = select(DagModel.dag_id, DagModel.next_dagrun).join(DagTag).with_for_update(of=DagModel)
+    overdue = overdue.where(
+        DagTag.name == TAG,
+        DagModel.timetable_type == f"{TaskTimetable.__module__}.{TaskTimetable.__name__}",
+        DagModel.next_dagrun <= now,
+    )
+    with create_session(scoped=False) as session:
+        for dag_id, due in session.execute(overdue).all():
+            graph = graph_in(SerializedDagModel.get(dag_id, session=session))
+            if graph is None or graph.timing.catchup or due is None:
+                continue
+            set_next_run(dag_id, None, session)
+            for name in graph.tasks if graph.timing.keeps_ledger else ():
+                with ledger_journal(graph_store(dag_id, session), name) as ledger:
+                    ledger.fill(graph.timing, now, now, due)
+                    ledger.change(due, now, [TickState.OWED], TickState.MISSING)

@@ -1,0 +1,41 @@
+"""Says in words what keeps a graph from taking further changes."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from typing import NamedTuple
+
+from airflow_maxcompute.errors import DatabaseError
+from airflow_maxcompute.tasks.graph import TaskGraph
+from airflow_maxcompute.tasks.health import Status, health_journal
+from airflow_maxcompute.tasks.journal import Store
+from airflow_maxcompute.tasks.stream_runs import StreamRunJournal
+
+
+class Hold(NamedTuple):
+    tick: datetime
+    """Of the run that is unfinished."""
+    cause: str
+
+
+def hold_on(graph_store: Store, graph: TaskGraph) -> Hold | None:
+    """Return None unless a run has ended unfinished. A run that is simply under way holds nothing."""
+    journal = StreamRunJournal(graph_store, graph)
+    run = journal.record
+    left = journal.unfinished() if run.is_unfinished else []
+    first = [name for name in left if name not in graph.tasks or not {*graph.ancestors(name)} & {*left}]
+    causes = [f"task {name} {_state(graph_store, graph, journal, name)}" for name in first]
+    return Hold(run.request.tick, "; ".join(causes)) if causes and run.request else None
+
+
+def unfinished_error(hold: Hold) -> DatabaseError:
+    return DatabaseError(f"the run is unfinished, because {hold.cause}")
+
+
+def _state(graph_store: Store, graph: TaskGraph, journal: StreamRunJournal, name: str) -> str:
+    if name not in graph.tasks:
+        return "is missing from the graph"
+    progress, status = journal.progress_of(name), health_journal(graph_store, name).record.status
+    if status is not Status.ACTIVE:
+        return f"is {status}"
+    return f"failed: {progress.failure}" if progress and progress.failure else "has yet to finish"

@@ -1,0 +1,71 @@
+"""Owed ticks that the schedule has passed, as when a child was suspended. Each gets a run of its own."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
+from datetime import datetime
+from heapq import merge
+from itertools import groupby
+
+from airflow_maxcompute.tasks.graph import TaskGraph
+from airflow_maxcompute.tasks.health import Status, health_journal
+from airflow_maxcompute.tasks.journal import Store
+from airflow_maxcompute.tasks.ledger import INCOMPLETE, Ledger, TickState, ledger_journal
+from airflow_maxcompute.tasks.run_requests import RunRequest
+from airflow_maxcompute.tasks.scratch_tables import reads_scratch_of
+
+
+def next_owed_run(graph_store: Store, graph: TaskGraph, now: datetime) -> RunRequest | None:
+    """Return a run for the oldest tick that active tasks owe. Those that can never run are marked so."""
+    if not graph.timing.owes_ticks:
+        return None
+    with ExitStack() as journals:
+        ledgers = {name: journals.enter_context(ledger_journal(graph_store, name)) for name in graph.tasks}
+        for ledger in ledgers.values():
+            ledger.age(graph.timing, now)
+        owing = [name for name, ledger in ledgers.items() if ledger.dates([TickState.OWED])]
+        stopped = {
+            name
+            for name in (graph.tasks if owing else ())
+            if health_journal(graph_store, name).record.status is not Status.ACTIVE
+        }
+        active = [name for name in owing if stopped.isdisjoint([name, *graph.ancestors(name)])]
+        for tick, _ in groupby(merge(*(_owed_ticks(ledgers[name]) for name in active))):
+            if names := _ready_tasks(graph, ledgers, active, tick):
+                only = () if len(names) == len(graph.tasks) else tuple(names)
+                return RunRequest("", tick, now, is_scheduled=True, only=only, is_follow_up=True)
+    return None
+
+
+def _owed_ticks(ledger: Ledger) -> Iterator[datetime]:
+    for span in [span for span in ledger.spans if span.state is TickState.OWED]:
+        yield from span.oldest_first()
+
+
+def _ready_tasks(
+    graph: TaskGraph, ledgers: Mapping[str, Ledger], active: list[str], tick: datetime
+) -> list[str]:
+    ready: list[str] = []
+    for name in active:
+        if ledgers[name].state_of(tick) is not TickState.OWED:
+            continue
+        if state := _obstacle(graph, ledgers, ready, name, tick):
+            ledgers[name].change(tick, tick, [TickState.OWED], state)
+        else:
+            ready.append(name)
+    return ready
+
+
+def _obstacle(
+    graph: TaskGraph, ledgers: Mapping[str, Ledger], ready: list[str], name: str, tick: datetime
+) -> TickState | None:
+    """Return the state of an owed tick that cannot be run after all."""
+    earlier = {each: ledgers[each].state_of(tick) for each in graph.ancestors(name) if each not in ready}
+    if graph.is_skipped_with(name, [each for each, state in earlier.items() if state is TickState.SKIPPED]):
+        return TickState.SKIPPED
+    if any(earlier.get(parent) in INCOMPLETE for parent in graph.tasks[name].after):
+        return TickState.MISSING
+    # Run now, it would read what a later date has left there.
+    moved_on = [graph.tasks[each] for each in earlier if ledgers[each].has_run_after(tick)]
+    return TickState.MISSING if reads_scratch_of(graph.tasks[name], moved_on) else None

@@ -1,0 +1,41 @@
+"""What earlier runs left in flight. It must end before a later run touches the same tables."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+
+from airflow_maxcompute.backend import Backend
+from airflow_maxcompute.errors import Error
+from airflow_maxcompute.tasks.graph import TaskGraph
+from airflow_maxcompute.tasks.journal import TaskJournal
+from airflow_maxcompute.tasks.plan import Plan
+from airflow_maxcompute.tasks.progress import Phase, Progress
+from airflow_maxcompute.tasks.runner import Body, Runner, Try
+
+log = logging.getLogger(__name__)
+
+
+def runner_of_predecessor(
+    graph: TaskGraph,
+    journal: TaskJournal,
+    progress: Progress,
+    backend: Backend,
+    hints: Mapping[str, str],
+    this_try: Try,
+) -> Runner:
+    """Return a runner on another run's progress, for settling it. It saves to that task's state."""
+    log.info("Settling what run %s of task %s left in flight", journal.record.last_run, journal.name)
+    body = Body()
+    if progress.phase is Phase.SENDING and progress.tick:
+        # A job that holds a secret was not stored, so it is made again.
+        with suppress(Error):
+            body = Plan(graph, journal.name, progress.tick, default_hints=hints).body(backend)
+
+    def save() -> None:
+        progress.revision += 1
+        journal.save()
+
+    return Runner(backend, body, progress, save, replace(this_try, number=0))

@@ -1,0 +1,186 @@
+"""The one record of a run of a task. It says which step comes next, so any process can take that step."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from enum import Enum, auto
+from itertools import takewhile
+from operator import eq
+
+from airflow_maxcompute.backend import Job, Outcome
+
+
+class Phase(Enum):
+    """Where a run stands. `Runner.step` has the transitions."""
+
+    UNCHECKED = auto()
+    """WHEN has yet to be asked."""
+    CHECKING = auto()
+    """The instance that evaluates WHEN is running."""
+    READY = auto()
+    """Nothing is in flight, and the next statement may go out."""
+    SENDING = auto()
+    """A statement's key is stored, and its instance id is not."""
+    RUNNING = auto()
+    UNKNOWN = auto()
+    """A statement may or may not have run. Only a person can say."""
+    SKIPPED = auto()
+    """WHEN was false."""
+    FINISHED = auto()
+
+
+IN_FLIGHT = (Phase.SENDING, Phase.RUNNING)
+ENDED = (Phase.SKIPPED, Phase.FINISHED)
+
+
+@dataclass
+class Attempt:
+    """One submission of one statement, from the intent to the outcome."""
+
+    key: str
+    intended: datetime
+    try_number: int
+    statement: int | None
+    """Counted from 0. None if it is not one of this run's: it is an earlier run's, or its SQL was edited."""
+    instance_id: str | None = None
+    outcome: Outcome | None = None
+    created: datetime | None = None
+    ended: datetime | None = None
+    error: str | None = None
+    compute_seconds: float | None = None
+    unknown: bool = False
+    dismissed: bool = False
+    """Its outcome is unknown, and someone has said to go on."""
+    writes: bool = False
+    job: Job | None = None
+    """Kept for resending until the instance id is known, unless it holds a secret."""
+
+    @property
+    def outcome_text(self) -> str:
+        return "Unknown" if self.unknown else str(self.outcome or Outcome.RUNNING)
+
+    @property
+    def settled(self) -> bool:
+        return self.unknown or self.outcome is not None
+
+
+@dataclass
+class Progress:
+    """How far one run of one task has come."""
+
+    run: str | None = None
+    revision: int = 0
+    """Counts the saves, so that the newer of two copies can be told."""
+    round: int = 0
+    """Changes when someone clears the run, and not on a retry."""
+    is_cleared: bool = False
+    """It has been cleared, and where it goes on has yet to be decided."""
+    stream_run: str | None = None
+    """The id of the `StreamRun` that it is part of."""
+    check: str | None = None
+    """The instance that is evaluating WHEN."""
+    holds: bool | None = None
+    """What WHEN gave."""
+    statements: list[str] = field(default_factory=list)
+    """A digest of each statement."""
+    done: int = 0
+    has_written: bool = False
+    """Followed only in a stream run."""
+    finished: bool = False
+    """Every statement is done, and the try was not being stopped."""
+    attempts: list[Attempt] = field(default_factory=list)
+    failure: str | None = None
+    failed_tries: int = 0
+    """Since the run was last cleared. A try whose worker died is not among them."""
+    tick: datetime | None = None
+    started: datetime | None = None
+    announced: list[str] = field(default_factory=list)
+    """The kinds of alert that this run has raised."""
+
+    @property
+    def phase(self) -> Phase:
+        last = self.attempts[-1] if self.attempts else None
+        if last and not last.settled:
+            return Phase.RUNNING if last.instance_id else Phase.SENDING
+        if last and last.unknown and not last.dismissed:
+            return Phase.UNKNOWN
+        if self.finished:
+            return Phase.FINISHED
+        # Once a statement is done WHEN no longer counts: that statement may have consumed the stream.
+        if self.holds or self.done:
+            return Phase.READY
+        if self.holds is False:
+            return Phase.SKIPPED
+        return Phase.CHECKING if self.check else Phase.UNCHECKED
+
+    @property
+    def may_have_written(self) -> bool:
+        return self.has_written or (self.phase in (*IN_FLIGHT, Phase.UNKNOWN) and self.attempts[-1].writes)
+
+    def dismiss_unknown(self) -> None:
+        if self.phase is Phase.UNKNOWN:
+            self.attempts[-1].dismissed = True
+
+    def begin_round(self, round: int) -> None:
+        """Note that someone has cleared the run, if the round has changed."""
+        if round != self.round:
+            self.dismiss_unknown()
+            self.is_cleared = bool(self.attempts) or self.phase is not Phase.UNCHECKED
+            self.round, self.failed_tries, self.started, self.announced = round, 0, None, []
+
+    def rewind(self, statements: list[str]) -> None:
+        """Start over if the run had finished, and otherwise at the first failed or edited statement."""
+        unchanged = self._unchanged(statements)
+        if self.phase in IN_FLIGHT and (self.attempts[-1].statement or 0) >= unchanged:
+            self.attempts[-1].statement = None
+        self.done = 0 if self.finished else min(self.done, unchanged)
+        self.statements, self.finished, self.is_cleared = statements, False, False
+        self.check = self.holds = None
+
+    def join(self, stream_run: str, earlier: Progress | None, statements: list[str]) -> None:
+        """Become part of a stream run, at the place where the task's last run left it."""
+        if earlier and earlier.stream_run == stream_run:
+            self._continue_from(earlier)
+        elif self.stream_run == stream_run:
+            # Unless it had ended, being cleared must not make it read the stream again.
+            if self.is_cleared and self.phase in ENDED:
+                self.rewind(statements)
+        elif self.stream_run or self.is_cleared:
+            self._continue_from(Progress())
+        else:
+            self.has_written = self.done > 0
+        self.stream_run, self.is_cleared = stream_run, False
+
+    def keep_in_history(self, attempt: Attempt) -> None:
+        """Note how another run's instance ended, since that run's own copy still shows it running."""
+        if all(own.key != attempt.key for own in self.attempts):
+            self.attempts.insert(0, replace(attempt, statement=None, dismissed=attempt.unknown))
+
+    def has_done_only(self, statements: list[str]) -> bool:
+        """Tell whether the statements that are done still open the body, unchanged."""
+        return self._unchanged(statements) >= self.done
+
+    def place_in(self, statements: list[str]) -> int | None:
+        """Return where to go on in a body that may have been edited, or None if that cannot be told."""
+        if self.has_done_only(statements):
+            return self.done
+        done, left = self.statements[: self.done], self.statements[self.done :]
+        places = [len(statements) - len(left)] if left and statements[-len(left) :] == left else []
+        places += [self.done] if len(statements) == len(self.statements) else []
+        # A place is wrong if a statement that is done would come again.
+        return next(
+            (at for at in places if not (Counter(statements[at:]) - Counter(left)).keys() & done), None
+        )
+
+    def _continue_from(self, earlier: Progress) -> None:
+        # Whatever this copy still shows in flight, the other run has settled.
+        self.attempts = [attempt for attempt in self.attempts if attempt.settled]
+        self.dismiss_unknown()
+        self.statements, self.has_written = earlier.statements, earlier.has_written
+        self.done, self.finished = earlier.done, earlier.finished
+        self.check, self.holds = None, earlier.holds
+
+    def _unchanged(self, statements: list[str]) -> int:
+        return sum(takewhile(bool, map(eq, statements, self.statements)))

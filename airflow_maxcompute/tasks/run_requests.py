@@ -1,0 +1,30 @@
+"""What a run of a graph was started for."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+
+@dataclass(frozen=True)
+class RunRequest:
+    id: str
+    tick: datetime
+    started: datetime
+    is_scheduled: bool = False
+    """It runs unasked: nobody triggered, backfilled or cleared it."""
+    overrides: dict[str, Any] = field(default_factory=dict)
+    """Values that whoever started it gave for the graph's parameters."""
+    only: tuple[str, ...] = ()
+    """The tasks to run, if not the whole graph."""
+    is_follow_up: bool = False
+    """The end of another run, or RESUME, started it."""
+
+    @property
+    def due(self) -> datetime:
+        """From when its delay counts."""
+        return self.tick if self.is_scheduled else self.started
+
+    def includes(self, name: str) -> bool:
+        return not self.only or name in self.only
