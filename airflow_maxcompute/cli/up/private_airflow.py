@@ -13,6 +13,7 @@ from pathlib import Path
 
 from airflow_maxcompute.cli.secret_files import remembered_secrets
 from airflow_maxcompute.cli.up import sqlite_savepoints
+from airflow_maxcompute.cli.up.airflow_keys import key_settings, remember_fernet_key
 from airflow_maxcompute.errors import OperationalError
 
 USER = "admin"
@@ -116,6 +117,7 @@ class PrivateAirflow:
             **({"AIRFLOW__MAXCOMPUTE__TEMPLATES_FOLDER": str(self.templates)} if self.templates else {}),
             "AIRFLOW__MAXCOMPUTE__TEMPLATES_CONN_ID": self.conn_id,
             **settings,
+            **key_settings(self.airflow_home),
             "AIRFLOW_HOME": str(self.airflow_home),
             "AIRFLOW__MAXCOMPUTE__HOME": str(self.home),
             "AIRFLOW__CORE__DAGS_FOLDER": str(self.dags),
@@ -131,7 +133,10 @@ class PrivateAirflow:
         }
 
     def prepare(self) -> None:
-        self.airflow_home.mkdir(mode=0o700, exist_ok=True)
+        self.airflow_home.mkdir(exist_ok=True)
+        # The user may have made it, to put an airflow.cfg there.
+        self.airflow_home.chmod(0o700)
+        remember_fernet_key(self.airflow_home)
         if self.own_dags is None:
             self.dags.mkdir(exist_ok=True)
             loader = _LOADER.format(folder=str(self.folder), conn_id=self.conn_id, timezone=self.timezone)
@@ -141,6 +146,8 @@ class PrivateAirflow:
         if not (database.exists() and stamp.exists() and stamp.read_text() == installed):
             self._migrate(database)
             stamp.write_text(installed)
+            # Airflow has just written the file, if there was none.
+            remember_fernet_key(self.airflow_home)
 
     def _migrate(self, database: Path) -> None:
         print("Setting up Airflow's database")
