@@ -14,10 +14,11 @@ from airflow_maxcompute.backend import DEFAULT_TIMEZONE, Backend, Result, Row, r
 from airflow_maxcompute.errors import Error, InterfaceError, NotSupportedError, parse_error
 from airflow_maxcompute.home import check_format
 from airflow_maxcompute.sql.flags import is_script_mode
-from airflow_maxcompute.sql.jobs import Step, as_hints, assignments, plan_steps
+from airflow_maxcompute.sql.jobs import Step, as_hints, assignments
 from airflow_maxcompute.sql.literals import Parameters, bind
-from airflow_maxcompute.sql.split import split
+from airflow_maxcompute.sql.split import Statement, split
 from airflow_maxcompute.tasks.reports import Reports
+from airflow_maxcompute.tasks.session import plan_session
 
 apilevel = "2.0"
 threadsafety = 1
@@ -112,6 +113,8 @@ class Connection:
     ) -> None:
         self._backend: Backend | None = backend
         self.flags = dict(hints or {})
+        self._settings: dict[str, str] = {}
+        """Those of the flags that come from SET statements."""
         self.priority = priority
         self._on_close = on_close
 
@@ -149,15 +152,20 @@ class Connection:
         statements = split(sql, file)
         # The flags of a script are its own.
         settings = [] if is_script_mode(as_hints(hints)) else statements
-        for step in plan_steps(statements, self.flags | as_hints(hints), self.priority):
+        for step in plan_session(statements, self.flags | as_hints(hints), self._settings, self.priority):
             try:
                 wait = _WAIT.fullmatch(step.job.sql)
                 result = _wait(backend, wait[1]) if wait else run_job(backend, step.job)
             except Error as error:
-                self.flags |= assignments(passed for passed in settings if passed.location < step.location)
+                self._keep(passed for passed in settings if passed.location < step.location)
                 raise step.relocate(error) from None
             yield step, result
-        self.flags |= assignments(settings)
+        self._keep(settings)
+
+    def _keep(self, statements: Iterable[Statement]) -> None:
+        assigned = assignments(statements)
+        self.flags |= assigned
+        self._settings |= assigned
 
 
 def _wait(backend: Backend, instance_id: str) -> Result:

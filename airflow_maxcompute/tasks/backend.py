@@ -19,9 +19,15 @@ from airflow_maxcompute.backend import (
     new_instance_id,
 )
 from airflow_maxcompute.errors import Error, internal_error
-from airflow_maxcompute.sql.jobs import assignments
+from airflow_maxcompute.sql.flags import PERIODIC_TASKS
+from airflow_maxcompute.sql.jobs import Step, assignments
 from airflow_maxcompute.sql.split import Statement, split
-from airflow_maxcompute.sql.task_statements import ExecuteTask, is_task_statement, parse_task_statement
+from airflow_maxcompute.sql.task_statements import (
+    CreateTask,
+    ExecuteTask,
+    is_task_statement,
+    parse_task_statement,
+)
 from airflow_maxcompute.tasks.commands import TaskCommands
 from airflow_maxcompute.tasks.reports import Reports
 from airflow_maxcompute.tasks.scheduler import Scheduler
@@ -103,11 +109,7 @@ class SchedulingBackend:
     def _answer(self, answer: _Answer, statements: list[Statement]) -> None:
         error = None
         try:
-            flags = {**answer.job.hints, **assignments(statements)}
-            statement = parse_task_statement(statements[-1])
-            # EXECUTE TASK takes as long as the task does, and changes no definition.
-            with nullcontext() if isinstance(statement, ExecuteTask) else self._one_at_a_time:
-                answer.result = TaskCommands(self._scheduler, self._reports, flags).execute(statement)
+            answer.result = self._execute(answer.job, statements)
         except Error as failure:
             error = failure
         except Exception as failure:
@@ -116,6 +118,21 @@ class SchedulingBackend:
         outcome = Outcome.FAILED if error else Outcome.SUCCESS
         answer.instance = replace(answer.instance, outcome=outcome, ended=datetime.now(UTC), error=error)
         answer.ended.set()
+
+    def _execute(self, job: Job, statements: list[Statement]) -> Result | None:
+        # A new task keeps these flags. The job's other hints may be the connection's or the client's own.
+        flags = {PERIODIC_TASKS: job.hints.get(PERIODIC_TASKS, "false"), **assignments(statements)}
+        commands, last = TaskCommands(self._scheduler, self._reports, flags), statements[-1]
+        statement = parse_task_statement(last)
+        # EXECUTE TASK takes as long as the task does, and changes no definition.
+        with nullcontext() if isinstance(statement, ExecuteTask) else self._one_at_a_time:
+            if not isinstance(statement, CreateTask):
+                return commands.execute(statement)
+            try:
+                # Parsed alone, so that the places in the task do not count the SETs before it.
+                return commands.execute(parse_task_statement(split(last.text)[0]))
+            except Error as error:
+                raise Step(job, last.location).relocate(error) from None
 
 
 def _task_job(job: Job) -> list[Statement] | None:

@@ -40,6 +40,12 @@ class Declaration:
         return f"{self.kind} {'.'.join(self.name)}"
 
 
+def is_declaration(statement: Statement) -> bool:
+    """Tell whether a statement creates a table, stream or view, and copies no rows."""
+    is_copy = statement.starts_with("CREATE", "TABLE") and any(t.key == "SELECT" for t in statement.tokens)
+    return any(statement.starts_with(*opening) for opening in _OPENINGS) and not is_copy
+
+
 def parse_declaration(statement: Statement, flags: Mapping[str, str]) -> Declaration | None:
     """Return what a plain CREATE TABLE, STREAM or VIEW declares, or None for any other statement."""
     reader = TokenReader(statement)
@@ -53,7 +59,7 @@ def parse_declaration(statement: Statement, flags: Mapping[str, str]) -> Declara
     if reference := next(references(statement.text), None):
         detail = f"${{{reference[0]}}} has a value only during a run; create this {kind} in a task's body"
         raise semantic_error(detail, reference[1].within(statement.location))
-    if kind == "table" and any(token.key == "SELECT" for token in rest.tokens):
+    if not is_declaration(statement):
         detail = "CREATE TABLE … AS copies rows, so it cannot stand in a task file; list the columns instead"
         raise semantic_error(detail, statement.location)
     words = frozenset(token.text.strip("`").lower() for token in rest.tokens)

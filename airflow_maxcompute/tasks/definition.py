@@ -9,7 +9,7 @@ from difflib import get_close_matches
 from functools import cached_property
 
 from airflow_maxcompute.errors import Error, Location, semantic_error
-from airflow_maxcompute.sql.flags import PRIORITY, parse_priority
+from airflow_maxcompute.sql.flags import PERIODIC_TASKS, PRIORITY, parse_priority
 from airflow_maxcompute.sql.jobs import assignments
 from airflow_maxcompute.sql.parameters import Value, references, substitute
 from airflow_maxcompute.sql.split import Statement, split
@@ -64,7 +64,7 @@ class TaskDefinition:
     comment: str = ""
     property_texts: dict[str, str] = field(default_factory=dict)
     flags: dict[str, str] = field(default_factory=dict)
-    """What the SET statements above the task in its file had set."""
+    """What the SET statements above the task in its file or session had set."""
     flow: str | None = None
     """The flow that it belongs to. A flow's root bears that name too, and has an empty body."""
     needs: tuple[str, ...] = ()
@@ -139,9 +139,9 @@ def define(statement: CreateTask, flags: Mapping[str, str] | None = None) -> Tas
         raise semantic_error(detail, statement.location)
     assignments(body_statements(statement.body))  # A bad SET in the body is refused now, not at each tick.
     body = Fragment.of(statement.body)
-    blank = TaskDefinition(
-        statement.name, statement.location, body, after=dict(clauses.after), flags=dict(flags or {})
-    )
+    # That switch permits the statement, and is no hint for the task.
+    kept = {flag: value for flag, value in (flags or {}).items() if flag != PERIODIC_TASKS}
+    blank = TaskDefinition(statement.name, statement.location, body, after=dict(clauses.after), flags=kept)
     return alter(blank, clauses)
 
 
