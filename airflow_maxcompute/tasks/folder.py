@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Literal
 
 from airflow_maxcompute.errors import Error, Location, semantic_error
-from airflow_maxcompute.sql.flags import PERIODIC_TASKS, parse_assignment
+from airflow_maxcompute.sql.jobs import assignments, sets_a_flag
 from airflow_maxcompute.sql.split import Statement, split
 from airflow_maxcompute.sql.task_statements import CreateTask, parse_task_statement
 from airflow_maxcompute.sql.tokens import printable
@@ -61,12 +61,14 @@ class _Content:
     held: list[TaskDefinition] = field(default_factory=list)
     flow_tables: list[Declaration] = field(default_factory=list)
     """What flows create if it does not exist. Unlike other declarations, these may disagree."""
+    virtual: set[str] = field(default_factory=set)
 
     def add(self, other: _Content) -> None:
         self.problems += other.problems
         self.broken |= other.broken
         self.tasks += other.tasks
         self.held += other.held
+        self.virtual |= other.virtual
         self.flow_tables += other.flow_tables
         self.declarations += other.declarations
 
@@ -80,6 +82,8 @@ class TaskFolder:
     problems: list[Problem]
     held: list[TaskDefinition]
     """The sound files of flows that cannot run until another file is mended."""
+    virtual: set[str]
+    """The names of the flows' files that are meant to send nothing."""
 
     @property
     def tasks(self) -> list[TaskDefinition]:
@@ -99,7 +103,7 @@ def read_folder(
     :param timezone: The zone of the graphs that name none.
     :param only: Read just the files that may bear on the graph of this name.
     """
-    content = _Content()
+    content, unread = _Content(), list[Path]()
 
     def name(file: str) -> str:
         shown = ((shown_as or path) / os.path.relpath(file, path)).as_posix()
@@ -109,6 +113,7 @@ def read_folder(
     def unreadable(error: OSError) -> None:
         message = f"this is not a folder that can be read: {error.strerror}"
         content.problems.append(Problem(Location(1, 1, name(error.filename)), message))
+        unread.append(Path(error.filename))
 
     outer_flow = (above := flow_file_above(path)) and name(above)
     flows, files = find_flows(path, list(find_task_files(path, unreadable)), name)
@@ -122,7 +127,7 @@ def read_folder(
     parsed = {file: _parse_file(file, name(file), outer_flow) for file in first}
     declared = [each for part in parsed.values() for each in part.declarations if each.kind != "table"]
     for flow in flows:
-        content.add(_parse_flow(flow, timezone, declared))
+        content.add(_parse_flow(flow.without(unread), timezone, declared))
     for file in files if only is None else _files_of_graph(only, search, content):
         content.add(parsed.get(file) or _parse_file(file, name(file), outer_flow))
     _drop_duplicates(content)
@@ -130,7 +135,7 @@ def read_folder(
     problems = [*content.problems, *(Problem.of(error, str(path)) for error in errors)]
     problems.sort(key=Problem.sort_key)
     wanted = [graph for graph in graphs if only in (None, graph.name)]
-    return TaskFolder(wanted, content.declarations, problems, content.held)
+    return TaskFolder(wanted, content.declarations, problems, content.held, content.virtual)
 
 
 def _files_of_graph(root: str, search: WordSearch, content: _Content) -> Iterator[str]:
@@ -155,7 +160,7 @@ def _parse_flow(flow: Flow, timezone: str | None, declared: list[Declaration]) -
         problems.append(Problem(Location(1, 1, file), message, "warning"))
     broken = {flow.name, *flow.files} - {task.name for task in loaded.tasks}
     held = [task for tasks in loaded.held.values() for task in tasks]
-    return _Content(loaded.tasks, [], problems, broken, held, loaded.tables)
+    return _Content(loaded.tasks, [], problems, broken, held, loaded.tables, loaded.virtual)
 
 
 def _parse_file(file: str, name: str, outer_flow: str | None) -> _Content:
@@ -179,10 +184,8 @@ def _parse_file(file: str, name: str, outer_flow: str | None) -> _Content:
 def _read_statement(
     statement: Statement, flags: dict[str, str], content: _Content, outer_flow: str | None
 ) -> None:
-    if statement.starts_with("SET"):
-        flag, value = parse_assignment(statement)
-        if flag != PERIODIC_TASKS:
-            flags[flag] = value
+    if sets_a_flag(statement):
+        flags |= assignments([statement])
     elif isinstance(task := parse_task_statement(statement), CreateTask):
         content.tasks.append(define(task, flags))
     elif task is None and (declaration := parse_declaration(statement, flags)):

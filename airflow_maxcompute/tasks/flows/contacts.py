@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cached_property
 
 from airflow_maxcompute.sql.lineage import may_be_same_table, short_name
 from airflow_maxcompute.sql.table_uses import WRITES, Action, Use
@@ -18,6 +19,12 @@ class Footprint:
     uses: Sequence[Use]
     excluded_inputs: Collection[str] = ()
     excluded_outputs: Collection[str] = ()
+
+    @cached_property
+    def reads(self) -> list[Use]:
+        """Those for which the file would wait."""
+        reads = (use for use in self.uses if use.action is Action.READ)
+        return [use for use in reads if not _is_among(use.table, self.excluded_inputs)]
 
 
 class Role(IntEnum):

@@ -7,11 +7,11 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from airflow_maxcompute.errors import Error
+from airflow_maxcompute.errors import Error, Location, semantic_error
 from airflow_maxcompute.tasks.flows.settings import Settings, read_settings
 from airflow_maxcompute.tasks.sql_files import FLOW_FILE
 
@@ -29,6 +29,13 @@ class Flow:
     settings: Settings | Error
     files: Mapping[str, File]
     """By task name."""
+
+    def without(self, unread: Sequence[Path]) -> Flow:
+        """Stop the flow if it has one of these folders, whose files may write what the others read."""
+        if not any(folder.is_relative_to(self.settings_file.path.parent) for folder in unread):
+            return self
+        detail = "this flow does not run until each of its folders can be read"
+        return replace(self, settings=semantic_error(detail, Location(1, 1, self.settings_file.shown)))
 
     def task_named(self, text: str) -> str | None:
         """Find a task by its name, or by its file's name or path."""

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from airflow_maxcompute.errors import Error, Location, semantic_error
 from airflow_maxcompute.sql.exports import check_plain_sql, needs_script_mode
 from airflow_maxcompute.sql.flags import SUBMIT_MODE
-from airflow_maxcompute.sql.jobs import assignments
+from airflow_maxcompute.sql.jobs import assignments, sets_a_flag
 from airflow_maxcompute.sql.reader import MAX_NAME_BYTES
 from airflow_maxcompute.sql.split import Statement, split_tokens
 from airflow_maxcompute.sql.table_uses import Action, table_uses
@@ -23,7 +23,8 @@ from airflow_maxcompute.tasks.date_expressions import holds_date
 from airflow_maxcompute.tasks.declarations import Declaration, parse_declaration
 from airflow_maxcompute.tasks.definition import Fragment, TaskDefinition, alter
 from airflow_maxcompute.tasks.flows.layout import File, Flow
-from airflow_maxcompute.tasks.flows.nodes import Text, nodes_of
+from airflow_maxcompute.tasks.flows.missing_writers import MissingWriters, is_virtual
+from airflow_maxcompute.tasks.flows.nodes import Text, nodes_of, views_and_streams
 from airflow_maxcompute.tasks.flows.order import Order
 from airflow_maxcompute.tasks.flows.settings import Section, Settings
 from airflow_maxcompute.tasks.graph import build_graphs
@@ -31,7 +32,7 @@ from airflow_maxcompute.tasks.properties import KEYS, PARAMETER_PREFIX, ROOT_ONL
 from airflow_maxcompute.tasks.sql_files import read_sql_file, salvage_text
 
 _FOR_THE_ROOT = (*ROOT_ONLY, "timezone", "pool")
-_SETTINGS = KEYS | {"comment", "name", "when"}
+_SETTINGS = KEYS | {"comment", "name", "virtual", "when"}
 
 
 @dataclass
@@ -41,6 +42,7 @@ class LoadedFlow:
     """The sound tasks that cannot run, by the file to mend."""
     tables: list[Declaration] = field(default_factory=list)
     errors: list[Error] = field(default_factory=list)
+    virtual: set[str] = field(default_factory=set)
 
 
 @dataclass
@@ -55,7 +57,8 @@ def load_flow(flow: Flow, timezone: str | None, declared: Sequence[Declaration])
         return LoadedFlow(errors=[settings])
     sections, errors = _sections(flow, settings)
     members = {name: _read_member(flow, name, settings.top, sections.get(name)) for name in flow.files}
-    loaded = LoadedFlow(errors=errors)
+    texts = {name: member.text for name, member in members.items()}
+    loaded = LoadedFlow(errors=errors, virtual={name for name, text in texts.items() if is_virtual(text)})
     try:
         root = _root(flow, settings.top)
         _check_whole(
@@ -64,18 +67,22 @@ def load_flow(flow: Flow, timezone: str | None, declared: Sequence[Declaration])
         loaded.tasks += [] if errors else [root]
     except Error as error:
         errors.append(error)
-    order = Order(nodes_of({name: member.text for name, member in members.items()}, declared))
+    derived = views_and_streams(texts, declared)
+    order = Order(nodes := nodes_of(texts, derived))
+    missing = MissingWriters(texts, nodes, order, derived)
+    faults = missing.errors | order.cycles
     causes = {flow.name: flow.settings_file.shown} if errors else {}
     parents = _parents(order, members, {flow.name: settings.top.location})
     for name, (after, needs) in parents.items():
         task = members[name].task
-        if isinstance(task, Error) or name in order.cycles:
-            errors.append(task if isinstance(task, Error) else order.cycles[name])
+        if isinstance(task, Error) or name in faults:
+            errors.append(task if isinstance(task, Error) else faults[name])
             causes[name] = flow.files[name].shown
             continue
         task = replace(task, after=after, needs=needs)
         loaded.tables += _lasting_tables(members[name].text, task)
-        if cause := next((causes[parent] for parent in (flow.name, *after) if parent in causes), None):
+        lost = flow.files[missing.waiting[name]].shown if name in missing.waiting else None
+        if cause := next((causes[parent] for parent in (flow.name, *after) if parent in causes), lost):
             causes[name] = cause
             loaded.held.setdefault(cause, []).append(task)
         else:
@@ -182,6 +189,9 @@ def _define(flow: Flow, name: str, statements: list[Statement], section: Section
     for statement in inner:
         check_plain_sql(statement)
     assignments(inner)
+    if section.is_virtual and (work := next((each for each in inner if not sets_a_flag(each)), None)):
+        detail = f"task {name} is marked virtual in flow.toml, but has SQL to run; remove one of the two"
+        raise semantic_error(detail, work.location)
     # From the first token to the last, which leaves out DataWorks' banner.
     ends = [
         statement.tokens[end]

@@ -33,10 +33,13 @@ class Text(NamedTuple):
     is_salvaged: bool = False
 
 
-def nodes_of(texts: Mapping[str, Text], declared: Sequence[Declaration]) -> dict[str, Node]:
-    statements = [statement for text in texts.values() for statement in text.statements]
+def views_and_streams(texts: Mapping[str, Text], declared: Sequence[Declaration]) -> dict[str, list[str]]:
     definitions = [statement for each in declared for statement in split(each.step.job.sql)]
-    derived = derived_objects([*definitions, *statements])
+    return derived_objects([*definitions, *(each for text in texts.values() for each in text.statements)])
+
+
+def nodes_of(texts: Mapping[str, Text], derived: Mapping[str, Sequence[str]]) -> dict[str, Node]:
+    statements = [statement for text in texts.values() for statement in text.statements]
     functions = {name for statement in statements if (name := _function_created(statement))}
     nodes = {}
     for name, text in texts.items():

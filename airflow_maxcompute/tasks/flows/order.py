@@ -112,7 +112,7 @@ class Order:
         for _, child, (place, table, *_) in edges:
             fix = (
                 f"If this file should run first, add --@exclude_input={table} to it, "
-                f"or after = [] under [tasks.{_toml_key(child)}] in flow.toml"
+                f"or after = [] under [tasks.{toml_key(child)}] in flow.toml"
                 if table
                 else "Remove this parent, if it is not meant"
             )
@@ -127,13 +127,13 @@ class Order:
             by_role[contact.role].append(name)
         for earlier, later in combinations(sorted(by_role), 2):
             # Only these could close a cycle, which spares the others a search for each pair.
-            upstream = set(self._ancestors(by_role[earlier]))
+            upstream = set(self.ancestors(by_role[earlier]))
             for child in by_role[later]:
                 parents = [
                     name for name in by_role[earlier] if should_follow(contacts[child], contacts[name])
                 ]
                 if child in upstream:
-                    parents = [name for name in parents if child not in self._ancestors([name])]
+                    parents = [name for name in parents if child not in self.ancestors([name])]
                 self._link(parents, child, contacts[child])
 
     def _take_turns(self, contacts: Sequence[tuple[str, Contact]]) -> None:
@@ -153,7 +153,7 @@ class Order:
                 if not (edge.is_turn and parent in before_last_alone)
             }
             for parent in (since or last_alone) if contact.needs_it_alone else last_alone:
-                if parent not in self._edges[name] and parent not in self._ancestors([name]):
+                if parent not in self._edges[name] and parent not in self.ancestors([name]):
                     self._link([parent], name, contact)
             if contact.needs_it_alone:
                 before_last_alone.update(last_alone, since)
@@ -166,7 +166,7 @@ class Order:
         for parent in parents:
             self._edges[child].setdefault(parent, edge)
 
-    def _ancestors(self, names: Iterable[str]) -> Iterator[str]:
+    def ancestors(self, names: Iterable[str]) -> Iterator[str]:
         seen, waiting = set[str](), list(names)
         while waiting:
             parents = self._edges[waiting.pop()].keys() - seen
@@ -179,5 +179,5 @@ def _project(table: str) -> str:
     return table.rpartition(".")[0]
 
 
-def _toml_key(name: str) -> str:
+def toml_key(name: str) -> str:
     return name if name.isascii() else f'"{name}"'

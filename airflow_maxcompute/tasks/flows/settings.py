@@ -32,6 +32,8 @@ class Section:
     clauses: Clauses = field(default_factory=Clauses)
     properties: dict[str, Property] = field(default_factory=dict)
     after: dict[str, Location] | None = None
+    is_virtual: bool = False
+    """The file is meant to send nothing, as a zero load node of DataWorks."""
 
 
 @dataclass(frozen=True)
@@ -94,6 +96,9 @@ class _Reader:
             elif key.lower() == "after":
                 detail = "a flow starts on its schedule; 'after' belongs under [tasks.NAME]"
                 raise semantic_error(detail, self._locate((key,)))
+            elif key.lower() == "virtual":
+                detail = "'virtual' marks one file; move it under [tasks.NAME]"
+                raise semantic_error(detail, self._locate((key,)))
             else:
                 self._set(top, (key,), value)
         if top.clauses.schedule is None:
@@ -114,6 +119,10 @@ class _Reader:
                 section.after = dict.fromkeys(
                     re.findall(r"[^,\s][^,]*", self._text((*path, key), value)), place
                 )
+            elif key.lower() == "virtual":
+                if (text := self._text((*path, key), value).lower()) not in ("true", "false"):
+                    raise semantic_error(f"'virtual' is {text!r}; give true or false", place)
+                section.is_virtual = text == "true"
             else:
                 self._set(section, (*path, key), value)
         return section
