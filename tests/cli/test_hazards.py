@@ -174,3 +174,110 @@ def test_the_demo_has_no_hazard(run):
     done = run("check", Path(__file__).parents[2] / "dags" / "tasks", "--strict")
     assert (done.status, "Tasks: 7, errors: 0, warnings: 0" in done.out) == (0, True)
     assert "Not compiled" not in done.out
+
+
+def test_a_virtual_file_is_no_hazard(warnings):
+    assert warnings({"flow.toml": DAILY + "[tasks.a]\nvirtual = true", "a.sql": "--odps sql\n"}) == []
+
+
+@pytest.mark.parametrize(
+    ("body", "is_consumed"),
+    [
+        ("AS INSERT INTO t SELECT n FROM keyed", False),
+        ("AS BEGIN SELECT n FROM s; INSERT INTO t SELECT 1; END", False),
+        ("TASKPROPERTIES ('output_table'='t') AS SELECT n FROM s", True),
+        (f"AS SELECT 1; CREATE TASK b AFTER a AS {CONSUME}", True),
+        ("AS INSERT INTO t SELECT n FROM v; CREATE VIEW v AS SELECT n FROM s", True),
+    ],
+)
+def test_a_when_on_a_stream_needs_a_consumer(warnings, body, is_consumed):
+    task = f"CREATE TASK a SCHEDULE='1 minute'\nWHEN stream_has_data('S')\n{body}"
+    found = [each.partition(",")[0] for each in warnings({"tables.sql": STREAM, "a.sql": task})]
+    assert found == ([] if is_consumed else ["a.sql:2: no task here consumes stream s"])
+
+
+EVENTS = """
+CREATE TABLE events (n BIGINT NOT NULL PRIMARY KEY, day STRING, at DATETIME, tags ARRAY<STRING>)
+  TBLPROPERTIES ('transactional'='true');
+CREATE STREAM s ON TABLE events VERSION AS OF 1 STRMPROPERTIES ('read_mode'='append');
+CREATE VIEW v AS SELECT n, day FROM s;
+"""
+INTO = "INSERT INTO keyed SELECT"
+TODAY = "day = '${bizdate}'"
+AS_SCRIPT = "SET odps.sql.submit.mode=script;"
+
+
+def date_filters(warnings, sql, views=""):
+    task = f"CREATE TASK a SCHEDULE='1 minute' TASKPROPERTIES ('timezone'='UTC') AS BEGIN\n{sql}; END"
+    found = warnings({"tables.sql": TABLES + EVENTS, "views.sql": views, "a.sql": task})
+    return [each.partition(", but")[0] for each in found]
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        f"{INTO} n FROM s WHERE {TODAY}",
+        f"{INTO} n FROM s WHERE n > 0 AND CAST(day AS BIGINT) >= ${{bizdate}}",
+        f"{INTO} n FROM s WHERE day BETWEEN '2026-03-01' AND '2026-03-02'",
+        f"{INTO} n FROM s e WHERE datediff(getdate(), e.at, 'dd') < 1",
+        f"{INTO} n FROM s WHERE to_char(at, 'yyyy-mm-dd') = CAST(current_date() AS STRING)",
+        f"{INTO} n FROM v WHERE {TODAY}",
+        f"{INTO} n FROM (SELECT * FROM s) e WHERE {TODAY}",
+        f"WITH e AS (SELECT * FROM s), f AS (SELECT * FROM e) {INTO} n FROM f WHERE {TODAY}",
+        f"{INTO} s.n FROM t JOIN s ON t.n = s.n WHERE {TODAY}",
+        f"{INTO} s.n FROM s JOIN t ON t.n = s.n AND s.{TODAY}",
+        f"{INTO} n FROM s LATERAL VIEW explode(tags) x AS tag WHERE {TODAY}",
+        f"FROM s {INTO} n WHERE {TODAY}",
+        f"MERGE INTO keyed k USING (SELECT n FROM s WHERE {TODAY}) e ON k.n = e.n WHEN MATCHED THEN DELETE",
+        f"DROP TABLE IF EXISTS x; CREATE TABLE x AS SELECT n FROM s WHERE {TODAY}",
+        f"{AS_SCRIPT} @e := SELECT * FROM s; {INTO} n FROM @e WHERE {TODAY}",
+    ],
+)
+def test_a_date_filter_on_a_consumed_stream_loses_rows(warnings, sql):
+    assert date_filters(warnings, sql) == ["a.sql:2: this filters stream s by date"]
+
+
+def test_a_date_filter_is_found_in_a_view(warnings):
+    view = "CREATE VIEW recent AS SELECT n FROM v\nWHERE day = to_char(getdate(), 'yyyymmdd')"
+    found = date_filters(warnings, f"{INTO} n FROM recent", view)
+    assert found == ["views.sql:2: this filters stream s by date"]
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        f"SELECT n FROM s WHERE {TODAY}",
+        f"{INTO} n FROM s WHERE n > 20250101",
+        "INSERT INTO p PARTITION (ds = '${bizdate}') SELECT n FROM s",
+        f"{INTO} s.n FROM s JOIN p ON s.n = p.n WHERE ds = '${{bizdate}}'",
+        f"{INTO} n FROM s WHERE n IN (SELECT n FROM p WHERE ds = '${{bizdate}}')",
+        f"{INTO} s.n FROM s LEFT JOIN t ON s.n = t.n AND {TODAY}",
+        f"{INTO} n FROM s UNION ALL SELECT n FROM events WHERE {TODAY}",
+        f"{AS_SCRIPT} {INTO} n FROM s WHERE {TODAY}; INSERT INTO t SELECT n FROM s",
+    ],
+)
+def test_other_dates_and_filters_lose_nothing(warnings, sql):
+    assert date_filters(warnings, sql) == []
+
+
+REMAKE = "DROP TABLE IF EXISTS d;\nCREATE TABLE d (n BIGINT) PARTITIONED BY (ds STRING);"
+FILL = "INSERT OVERWRITE TABLE d PARTITION (ds = '${bizdate}') SELECT 1;"
+
+
+@pytest.mark.parametrize(
+    ("files", "loses"),
+    [
+        ({"a.sql": REMAKE + FILL}, True),
+        ({"a.sql": REMAKE.replace("TABLE d", "TABLE IF NOT EXISTS d") + FILL + FILL}, True),
+        ({"a.sql": REMAKE + "INSERT OVERWRITE TABLE d PARTITION (ds) SELECT 1, '${bizdate}'"}, True),
+        ({"a.sql": REMAKE, "b.sql": FILL}, True),
+        ({"a.sql": "CREATE OR REPLACE TABLE d (n BIGINT) PARTITIONED BY (ds STRING);" + FILL}, True),
+        ({"a.sql": REMAKE + FILL + "DROP TABLE d"}, False),
+        ({"a.sql": (REMAKE + FILL).replace(" d", " d_${bizdate}")}, False),
+        ({"a.sql": "ALTER TABLE d DROP IF EXISTS PARTITION (ds = '${bizdate}');" + FILL}, False),
+        ({"a.sql": "DROP TABLE IF EXISTS d; CREATE TABLE d AS SELECT 1 AS n"}, False),
+    ],
+)
+def test_dropping_a_partitioned_target_loses_its_earlier_dates(warnings, files, loses):
+    found = [each.partition(" at each")[0] for each in warnings({"flow.toml": DAILY, **files})]
+    assert found == (["a.sql:1: this removes every partition of d"] if loses else [])

@@ -13,12 +13,24 @@ from airflow_maxcompute.tasks.hazards.backfills import backfill_hazards
 from airflow_maxcompute.tasks.hazards.compiling import compile_folder
 from airflow_maxcompute.tasks.hazards.console_commands import console_commands
 from airflow_maxcompute.tasks.hazards.consumers import starving_consumers
+from airflow_maxcompute.tasks.hazards.dropped_targets import dropped_targets
+from airflow_maxcompute.tasks.hazards.idle_streams import unconsumed_streams
 from airflow_maxcompute.tasks.hazards.scratch_tables import shared_scratch_tables
+from airflow_maxcompute.tasks.hazards.stream_filters import date_filters
 from airflow_maxcompute.tasks.hazards.survey import Hazard, Survey
 from airflow_maxcompute.tasks.hazards.taken_names import taken_names
 from airflow_maxcompute.tasks.sql_files import salvage_text
 
-_FINDERS = (console_commands, starving_consumers, backfill_hazards, shared_scratch_tables, taken_names)
+_FINDERS = (
+    console_commands,
+    starving_consumers,
+    backfill_hazards,
+    shared_scratch_tables,
+    taken_names,
+    unconsumed_streams,
+    date_filters,
+    dropped_targets,
+)
 _ACCEPTED = re.compile(r"--\s*noqa\b", re.IGNORECASE)
 
 

@@ -10,7 +10,7 @@ from airflow_maxcompute.tasks.hazards.survey import Hazard, Submission, Survey, 
 
 _TODAY = "gives the time of the run, not of the tick, so a backfill sees today; use ${bizdate} or ${cyctime}"
 _LATEST = "gives the newest partition, so a backfill of a past date reads today's data; use '${bizdate}'"
-_CLOCKS = ("CURRENT_DATE", "CURRENT_TIMESTAMP", "GETDATE", "NOW", "UNIX_TIMESTAMP")
+CLOCKS = ("CURRENT_DATE", "CURRENT_TIMESTAMP", "GETDATE", "NOW", "UNIX_TIMESTAMP")
 
 
 def backfill_hazards(survey: Survey) -> Iterator[Hazard]:
@@ -53,10 +53,10 @@ def _calls_that_ignore_the_tick(submission: Submission) -> Iterator[Hazard]:
         for index, token in enumerate(statement.tokens):
             if _ignores_the_tick(*keys[index : index + 3]):
                 place = submission.place(statement.source.locate(token.start))
-                yield Hazard(place, f"{token.key} {_TODAY if token.key in _CLOCKS else _LATEST}")
+                yield Hazard(place, f"{token.key} {_TODAY if token.key in CLOCKS else _LATEST}")
 
 
 def _ignores_the_tick(word: str, second: str, third: str) -> bool:
-    if word in _CLOCKS:
+    if word in CLOCKS:
         return word.startswith("CURRENT_") or (second, third) == ("(", ")")
     return (word, second) == ("MAX_PT", "(")

@@ -41,7 +41,7 @@ def compile_folder(survey: Survey) -> Compilation:
     found, submissions = Compilation(), [*survey.definitions]
     for work in survey.works:
         submissions += filter(None, [work.condition, *work.body])
-        if not work.body and work.task.name != work.task.flow:
+        if not work.body and work.task.name not in (work.task.flow, *survey.virtual):
             message = "this file has no statement, so its task does nothing"
             found.faults.append(Hazard(work.task.location, message))
     with Emulator(clock=lambda: TICK, project=_home_project(survey)) as emulator:

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 
 from airflow_maxcompute.errors import Location
 from airflow_maxcompute.sql.lineage import may_be_same_table, short_name
-from airflow_maxcompute.sql.table_uses import WRITES
 from airflow_maxcompute.tasks.hazards.survey import Hazard, Survey
 
 
@@ -15,9 +14,7 @@ def starving_consumers(survey: Survey) -> Iterator[Hazard]:
     earlier: dict[str, list[tuple[str, str, Location]]] = defaultdict(list)
     for work in survey.works:
         for submission in work.body:
-            # A script is one submission, and all its statements see the same rows.
-            writes = any(use.action in WRITES for use in submission.uses)
-            for stream, place in survey.streams_read(submission).items() if writes else ():
+            for stream, place in survey.streams_consumed(submission).items():
                 rivals = earlier[short_name(stream)]
                 rival = next((each for each in rivals if may_be_same_table(each[0], stream)), None)
                 if rival is None:

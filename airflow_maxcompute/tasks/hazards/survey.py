@@ -13,7 +13,7 @@ from airflow_maxcompute.errors import Error, Location
 from airflow_maxcompute.sql.jobs import Step
 from airflow_maxcompute.sql.lineage import derived_objects, short_name, through_views
 from airflow_maxcompute.sql.split import Statement, split
-from airflow_maxcompute.sql.table_uses import Action, Use, table_uses
+from airflow_maxcompute.sql.table_uses import WRITES, Action, Use, table_uses
 from airflow_maxcompute.tasks.calendars import Calendar
 from airflow_maxcompute.tasks.date_expressions import holds_date
 from airflow_maxcompute.tasks.declarations import in_creation_order
@@ -54,6 +54,8 @@ class Work(NamedTuple):
     condition: Submission | None
     body: list[Submission]
     may_be_backfilled: bool
+    dates: set[str]
+    """The values that its date parameters have in these submissions."""
 
 
 class Survey:
@@ -61,6 +63,7 @@ class Survey:
         self.works = [work for graph in folder.graphs for name in graph.tasks for work in _work(graph, name)]
         """Each after its parents."""
         self.works += [work for task in folder.held for work in _work(_alone(task), task.name)]
+        self.virtual = folder.virtual
         self.definitions = [Submission(each.step) for each in in_creation_order(folder.declarations)]
         self.submissions = [*self.definitions, *(each for work in self.works for each in work.body)]
 
@@ -90,6 +93,37 @@ class Survey:
             if use.action is Action.READ and short_name(use.table) in self.streams
         }
 
+    def streams_consumed(self, submission: Submission) -> dict[str, Location]:
+        """A script is one submission, and all its statements see the same rows."""
+        return self.streams_read(submission) if any(use.action in WRITES for use in submission.uses) else {}
+
+    def views_between(self, submission: Submission, stream: str) -> dict[str, Submission]:
+        """Return the definitions of the views through which a stream is read, by their short names."""
+        reads = (use for use in through_views(submission.uses, self._views) if use.action is Action.READ)
+        return {
+            name: self._creators[name]
+            for use in reads
+            if (name := short_name(use.table)) in self._views
+            and any(source.table == stream for source in through_views([use], self._views))
+        }
+
+    def words_of_table(self, stream: str) -> set[str]:
+        """Return the words that define a stream's table, and so its columns, if the folder has them."""
+        creator = self._creators.get(short_name(stream))
+        tables = derived_objects(creator.statements).get(short_name(stream), []) if creator else []
+        definitions = filter(None, (self._creators.get(short_name(table)) for table in tables))
+        statements = (statement for each in definitions for statement in each.statements)
+        return {token.text.strip("`").lower() for statement in statements for token in statement.tokens}
+
+    @cached_property
+    def _creators(self) -> dict[str, Submission]:
+        return {
+            short_name(use.table): submission
+            for submission in reversed(self.submissions)
+            for use in submission.uses
+            if use.action is Action.DEFINE
+        }
+
     @cached_property
     def streams(self) -> set[str]:
         asked = (streams_asked_about(work.task) for work in self.works)
@@ -113,4 +147,5 @@ def _work(graph: TaskGraph, name: str) -> Iterator[Work]:
             Submission(condition) if condition else None,
             [*map(Submission, plan.steps())],
             (is_dated or graph.root.properties.catchup) and not graph.is_watched,
+            {plan.texts[key] for key, expression in task.parameters.items() if holds_date(expression)},
         )
