@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import sys
 from argparse import Namespace
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-from airflow_maxcompute.backend import Backend, run_job
-from airflow_maxcompute.cli.differences import differences, stored_definition
+from airflow_maxcompute.backend import Backend, Result, run_job
+from airflow_maxcompute.cli.differences import differences, stored_definition, unreadable_stream
 from airflow_maxcompute.dbapi import Connection, connect
 from airflow_maxcompute.errors import Error, NotSupportedError, ProgrammingError
 from airflow_maxcompute.tasks.declarations import Declaration, in_creation_order
+from airflow_maxcompute.tasks.definition import TaskDefinition
 from airflow_maxcompute.tasks.folder import read_folder
+from airflow_maxcompute.tasks.new_streams import NewStreams
 
 
 class Verdict(StrEnum):
@@ -23,6 +25,12 @@ class Verdict(StrEnum):
     CREATED = "Created"
     DIFFERENT = "Left as it is, though it differs:"
     FAILED = "Could not create"
+    WITHHELD = "Not created, to keep rows from being doubled or lost:"
+    BROKEN = "Left as it is, though it cannot be read:"
+
+    @property
+    def is_failure(self) -> bool:
+        return self in (Verdict.FAILED, Verdict.WITHHELD, Verdict.BROKEN)
 
 
 @dataclass(frozen=True)
@@ -48,31 +56,60 @@ def apply_folder(arguments: Namespace, open_connection: Callable[[], Connection]
     if not folder.declarations:
         print(f"{arguments.folder} declares no table, stream or view.", file=sys.stderr)
     with open_connection() as connection:
-        for finding in apply_declarations(connection, folder.declarations, arguments.dry_run):
+        tasks = [*folder.tasks, *folder.held]
+        for finding in apply_declarations(connection, folder.declarations, tasks, arguments.dry_run):
             print(finding)
-            failed = failed or finding.verdict is Verdict.FAILED
+            failed = failed or finding.verdict.is_failure
     return int(failed)
 
 
 def apply_declarations(
-    connection: Connection, declarations: Sequence[Declaration], dry_run: bool = False
+    connection: Connection,
+    declarations: Sequence[Declaration],
+    tasks: Sequence[TaskDefinition] = (),
+    dry_run: bool = False,
+    in_place: Collection[str] = (),
 ) -> Iterator[Finding]:
+    """Create what is missing, and compare the rest.
+
+    :param tasks: They show which tables each stream feeds.
+    :param in_place: The SQL of the declarations to pass over.
+    """
+    backend, created = connection.backend, set[tuple[str, ...]]()
+    new_streams = NewStreams(backend, declarations, tasks)
     with connect() as scratch:
-        for declaration in in_creation_order(declarations):
-            yield _apply(
-                connection.backend, declaration.with_default_hints(connection.flags), scratch, dry_run
-            )
+        for declared in in_creation_order(
+            [each for each in declarations if each.step.job.sql not in in_place]
+        ):
+            declaration = declared.with_default_hints(connection.flags)
+            if stored := stored_definition(backend, declaration):
+                yield _compare(backend, declaration, stored, scratch, created)
+            elif declaration.kind == "stream" and (
+                objections := new_streams.objections(declaration, created)
+            ):
+                yield Finding(Verdict.WITHHELD, declaration, objections)
+            else:
+                created.add(declaration.name)
+                yield Finding(Verdict.MISSING, declaration) if dry_run else _create(backend, declaration)
 
 
-def _apply(backend: Backend, declaration: Declaration, scratch: Connection, dry_run: bool) -> Finding:
-    if stored := stored_definition(backend, declaration):
-        try:
-            found = differences(declaration, stored, scratch)
-        except (ProgrammingError, NotSupportedError) as error:
-            return Finding(Verdict.NOT_COMPARED, declaration, [error.message])
-        return Finding(Verdict.DIFFERENT if found else Verdict.SAME, declaration, found)
-    if dry_run:
-        return Finding(Verdict.MISSING, declaration)
+def _compare(
+    backend: Backend,
+    declaration: Declaration,
+    stored: Result,
+    scratch: Connection,
+    created: Collection[tuple[str, ...]],
+) -> Finding:
+    try:
+        if declaration.kind == "stream" and (fault := unreadable_stream(backend, declaration, created)):
+            return Finding(Verdict.BROKEN, declaration, fault)
+        found = differences(declaration, stored, scratch)
+    except (ProgrammingError, NotSupportedError) as error:
+        return Finding(Verdict.NOT_COMPARED, declaration, [error.message])
+    return Finding(Verdict.DIFFERENT if found else Verdict.SAME, declaration, found)
+
+
+def _create(backend: Backend, declaration: Declaration) -> Finding:
     try:
         run_job(backend, declaration.step.job)
     except Error as error:

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from itertools import compress
 
 from airflow_maxcompute.backend import Backend, Job, Result, run_job
 from airflow_maxcompute.dbapi import Connection
 from airflow_maxcompute.errors import ProgrammingError
+from airflow_maxcompute.sql.flags import WHEN_CHECK
 from airflow_maxcompute.sql.reader import TokenReader
 from airflow_maxcompute.sql.split import split
+from airflow_maxcompute.sql.stream_statements import parse_create_stream
 from airflow_maxcompute.sql.tokens import quote_name, quote_string
 from airflow_maxcompute.tasks.declarations import Declaration
 
@@ -43,6 +45,40 @@ def differences(declaration: Declaration, stored: Result, scratch: Connection) -
         for subject in dict.fromkeys(subjects)
         if declared.get(subject) != actual.get(subject)
     ]
+
+
+def unreadable_stream(
+    backend: Backend, declaration: Declaration, created: Collection[tuple[str, ...]]
+) -> list[str]:
+    """Return what is wrong with a stream that has outlived its table, and what to do; or nothing.
+
+    :param created: The tables that were missing a moment ago.
+    """
+    table = parse_create_stream(split(declaration.step.job.sql)[0]).table
+    if table in created:
+        cause = f"It is older than the table {'.'.join(table)}, so it gets none of its rows."
+    elif error := probe_streams(backend, [declaration], declaration.step.job.hints):
+        cause = error.message
+    else:
+        return []
+    return [
+        cause,
+        f"To give its consumer every row of the present {'.'.join(table)}, run this with `sql`. "
+        "A later version leaves out the rows that were loaded again:",
+        f"  ALTER STREAM {'.'.join(declaration.name)} ON TABLE {'.'.join(table)} VERSION AS OF 1;",
+    ]
+
+
+def probe_streams(
+    backend: Backend, streams: Sequence[Declaration], hints: Mapping[str, str]
+) -> ProgrammingError | None:
+    """Return the error if one of the streams cannot be read. This consumes nothing."""
+    calls = ", ".join(f"stream_has_data({quote_string('.'.join(each.name))})" for each in streams)
+    try:
+        run_job(backend, Job(f"SELECT {calls}", {**hints, WHEN_CHECK: "true"}))
+    except ProgrammingError as error:
+        return error
+    return None
 
 
 def _reader_at(ddl: str, *keywords: str) -> TokenReader:
@@ -87,9 +123,7 @@ def _columns(definition: str, hints: Mapping[str, str], scratch: Connection) -> 
 
 
 def _declared_stream(ddl: str) -> Facts:
-    reader = _reader_at(ddl, "ON")
-    reader.expect("ON", "TABLE")
-    return {"table": reader.dotted_name()[-1], **_properties(ddl, "STRMPROPERTIES")}
+    return {"table": parse_create_stream(split(ddl)[0]).table[-1], **_properties(ddl, "STRMPROPERTIES")}
 
 
 def _stored_stream(description: Result) -> Facts:

@@ -196,7 +196,8 @@ class Context:
         table = self.catalog.find(stream.table)
         if not isinstance(table, Table) or table.id != stream.table_id:
             detail = (
-                f"the table {stream.table} of the stream {stream.name} was dropped; create the stream again"
+                f"the table {stream.table} of the stream {stream.name} was dropped; "
+                "point the stream at the new table with ALTER STREAM … ON TABLE … VERSION AS OF 1"
             )
             raise table_not_found(detail)
         return table

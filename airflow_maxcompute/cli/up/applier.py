@@ -5,8 +5,12 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 
 from airflow_maxcompute.cli.apply import Finding, Verdict, apply_declarations
+from airflow_maxcompute.cli.differences import probe_streams
 from airflow_maxcompute.dbapi import Connection
 from airflow_maxcompute.tasks.declarations import Declaration
+from airflow_maxcompute.tasks.definition import TaskDefinition
+
+_STREAMS_PER_QUERY = 100
 
 
 class Applier:
@@ -15,13 +19,24 @@ class Applier:
         """The SQL of the declarations that the project was last seen to match."""
 
     def apply(
-        self, connection: Connection, declarations: Sequence[Declaration], edited: Collection[str]
+        self,
+        connection: Connection,
+        declarations: Sequence[Declaration],
+        edited: Collection[str],
+        tasks: Sequence[TaskDefinition] = (),
     ) -> Iterator[Finding]:
         self._in_place &= {
             each.step.job.sql for each in declarations if each.step.location.file not in edited
         }
-        doubtful = [each for each in declarations if each.step.job.sql not in self._in_place]
-        for finding in apply_declarations(connection, doubtful):
+        # A stream is lost with its table, whichever file declares that. One query asks about many.
+        streams = [
+            each for each in declarations if each.kind == "stream" and each.step.job.sql in self._in_place
+        ]
+        for start in range(0, len(streams), _STREAMS_PER_QUERY):
+            batch = streams[start : start + _STREAMS_PER_QUERY]
+            if probe_streams(connection.backend, batch, connection.flags):
+                self._in_place -= {each.step.job.sql for each in batch}
+        for finding in apply_declarations(connection, declarations, tasks, in_place=self._in_place):
             if finding.verdict in (Verdict.SAME, Verdict.CREATED):
                 self._in_place.add(finding.declaration.step.job.sql)
             yield finding

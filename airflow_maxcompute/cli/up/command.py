@@ -183,7 +183,9 @@ class _Rehearsal:
 
         folder = read_folder(self._airflow.folder, timezone=self._timezone)
         with connect(self._airflow.home) as connection:
-            applied = self._applier.apply(connection, folder.declarations, edited)
+            applied = self._applier.apply(
+                connection, folder.declarations, edited, [*folder.tasks, *folder.held]
+            )
             until_stopped = takewhile(lambda _: not self._stop.is_set(), applied)
             findings = [finding for finding in until_stopped if finding.verdict is not Verdict.SAME]
         lines = [str(item) for item in (*folder.problems, *findings, *pool_faults(folder.tasks))]
