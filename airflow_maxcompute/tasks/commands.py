@@ -34,7 +34,7 @@ class TaskCommands:
     @execute.register
     def _create(self, statement: sql.CreateTask) -> None:
         self._require_flag(statement)
-        definition = define(statement)
+        definition = define(statement, self.flags)
         if existing := self.scheduler.find(statement.name):
             if statement.if_not_exists:
                 return
