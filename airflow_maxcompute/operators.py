@@ -16,12 +16,13 @@ from airflow_maxcompute.hooks import MaxComputeHook
 from airflow_maxcompute.links import LogviewLink
 from airflow_maxcompute.provider_info import DEFAULT_CONN_ID
 from airflow_maxcompute.sql.flags import SUBMIT_MODE, parse_priority
-from airflow_maxcompute.sql.jobs import Step, as_hints, plan_steps
+from airflow_maxcompute.sql.jobs import Step, as_hints
 from airflow_maxcompute.sql.split import split
 from airflow_maxcompute.tasks.journal import PROGRESS_KEY, Journal
 from airflow_maxcompute.tasks.priority import priority_of_baseline, weight_of_priority
 from airflow_maxcompute.tasks.progress import Phase, Progress
 from airflow_maxcompute.tasks.runner import CHECK_AND_CLEAR, Body, OutcomeUnknownError, Runner, Try, is_final
+from airflow_maxcompute.tasks.session import plan_session
 from airflow_maxcompute.template_fields import MasksTemplateFields, unmasked
 from airflow_maxcompute.triggers import InstanceTrigger
 
@@ -204,6 +205,6 @@ class MaxComputeOperator(MasksTemplateFields, BaseMaxComputeOperator):
         hints = self.hook.hints | own_hints | ({SUBMIT_MODE: "script"} if self.script else {})
         # The line break ends a comment that closes one of the texts.
         sql = texts if isinstance(texts, str) else "\n;\n".join(texts)
-        if steps := plan_steps(split(sql), hints, self.priority):
+        if steps := plan_session(split(sql), hints, {}, self.priority):
             return steps
         raise ProgrammingError("sql holds no statement to run")

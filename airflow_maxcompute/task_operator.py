@@ -167,9 +167,8 @@ class TaskOperator(BaseMaxComputeOperator):
         instance, request = context["ti"], self._request(context)
         # Asking again would take as long. A retry does ask, and so does a run that starts late.
         life = timedelta(seconds=conf.getint("maxcompute", "when_timeout")) + _EVENT_LIFE
-        trusts_watcher = (
-            is_first and self.task_id == self.graph.name and datetime.now(UTC) - request.tick < life
-        )
+        has_watcher = self.graph.is_watched and self.task_id == self.graph.name
+        trusts_watcher = has_watcher and is_first and datetime.now(UTC) - request.tick < life
         return TickContext(
             request,
             self.this_try(context),
@@ -181,6 +180,7 @@ class TaskOperator(BaseMaxComputeOperator):
             is_first=is_first,
             is_last_try=instance.try_number > instance.max_tries,
             deadline=deadline,
+            has_watcher=has_watcher,
             watcher_error=self._watcher_event(context).get("error") if trusts_watcher else None,
         )
 

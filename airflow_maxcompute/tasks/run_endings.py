@@ -69,15 +69,15 @@ def _complete_ledgers(
     states: dict[str, TickState] = {}
     for name in filter(request.includes, graph.tasks):
         if (outcome := outcomes.get(name)) != "success":
+            own = ledger_journal(graph_store, name).record.state_of(request.tick)
             parents = [states[parent] for parent in graph.tasks[name].after if parent in states]
-            record_tick(graph_store, graph, name, request, _state_after(parents, outcome))
-            states[name] = (
-                ledger_journal(graph_store, name).record.state_of(request.tick) or TickState.MISSING
-            )
+            state = _reason_for_skip(parents, own) if outcome == "skipped" else TickState.MISSING
+            record_tick(graph_store, graph, name, request, state)
+            states[name] = own if own and own is not TickState.OWED and request.is_scheduled else state
             yield states[name]
 
 
-def _state_after(parents: list[TickState], outcome: str | None) -> TickState:
-    """A task that was skipped along with its parents shares their reason."""
-    worst = max(parents, key=lambda state: state.severity, default=TickState.MISSING)
-    return worst if outcome == "skipped" and worst is not TickState.FAILED else TickState.MISSING
+def _reason_for_skip(parents: list[TickState], own: TickState | None) -> TickState:
+    """A task that was skipped along with its parents shares their reason. Any other has entered its own."""
+    worst = max(parents, key=lambda state: state.severity, default=own or TickState.MISSING)
+    return worst if worst in (TickState.SKIPPED, TickState.DROPPED, TickState.OWED) else TickState.MISSING

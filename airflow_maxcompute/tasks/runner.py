@@ -267,6 +267,9 @@ class Runner:
         in_doubt, self._unsent = attempt is not self._unsent, None
         if in_doubt:
             log.info("The submission of %s got no reply", attempt.intended)
+        elif self.is_cancelled:
+            self._withdraw()
+            return
         job = attempt.job or self._job_as_it_was(attempt)
 
         def submit() -> str:
@@ -286,13 +289,17 @@ class Runner:
             attempt.instance_id, attempt.job = with_resends(submit), None
         except Error:
             if not in_doubt:
-                self.progress.attempts.pop()
-                self._save()
+                self._withdraw()
             raise
         self._save()
         log.info("Submitted as instance %s", attempt.instance_id)
         if self.is_cancelled:
             self.cancel()
+
+    def _withdraw(self) -> None:
+        """Forget an intent whose job has certainly not reached the project."""
+        self.progress.attempts.pop()
+        self._save()
 
     def _job_as_it_was(self, attempt: Attempt) -> Job:
         index, sent, digests = attempt.statement, self.progress.statements, self.body.digests

@@ -91,7 +91,9 @@ def _trouble(task: Task, activity: Activity, time: Clock) -> str | None:
     if task.definition.condition and activity.check.error:
         return f"WHEN has been failing since {time(activity.check.since)}: {activity.check.error}"
     if activity.last_outcome == "failed":
-        return f"Its last run failed: {activity.last_failure or 'its worker was lost, or someone marked it so'}"
+        return (
+            f"Its last run failed: {activity.last_failure or 'its worker was lost, or someone marked it so'}"
+        )
     for name, _, earlier in activity.ancestors:
         if earlier.error:
             return f"Held up, because the WHEN of {name} fails: {earlier.error}"

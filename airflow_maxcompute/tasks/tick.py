@@ -70,6 +70,8 @@ class TickContext:
     is_last_try: bool = False
     """The scheduler has no try left, not even a spare one."""
     deadline: datetime | None = None
+    has_watcher: bool = False
+    """A watcher checks this task's WHEN too, and keeps the record of its answers."""
     watcher_error: str | None = None
     """Why the watcher got no answer to WHEN, if asking again would take as long."""
 
@@ -210,8 +212,7 @@ class Tick:
             return None
         if self._context.watcher_error:
             raise OperationalError(self._context.watcher_error)
-        # A watcher keeps the record of its own checks.
-        if runner.body.condition is None or (self._graph.is_watched and self._name == self._graph.name):
+        if runner.body.condition is None or self._context.has_watcher:
             return self._drive(runner, _ASKING, patience)
         with check_journal(self._store, self._name) as check:
             try:

@@ -22,8 +22,9 @@ from airflow_maxcompute.tasks.calendars import require_zone
 from airflow_maxcompute.tasks.declarations import Declaration, in_creation_order
 from airflow_maxcompute.tasks.folder import Problem, TaskFolder, read_folder
 from airflow_maxcompute.tasks.graph_run import TaskRun
+from airflow_maxcompute.tasks.new_streams import NewStreams
 from airflow_maxcompute.tasks.properties import parse_duration
-from airflow_maxcompute.tasks.streams import Backlog, read_backlog
+from airflow_maxcompute.tasks.streams import Backlog, describe_stream, read_backlog
 from airflow_maxcompute.testing.retention import RetentionWatch
 from airflow_maxcompute.testing.rows import GivenRow, insert_rows
 from airflow_maxcompute.testing.timeline import Clock, Timeline
@@ -61,6 +62,7 @@ class Rehearsal:
         backend = SchedulingBackend(self._emulator, self._timeline, self._emulator.timezone)
         self._connection = Connection(backend, {PERIODIC_TASKS: "true"}, on_close=self._emulator.close)
         self._is_untouched = True
+        self._streams: set[str] = set()
 
     def close(self) -> None:
         self._connection.close()
@@ -78,7 +80,9 @@ class Rehearsal:
         if at is not None:
             self.advance(to=at)
         self._touch()
+        new_streams = NewStreams(self._emulator, loaded.declarations, loaded.tasks)
         for declaration in in_creation_order(loaded.declarations):
+            self._refuse_replay(declaration, new_streams)
             self._create(declaration)
         self._timeline.load(loaded.graphs, Path(folder))
 
@@ -180,6 +184,16 @@ class Rehearsal:
             if (other := self._timeline.find(task.name))
             and other.definition.location.file != task.location.file
         ]
+
+    def _refuse_replay(self, declaration: Declaration, new_streams: NewStreams) -> None:
+        """As `apply` does, refuse to make again a stream that the test has dropped."""
+        if declaration.kind != "stream":
+            return
+        name = ".".join(declaration.name)
+        was_dropped = name in self._streams and describe_stream(self._emulator, name) is None
+        if was_dropped and (objections := new_streams.objections(declaration)):
+            raise AssertionError("\n".join([f"{declaration} was dropped:", *objections]))
+        self._streams.add(name)
 
     def _create(self, declaration: Declaration) -> None:
         step = declaration.with_default_hints(self._connection.flags).step

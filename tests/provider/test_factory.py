@@ -11,6 +11,7 @@ from airflow.dag_processing.dagbag import DagBag
 from airflow.sdk.exceptions import AirflowFailException
 
 from airflow_maxcompute.assets import table_asset
+from airflow_maxcompute.tasks.tick import SPARE_TRIES
 
 ROOT = Path(__file__).parents[2]
 LOADER = "from airflow_maxcompute import load_task_dags\nload_task_dags('tasks')\n"
@@ -40,7 +41,11 @@ def test_a_task_becomes_a_dag_that_never_overlaps(load):
     (operator,) = dag.tasks
     assert (dag.timetable.summary, dag.description) == ("every 10 seconds", "c")
     assert (dag.max_active_runs, dag.catchup, dag.is_paused_upon_creation) == (1, False, False)
-    assert (operator.retries, operator.execution_timeout, operator.pool) == (3, timedelta(seconds=90), "p")
+    assert (operator.retries, operator.execution_timeout, operator.pool) == (
+        3 + SPARE_TRIES,
+        timedelta(seconds=90),
+        "p",
+    )
     assert (operator.priority_weight, operator.weight_rule, operator.template_fields) == (7, "absolute", ())
 
 

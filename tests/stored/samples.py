@@ -21,28 +21,33 @@ from airflow_maxcompute.engine import Emulator
 from airflow_maxcompute.engine.catalog import CatalogObject
 from airflow_maxcompute.engine.database import FILE_NAME
 from airflow_maxcompute.errors import Error, Location
+from airflow_maxcompute.graph_pools import UncountingPools, uncounting_pools_journal
 from airflow_maxcompute.home import FORMAT_VERSION, name_project
 from airflow_maxcompute.notifications import Outbox
 from airflow_maxcompute.registration import Origin, Registration, state_asset_name, variable_key
 from airflow_maxcompute.sql.split import split
 from airflow_maxcompute.sql.task_statements import parse_task_statement
-from airflow_maxcompute.tasks.alerts import Alert, AlertKind, Inbox, Subscription, inbox_journal
+from airflow_maxcompute.tasks.alerts import Alert, AlertKind, Clearance, Inbox, Subscription, inbox_journal
 from airflow_maxcompute.tasks.definition import define
 from airflow_maxcompute.tasks.folder import Problem, read_folder
 from airflow_maxcompute.tasks.graph import TaskGraph
-from airflow_maxcompute.tasks.health import Health, Monitor, health_journal
-from airflow_maxcompute.tasks.journal import MemoryStore, Progress, TaskState
-from airflow_maxcompute.tasks.plan import Plan
-from airflow_maxcompute.tasks.runner import Try
-from airflow_maxcompute.tasks.tick import Tick
+from airflow_maxcompute.tasks.health import Health, health_journal
+from airflow_maxcompute.tasks.journal import PROGRESS_KEY, TaskState
+from airflow_maxcompute.tasks.ledger import Ledger, TickState, ledger_journal
+from airflow_maxcompute.tasks.progress import Progress
+from airflow_maxcompute.tasks.run_requests import RunRequest
+from airflow_maxcompute.tasks.stream_runs import StreamRun
+from airflow_maxcompute.tasks.timing import Grid, Timing
 from airflow_maxcompute.tasks.turns import Turns, runs_ahead
 from airflow_maxcompute.tasks.when import Check
-from airflow_maxcompute.timetables import TaskTimetable, WatchedTimetable
+from airflow_maxcompute.timetables import GraphTimetable, TaskTimetable, WatchedTimetable
 from airflow_maxcompute.triggers import ConditionTrigger, InstanceTrigger
 from airflow_maxcompute.watcher import WhenWatcher
+from tests.tries import Tries
 
 PRESENT = Path(__file__).with_name(f"format-{FORMAT_VERSION}")
 MADE = datetime(2026, 3, 1, 12, tzinfo=UTC)
+TIMING = Timing(Grid("daily at 20:00", "Asia/Shanghai"), expressions=(("Asia/Shanghai", "${yyyymmdd}"),))
 KEYED_INSERT = Job("INSERT INTO notes VALUES ('keyed')", {"odps.sql.allow.fullscan": "true"}, 3, "first-key")
 KEYED_FAILURE = Job("SELECT missing FROM notes", key="second-key")
 
@@ -136,6 +141,7 @@ def make_samples(folder):
     timetables = (
         TaskTimetable("every 3 days at 02:00", "Asia/Shanghai", "2026-03-01"),
         WatchedTimetable(Asset(asset), "every 10 seconds, if WHEN holds"),
+        GraphTimetable("nightly", TIMING),
     )
     triggers = (
         WhenWatcher.of(graph, "maxcompute_default"),
@@ -156,12 +162,19 @@ def make_samples(folder):
 
 
 def _interrupted_run(emulator, graph):
-    run_state, graph_state = MemoryStore(), MemoryStore()
+    tries = Tries(_DyingWorker(emulator))
+    tries.started, tries.now = MADE, lambda: MADE
+    graph_state = tries.graph_store
     for run_id in ("interrupted", "waiting"):
         runs_ahead(graph_state, run_id, is_running=lambda _: True)
-    monitor = Monitor(Plan(graph, graph.name, MADE), "interrupted", graph_state, lambda *_: True)
     with suppress(_WorkerDiedError):
-        Tick(Try(_DyingWorker(emulator), run_state, clock=lambda: MADE), monitor).fire()
+        tries.tick(graph, run="interrupted").run()
+    run_state = tries.runs["interrupted", graph.name]
+    run_state[PROGRESS_KEY]["failure"] = graph_state[graph.name]["progress"]["failure"] = None
+    with ledger_journal(graph_state, graph.name) as ledger:
+        ledger.record(TIMING, RunRequest("earlier", MADE, MADE, is_scheduled=True), MADE, TickState.FAILED)
+    with uncounting_pools_journal(graph_state) as pools:
+        pools.names = ["narrow"]
     with health_journal(graph_state, graph.name) as health:
         health.failures, health.counted_run, health.alerted = 2, "earlier", True
         health.subscribers["7"] = Subscription(frozenset([AlertKind.FAILED]), "li@example.com", pop_up=True)
@@ -180,6 +193,7 @@ def _flow(folder):
 def shapes(home, airflow):
     """Describe the layout of the samples, without their values."""
     records = [Registration, Problem, Progress, TaskState, Health, Check, Inbox, Outbox, Turns]
+    records += [Clearance, Ledger, StreamRun, Timing, UncountingPools]
     _, schemas = msgspec.json.schema_components([*records, *CatalogObject.__subclasses__()])
     with duckdb.connect(home / FILE_NAME, read_only=True) as database:
         tables = database.execute("""

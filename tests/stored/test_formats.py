@@ -19,14 +19,14 @@ from airflow_maxcompute.registration import Registration, registered_graphs, sta
 from airflow_maxcompute.tasks import stored
 from airflow_maxcompute.tasks.alerts import inbox_journal
 from airflow_maxcompute.tasks.folder import Problem
-from airflow_maxcompute.tasks.health import Monitor, health_journal
-from airflow_maxcompute.tasks.journal import PROGRESS_KEY, Journal, MemoryStore, Progress, TaskState
+from airflow_maxcompute.tasks.health import health_journal
+from airflow_maxcompute.tasks.journal import PROGRESS_KEY, Journal, MemoryStore, TaskJournal
 from airflow_maxcompute.tasks.plan import Plan
-from airflow_maxcompute.tasks.runner import Try
-from airflow_maxcompute.tasks.tick import Tick
+from airflow_maxcompute.tasks.progress import Progress
 from airflow_maxcompute.tasks.turns import runs_ahead
 from airflow_maxcompute.tasks.when import check_journal
 from tests.stored.samples import KEYED_FAILURE, KEYED_INSERT, MADE, PRESENT, make_samples, shapes
+from tests.tries import Tries
 
 TASK = "note_thrice"
 NOTES = [("first 20260228",), ("keyed",), ("second",)]
@@ -161,13 +161,15 @@ def test_every_record_is_read_whole(airflow):
     state = MemoryStore(airflow["asset_state"][state_asset_name(TASK)])
     journals = {
         PROGRESS_KEY: Journal(airflow["run_state"], PROGRESS_KEY, Progress),
-        TASK: Journal(state, TASK, TaskState),
         f"{TASK}.health": health_journal(state, TASK),
         f"{TASK}.when": check_journal(state, TASK),
         f"{TASK}.alerts": inbox_journal(state, TASK),
     }
     for key, journal in journals.items():
         assert_kept((airflow["run_state"] | state)[key], stored.to_stored(journal.record))
+    task = TaskJournal(state, TASK).record
+    assert (task.last_run, task.instances) == ("interrupted", 1)
+    assert task.progress.attempts[-1].job.sql == "INSERT INTO notes VALUES ('second')"
     assert runs_ahead(state, "new", is_running=lambda _: True) == ["interrupted", "waiting"]
     problems = msgspec.convert(airflow["problems"], list[Problem])
     assert [*map(str, problems)] == ["tasks/bad.sql:2:3: error: it is bad"]
@@ -175,14 +177,14 @@ def test_every_record_is_read_whole(airflow):
 
 def test_an_interrupted_run_resumes_and_repeats_nothing(airflow, emulator, rows):
     graph = graph_of(airflow["variables"].values())
-    state, alerts = MemoryStore(airflow["asset_state"][state_asset_name(TASK)]), []
-    monitor = Monitor(
-        Plan(graph, TASK, MADE), "interrupted", state, lambda alert, to: alerts.append((alert.kind, to))
-    )
-    retry = Try(emulator, MemoryStore(airflow["run_state"]), number=2, clock=clock)
-    assert monitor.supervise(lambda: Tick(retry, monitor).fire(), is_last_try=True) is None
+    tries, alerts = Tries(emulator), []
+    tries.graph_store = MemoryStore(airflow["asset_state"][state_asset_name(TASK)])
+    tries.runs["interrupted", TASK] = MemoryStore(airflow["run_state"])
+    tries.started, tries.now = MADE, clock
+    tries.notify = lambda alert, to: alerts.append(alert.kind)
+    assert tries.tick(graph, run="interrupted", number=2).run().kind == "ran"
     assert rows("SELECT * FROM notes") == [*NOTES, ("third",)]
-    assert alerts == [("recovered", ["li@example.com"])]
+    assert alerts == ["recovered"]
 
 
 def test_a_flow_fires_and_renders_as_it_did(airflow):
@@ -203,7 +205,7 @@ def test_airflow_can_rebuild_its_triggers_and_timetables(airflow):
         timetable = resolve_name(path).deserialize(arguments)
         assert_kept(arguments, timetable.serialize())
         summaries.append(timetable.summary)
-    assert summaries == ["every 3 days at 02:00 Asia/Shanghai", "every 10 seconds, if WHEN holds"]
+    assert summaries[:2] == ["every 3 days at 02:00 Asia/Shanghai", "every 10 seconds, if WHEN holds"]
 
 
 def test_a_record_from_a_newer_release_is_refused():

@@ -1,11 +1,9 @@
 """A last try whose worker died, which the scheduler counts in its place."""
 
-from contextlib import suppress
 from datetime import UTC, datetime
 
 import pytest
 
-from airflow_maxcompute.errors import OperationalError
 from airflow_maxcompute.sql.split import split
 from airflow_maxcompute.sql.task_statements import parse_task_statement
 from airflow_maxcompute.tasks.definition import define
@@ -31,16 +29,13 @@ class Runs:
         return Monitor(self._plan, run_id, self._store, self._notify)
 
     def end(self, run_id, outcome):
-        def fire():
-            if outcome == "fails":
-                raise OperationalError("it broke")
-            return True
-
+        monitor = self.monitor(run_id)
         if outcome == "dies":
-            self.monitor(run_id).count_lost_try()
+            monitor.count_lost_try()
+        elif outcome == "fails":
+            monitor.count_failure("it broke")
         else:
-            with suppress(OperationalError):
-                self.monitor(run_id).supervise(fire, is_last_try=True)
+            monitor.count_success()
 
     def _notify(self, alert, subscribers):
         self.alerts.append(alert.kind)

@@ -1,58 +1,49 @@
 """Each statement runs once, whatever fails between the runner and the project."""
 
+from contextlib import suppress
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
-from itertools import takewhile
+from datetime import timedelta
+from functools import partial
+from itertools import count, takewhile
 
 import pytest
 
 from airflow_maxcompute import Error, InterfaceError
 from airflow_maxcompute.backend import Job, UnreachableError, run_job, wait_for
+from airflow_maxcompute.dbapi import Connection
 from airflow_maxcompute.remote.backend import RemoteBackend
-from airflow_maxcompute.sql.split import split
-from airflow_maxcompute.sql.task_statements import parse_task_statement
 from airflow_maxcompute.tasks import runner
-from airflow_maxcompute.tasks.definition import define
-from airflow_maxcompute.tasks.graph import build_graphs
-from airflow_maxcompute.tasks.health import Monitor, Status, health_journal
-from airflow_maxcompute.tasks.journal import Journal, MemoryStore, Progress, TaskState
-from airflow_maxcompute.tasks.plan import Plan
-from airflow_maxcompute.tasks.runner import OutcomeUnknownError, Try
+from airflow_maxcompute.tasks.health import Status, health_journal
+from airflow_maxcompute.tasks.journal import Journal, MemoryStore, TaskState
+from airflow_maxcompute.tasks.progress import Progress
+from airflow_maxcompute.tasks.runner import OutcomeUnknownError
 from airflow_maxcompute.tasks.stored import from_stored
-from airflow_maxcompute.tasks.tick import Tick
+from tests.tries import Tries, WorkerDied, graph_of
 
 ONE = "INSERT INTO log VALUES (1)"
 TWO = "INSERT INTO log VALUES (2)"
 BROKEN = "INSERT INTO nope VALUES (2)"
 
 
-class Scheduler:
-    """Keeps the stores, as Airflow would, for ticks that each start as a new process does."""
-
+class Scheduler(Tries):
     def __init__(self, emulator, proxy):
+        super().__init__(RemoteBackend(proxy.address, patience=2))
         self.emulator = emulator
-        self.backend = RemoteBackend(proxy.address, patience=2)
-        self.task_store = MemoryStore()
-        self.runs = {}
-        self.alerts = []
-        self.late = timedelta()
+        self.proxy = proxy
         run_job(emulator, Job("CREATE TABLE log (n BIGINT)"))
 
-    def tick(self, *body, run="a", number=1, round=0, when="", flags=None, hints=None):
-        (statement,) = split(f"CREATE TASK t SCHEDULE='1 minute' {when} AS BEGIN {';'.join(body)}; END")
-        store = self.runs.setdefault(run, MemoryStore())
-        this_try = Try(self.backend, store, number, round, clock=lambda: datetime.now(UTC) + self.late)
-        (graph,), _ = build_graphs([define(parse_task_statement(statement), flags)])
-        self.monitor = Monitor(Plan(graph, "t", datetime.now(UTC)), run, self.task_store, self.notify)
-        return Tick(this_try, self.monitor, hints)
+    def task(self, *body, when="", flags=None, retries=9, **options):
+        clauses = f"SCHEDULE='1 minute' TASKPROPERTIES('schedule_strategy'='{retries}') {when}"
+        return self.tick(
+            graph_of(f"CREATE TASK t {clauses} AS BEGIN {';'.join(body)}; END", flags), **options
+        )
 
-    def supervised(self, *body, **options):
-        tick = self.tick(*body, **options)
-        return self.monitor.supervise(tick.fire, is_last_try=False)
-
-    def notify(self, alert, subscribers):
-        self.alerts.append(alert.kind)
-        return True
+    def put_down(self, tick):
+        """Leave a try at its first statement, and return that instance's id."""
+        hold = self.proxy.hold("INSERT")
+        instance_id = tick.advance(patience=0).instance_id
+        hold.release()
+        return instance_id
 
     @property
     def rows(self):
@@ -67,20 +58,22 @@ def scheduler(emulator, proxy, monkeypatch):
 
 def lose_every_reply(scheduler, proxy):
     proxy.drop_submit_reply(runner.SUBMIT_TRIES)
+    tick = scheduler.task(ONE)
     with pytest.raises(UnreachableError):
-        scheduler.tick(ONE).fire()
+        tick.run()
+    return tick
 
 
 def test_a_retry_reattaches_after_the_worker_died(scheduler, proxy):
-    scheduler.tick(ONE, TWO).advance()
-    scheduler.tick(ONE, TWO, number=2).fire()
+    scheduler.put_down(scheduler.task(ONE, TWO))
+    scheduler.task(ONE, TWO, number=2).run()
     assert scheduler.rows == [1, 2]
     assert len(proxy.submissions) == 2
 
 
 def test_a_lost_reply_is_resent_under_the_same_key(scheduler, proxy):
     proxy.drop_submit_reply()
-    scheduler.tick(ONE).fire()
+    scheduler.task(ONE).run()
     first, second = proxy.submissions
     assert (first.key, first.instance_id) == (second.key, second.instance_id)
     assert scheduler.rows == [1]
@@ -88,13 +81,13 @@ def test_a_lost_reply_is_resent_under_the_same_key(scheduler, proxy):
 
 def test_a_retry_resends_what_an_earlier_try_got_no_reply_to(scheduler, proxy):
     lose_every_reply(scheduler, proxy)
-    scheduler.tick(ONE, number=2).fire()
+    scheduler.task(ONE, number=2).run()
     assert scheduler.rows == [1]
 
 
 def test_reset_status_polls_cost_no_second_submission(scheduler, proxy):
     proxy.reset_polls(2)
-    assert scheduler.tick(ONE).fire()
+    assert scheduler.task(ONE).run().kind == "ran"
     assert len(proxy.submissions) == 1
 
 
@@ -102,13 +95,13 @@ def test_past_the_resend_window_the_task_stops_until_it_is_resumed(scheduler, pr
     lose_every_reply(scheduler, proxy)
     scheduler.late = timedelta(minutes=11)
     with pytest.raises(OutcomeUnknownError, match="ALTER TASK t RESUME"):
-        scheduler.supervised(ONE, number=2)
-    assert scheduler.supervised(ONE, run="b") == "task t is SUSPENDED"
+        scheduler.task(ONE, number=2).run()
+    assert scheduler.task(ONE, run="b").run().reason == "task t is SUSPENDED"
     assert (scheduler.rows, scheduler.alerts) == ([1], ["start", "unknown"])
 
-    with health_journal(scheduler.task_store, "t") as health:
+    with health_journal(scheduler.graph_store, "t") as health:
         health.resume()
-    scheduler.supervised(ONE, run="c")
+    scheduler.task(ONE, run="c").run()
     assert scheduler.rows == [1, 1]
 
 
@@ -119,7 +112,7 @@ def test_the_resend_window_also_ends_within_a_try(scheduler, proxy):
 
     proxy.inject("submit", lose_the_reply_slowly)
     with pytest.raises(OutcomeUnknownError):
-        scheduler.supervised(ONE)
+        scheduler.task(ONE).run()
     assert ([call.kind for call in proxy.calls].count("submit"), scheduler.alerts) == (
         1,
         ["start", "unknown"],
@@ -127,12 +120,10 @@ def test_the_resend_window_also_ends_within_a_try(scheduler, proxy):
 
 
 def test_a_root_waits_for_a_childs_submission_that_got_no_reply(scheduler, proxy):
-    sql = f"CREATE TASK root SCHEDULE='1 minute' AS {ONE}; CREATE TASK child AFTER root AS {TWO}"
-    (graph,), _ = build_graphs(define(parse_task_statement(statement)) for statement in split(sql))
+    graph = graph_of(f"CREATE TASK root SCHEDULE='1 minute' AS {ONE}; CREATE TASK child AFTER root AS {TWO}")
 
     def fire(name, run):
-        monitor = Monitor(Plan(graph, name, datetime.now(UTC)), run, scheduler.task_store, scheduler.notify)
-        Tick(Try(scheduler.backend, MemoryStore()), monitor).fire()
+        scheduler.tick(graph, name, run).run()
 
     proxy.drop_submit_reply(runner.SUBMIT_TRIES)
     with pytest.raises(UnreachableError):
@@ -152,18 +143,18 @@ def test_a_project_that_was_down_leaves_nothing_in_doubt(scheduler, proxy, close
     working = scheduler.backend
     scheduler.backend = RemoteBackend(replace(proxy.address, endpoint=f"http://127.0.0.1:{closed_port}/api"))
     with pytest.raises(UnreachableError):
-        scheduler.tick(ONE).fire()
+        scheduler.task(ONE).run()
     scheduler.backend, scheduler.late = working, timedelta(days=1)
-    scheduler.tick(TWO, run="b").fire()
+    scheduler.task(TWO, run="b").run()
     assert scheduler.rows == [2]
 
 
 def test_a_run_first_waits_for_what_a_dead_run_left_in_flight(scheduler, proxy):
     proxy.hold(ONE, seconds=1)
-    left = scheduler.tick(ONE).advance()
-    scheduler.tick(TWO, run="b").fire()
+    left = scheduler.task(ONE).advance(patience=0).instance_id
+    scheduler.task(TWO, run="b").run()
     assert not any(call.kind == "status" and call.instance_id == left for call in calls_after(proxy, TWO))
-    inherited, own = from_stored(Progress, *scheduler.runs["b"].values()).attempts
+    inherited, own = from_stored(Progress, *scheduler.runs["b", "t"].values()).attempts
     assert (inherited.instance_id, inherited.statement, own.statement) == (left, None, 0)
     assert own.intended - inherited.intended >= timedelta(seconds=1)
 
@@ -175,16 +166,16 @@ def calls_after(proxy, sql):
 
 def test_a_later_run_resolves_a_lost_reply_with_the_earlier_runs_sql(scheduler, proxy):
     lose_every_reply(scheduler, proxy)
-    scheduler.tick(TWO, run="b").fire()
+    scheduler.task(TWO, run="b").run()
     assert scheduler.rows == [1, 2]
     assert {submission.sql for submission in proxy.submissions[:-1]} == {f"{ONE};"}
 
 
 def test_a_retry_after_the_last_statement_repeats_nothing_but_clearing_does(scheduler):
-    scheduler.tick(ONE).fire()
-    scheduler.tick(ONE, number=2).fire()
+    scheduler.task(ONE).run()
+    scheduler.task(ONE, number=2).run()
     assert scheduler.rows == [1]
-    scheduler.tick(ONE, number=3, round=2).fire()
+    scheduler.task(ONE, number=3, round=2).run()
     assert scheduler.rows == [1, 1]
 
 
@@ -193,38 +184,44 @@ def test_a_retry_after_the_last_statement_repeats_nothing_but_clearing_does(sche
     [
         (False, [ONE, TWO], [1, 2]),
         (False, [TWO, TWO], [1, 2, 2]),
-        (True, [ONE, TWO], [1, 1, 2, 2]),
+        (True, [ONE, TWO], [1, 2, 2]),
+        (True, [ONE, "INSERT INTO log SELECT count(*) + 10 FROM log"], [1, 1, 2, 13]),
     ],
-    ids=["resumes", "from the first edited statement", "starts over after a later run"],
+    ids=[
+        "resumes",
+        "from the first edited statement",
+        "resumes after a later run",
+        "unless it reads what it wrote",
+    ],
 )
 def test_clearing_a_failed_run(scheduler, between, mended, rows):
     with pytest.raises(Error):
-        scheduler.tick(ONE, BROKEN).fire()
+        scheduler.task(ONE, BROKEN).run()
     if between:
-        scheduler.tick(TWO, run="b").fire()
-    scheduler.tick(*mended, number=2, round=1).fire()
+        scheduler.task(TWO, run="b").run()
+    scheduler.task(*mended, number=2, round=1).run()
     assert scheduler.rows == rows
 
 
 def test_when_is_not_checked_again_halfway_through_a_body(scheduler):
-    scheduler.tick(ONE, TWO).advance()
-    assert scheduler.tick(ONE, TWO, number=2, when="WHEN false").fire()
+    scheduler.put_down(scheduler.task(ONE, TWO))
+    assert scheduler.task(ONE, TWO, number=2, when="WHEN false").run().kind == "ran"
     assert scheduler.rows == [1, 2]
 
 
 def test_cancelling_stops_the_instance_and_submits_no_more(scheduler, proxy):
     proxy.hold(ONE)
-    tick = scheduler.tick(ONE, TWO)
-    instance_id = tick.advance()
-    tick.cancel()
+    tick = scheduler.task(ONE, TWO)
+    instance_id = tick.advance(patience=0).instance_id
+    tick.runner.cancel()
     with pytest.raises(Error, match="cancelled"):
-        tick.fire()
+        tick.runner.run()
     assert (proxy.stops, len(proxy.submissions)) == ([instance_id], 1)
 
 
 def test_the_files_zone_wins_over_the_connections_for_when_and_body(scheduler, proxy):
     flag = "odps.sql.timezone"
-    scheduler.tick(ONE, when="WHEN true", flags={flag: "Asia/Shanghai"}, hints={flag: "UTC"}).fire()
+    scheduler.task(ONE, when="WHEN true", flags={flag: "Asia/Shanghai"}, hints={flag: "UTC"}).run()
     assert [submission.hints[flag] for submission in proxy.submissions] == ["Asia/Shanghai"] * 2
 
 
@@ -234,72 +231,159 @@ def test_state_from_a_newer_version_is_refused():
 
 
 def test_clearing_a_run_that_timed_out_just_as_it_succeeded_repeats_nothing(scheduler):
-    tick = scheduler.tick(ONE)
-    wait_for(scheduler.backend, tick.advance())
-    tick.abandon()
-    scheduler.tick(ONE, number=2, round=1).fire()
+    tick = scheduler.task(ONE)
+    wait_for(scheduler.backend, scheduler.put_down(tick))
+    tick.runner.abandon()
+    scheduler.task(ONE, number=2, round=1).run()
     assert scheduler.rows == [1]
 
 
 def test_a_retry_refuses_a_body_whose_sent_statements_were_edited(scheduler):
-    scheduler.tick(ONE, BROKEN).advance()
+    scheduler.put_down(scheduler.task(ONE, BROKEN))
     with pytest.raises(Error, match="clear it"):
-        scheduler.tick(TWO, ONE, number=2).fire()
+        scheduler.task(TWO, ONE, number=2).run()
     assert scheduler.rows == [1]
 
 
 def test_a_retry_resumes_even_if_another_run_came_between(scheduler):
-    scheduler.tick(ONE, TWO).advance()
-    scheduler.tick(TWO, run="b").fire()
-    scheduler.tick(ONE, TWO, number=2).fire()
+    scheduler.put_down(scheduler.task(ONE, TWO))
+    scheduler.task(TWO, run="b").run()
+    scheduler.task(ONE, TWO, number=2).run()
     assert scheduler.rows == [1, 2, 2]
 
 
 def test_an_old_runs_doubt_does_not_stop_a_task_that_has_moved_on(scheduler, proxy):
     lose_every_reply(scheduler, proxy)
-    scheduler.tick(TWO, run="b").fire()
+    scheduler.task(TWO, run="b").run()
     scheduler.late = timedelta(hours=1)
     with pytest.raises(OutcomeUnknownError):
-        scheduler.tick(ONE, number=2, round=1).fire()
-    scheduler.supervised(TWO, run="c")
+        scheduler.task(ONE, number=2, round=1).run()
+    scheduler.task(TWO, run="c").run()
     assert scheduler.rows == [1, 2, 2]
 
 
 def test_abandoning_stops_an_instance_whose_id_had_not_arrived(scheduler, proxy):
     proxy.hold(ONE)
-    lose_every_reply(scheduler, proxy)
-    scheduler.tick(ONE).abandon()
+    lose_every_reply(scheduler, proxy).runner.abandon()
     assert proxy.stops == [proxy.submissions[0].instance_id]
 
 
 def test_a_root_waits_for_what_a_child_left_in_flight(scheduler, proxy):
-    def tick(name, run):
-        monitor = Monitor(Plan(graph, name, datetime.now(UTC)), run, scheduler.task_store, scheduler.notify)
-        return Tick(Try(scheduler.backend, MemoryStore()), monitor)
-
-    sql = f"CREATE TASK root SCHEDULE='hourly' AS {ONE}; CREATE TASK child AFTER root AS {TWO}"
-    (graph,), _ = build_graphs(define(parse_task_statement(statement)) for statement in split(sql))
+    graph = graph_of(f"CREATE TASK root SCHEDULE='hourly' AS {ONE}; CREATE TASK child AFTER root AS {TWO}")
     proxy.hold(TWO, seconds=1)
-    left = tick("child", "a").advance()
-    tick("root", "b").fire()
+    left = scheduler.tick(graph, "child", "a").advance(patience=0).instance_id
+    scheduler.tick(graph, "root", "b").run()
     kinds = [call.kind for call in proxy.calls if call.kind == "submit" or call.instance_id == left]
     assert (kinds[:2], kinds[-1]) == (["submit", "status"], "submit")
 
 
 def test_a_try_that_was_queued_before_the_pause_does_not_lift_a_quarantine(scheduler):
-    with health_journal(scheduler.task_store, "t") as health:
+    with health_journal(scheduler.graph_store, "t") as health:
         health.status, health.reason, health.paused_dag = Status.QUARANTINED, "it failed", True
-    tick = scheduler.tick(ONE)
-    for paused, skipped in [(True, "task t is QUARANTINED"), (False, None)]:
-        monitor = Monitor(
-            scheduler.monitor.plan, "a", scheduler.task_store, scheduler.notify, paused.__bool__
-        )
-        assert monitor.supervise(tick.fire, is_last_try=True) == skipped
+    for paused, reason in [(True, "task t is QUARANTINED"), (False, "")]:
+        assert scheduler.task(ONE, dag_is_paused=paused.__bool__).run().reason == reason
 
 
 def test_retries_of_a_refused_submission_announce_one_start(scheduler, proxy):
     proxy.refuse("submit", 400, "InvalidArgument", times=2)
     for number in (1, 2):
         with pytest.raises(Error):
-            scheduler.supervised(ONE, number=number)
+            scheduler.task(ONE, number=number).run()
     assert scheduler.alerts == ["start"]
+
+
+class Mortal:
+    """A store whose worker dies at a given write, just before or just after it."""
+
+    def __init__(self, store, life):
+        self._store, self._life = store, life
+
+    def get(self, key):
+        return self._store.get(key)
+
+    def set(self, key, value):
+        self._life["steps"] -= 2
+        if self._life["steps"] >= -1:
+            self._store.set(key, value)
+        if self._life["steps"] < 0:
+            raise WorkerDied
+
+
+@pytest.mark.parametrize("next_run", ["a", "b"], ids=["its own next try", "a later run"])
+def test_a_run_that_stages_a_stream_can_be_picked_up_after_any_write(emulator, next_run):
+    Connection(emulator).cursor().execute("""
+        CREATE TABLE src (id BIGINT NOT NULL PRIMARY KEY) TBLPROPERTIES ('transactional'='true');
+        CREATE STREAM s ON TABLE src STRMPROPERTIES ('read_mode'='append');
+        CREATE TABLE stage (id BIGINT); CREATE TABLE facts (id BIGINT)""")
+    graph = graph_of("""CREATE TASK t SCHEDULE='1 minute' WHEN stream_has_data('s') AS BEGIN
+        INSERT OVERWRITE TABLE stage SELECT id FROM s; INSERT INTO facts SELECT id FROM stage; END""")
+    for steps in count():
+        tries, life = Tries(emulator), {"steps": steps}
+        run_job(emulator, Job(f"INSERT INTO src VALUES ({2 * steps})"))
+        with suppress(WorkerDied):
+            tries.tick(graph, wrap=partial(Mortal, life=life)).run()
+        run_job(emulator, Job(f"INSERT INTO src VALUES ({2 * steps + 1})"))
+        tries.tick(graph, run=next_run, number=2).run()
+        tries.tick(graph, run="c").run()
+        assert sorted(run_job(emulator, Job("SELECT id FROM facts")).rows) == [
+            (n,) for n in range(2 * steps + 2)
+        ]
+        if life["steps"] >= 0:
+            break
+    assert steps > 20
+
+
+def test_a_slow_when_is_put_down_and_not_asked_again(scheduler, proxy):
+    hold = proxy.hold("1 < 2")
+    waiting = scheduler.task(ONE, when="WHEN 1 < 2").advance(patience=0)
+    hold.release()
+    scheduler.task(ONE, when="WHEN 1 < 2").run()
+    assert (proxy.submissions[0].instance_id, len(proxy.submissions)) == (waiting.instance_id, 2)
+
+
+def test_an_edit_while_a_try_is_put_down_does_not_fail_it(scheduler):
+    scheduler.put_down(scheduler.task(ONE, TWO))
+    scheduler.task(f"{ONE}, (1)", TWO).run()
+    assert scheduler.rows == [1, 2]
+
+
+def test_a_suspension_does_not_cut_a_run_in_half(scheduler):
+    scheduler.put_down(scheduler.task(ONE, TWO))
+    with health_journal(scheduler.graph_store, "t") as health:
+        health.suspend()
+    scheduler.task(ONE, TWO).run()
+    assert scheduler.rows == [1, 2]
+
+
+def test_the_timeout_counts_across_waits_and_stops_the_instance(scheduler, proxy):
+    proxy.hold(ONE)
+    deadline = scheduler.now() + timedelta(minutes=1)
+    waiting = scheduler.task(ONE, TWO, deadline=deadline).advance(patience=0)
+    scheduler.late, tick = timedelta(minutes=1), scheduler.task(ONE, TWO, deadline=deadline, retries=0)
+    with pytest.raises(Error, match="longer than its timeout"):
+        tick.run()
+    assert (waiting.until, proxy.stops, tick.has_failed) == (deadline, [waiting.instance_id], True)
+
+
+def test_only_a_try_that_fails_uses_up_a_retry(scheduler, proxy):
+    for number in (1, 2):
+        proxy.hold(ONE)
+        scheduler.task(ONE, number=number, retries=1).advance(patience=0)
+    proxy.release()
+    proxy.refuse("submit", 400, "InvalidArgument", times=2)
+    outcomes = []
+    for number in (3, 4):
+        with pytest.raises(Error):
+            (tick := scheduler.task(ONE, TWO, number=number, retries=1, run="b")).run()
+        outcomes.append(tick.has_failed)
+    assert outcomes == [False, True]
+
+
+def test_a_job_with_a_secret_is_resent_without_being_stored(scheduler, proxy):
+    flags = {"my.secret": "hunter22"}
+    proxy.drop_submit_reply(runner.SUBMIT_TRIES)
+    with pytest.raises(UnreachableError):
+        scheduler.task(ONE, flags=flags).run()
+    assert "hunter22" not in repr([scheduler.graph_store, scheduler.runs])
+    scheduler.task(ONE, flags=flags, run="b").run()
+    assert scheduler.rows == [1, 1]

@@ -102,7 +102,7 @@ def test_the_loader_may_name_the_zone(read):
 def test_a_run_may_override_values_but_only_those_that_exist(read):
     (graph,) = read("AS SELECT ${bizdate}, ${cyctime}").graphs
     plan = Plan(graph, "t", NIGHT_IN_SHANGHAI, {"bizdate": 20250101, "cyctime": None})
-    assert plan.steps()[0].job.sql == "SELECT 20250101, 20260301020000"
+    assert plan.steps()[0].job.sql == "SELECT 20250101, 20250102020000"
     with pytest.raises(ProgrammingError, match="did you mean bizdate"):
         Plan(graph, "t", NIGHT_IN_SHANGHAI, {"biz_date": "1"}).steps()
 

@@ -146,6 +146,6 @@ def _work(graph: TaskGraph, name: str) -> Iterator[Work]:
             task.flow or graph.name,
             Submission(condition) if condition else None,
             [*map(Submission, plan.steps())],
-            (is_dated or graph.root.properties.catchup) and not graph.is_watched,
+            bool(is_dated or graph.root.properties.catchup) and not graph.is_watched,
             {plan.texts[key] for key, expression in task.parameters.items() if holds_date(expression)},
         )

@@ -1,0 +1,247 @@
+"""Every business date is run, or is shown as missing."""
+
+import pytest
+
+from airflow_maxcompute import Error, ProgrammingError
+
+TABLES = """
+    CREATE TABLE days (task STRING, day STRING); CREATE TABLE broken (flag BIGINT);
+    CREATE TABLE scratch (day STRING);
+"""
+DAILY = "SCHEDULE='daily at 02:00'"
+GUARD = "WHERE failif((SELECT count(*) FROM broken) > 0, 'it is broken')"
+
+
+def task(name, clauses=DAILY, value="${bizdate}", properties=""):
+    return f"""CREATE OR REPLACE TASK {name} {clauses} TASKPROPERTIES ('timezone'='Asia/Shanghai' {properties})
+        AS INSERT INTO days SELECT '{name}', '{value}' FROM (SELECT 1) one {GUARD};"""
+
+
+@pytest.fixture(autouse=True)
+def project(maxcompute):
+    maxcompute.advance(to="2026-03-01 12:00")
+    maxcompute.sql(TABLES)
+
+
+def days(maxcompute, name="t"):
+    return [day[4:] for (day,) in maxcompute.sql(f"SELECT day FROM days WHERE task = '{name}'")]
+
+
+def states(maxcompute, name="t"):
+    return [f"{day[4:]} {state}" for day, state, *_ in maxcompute.sql(f"SHOW DATES FOR TASK {name}")][::-1]
+
+
+def pause(maxcompute, duration, name="t"):
+    maxcompute.sql(f"ALTER TASK {name} SUSPEND")
+    maxcompute.advance(duration)
+    maxcompute.sql(f"ALTER TASK {name} RESUME")
+    maxcompute.advance("1 second")
+
+
+def next_tick(maxcompute, name="t"):
+    return maxcompute.records(f"DESC EXTENDED TASK {name}")[0]["NextTick"][5:16]
+
+
+def test_the_days_of_a_pause_are_owed_and_run_oldest_first(maxcompute):
+    maxcompute.sql(task("t") + "ALTER TASK t SUSPEND")
+    maxcompute.advance("3 days")
+    assert states(maxcompute) == ["0301 OWED", "0302 OWED", "0303 OWED"]
+    maxcompute.sql("ALTER TASK t RESUME")
+    assert next_tick(maxcompute) == "03-02 02:00"
+    maxcompute.advance("1 day")
+    assert days(maxcompute) == ["0301", "0302", "0303", "0304"]
+    assert maxcompute.sql("SHOW DATES FOR TASK t LIMIT 1 OFFSET 1") == [
+        ("20260303", "SUCCEEDED", "1", "1 succeeded")
+    ]
+
+
+def test_ticks_over_a_week_old_are_reported_and_not_run(maxcompute):
+    maxcompute.sql(task("t") + task("c", "AFTER t"))
+    pause(maxcompute, "10 days")
+    assert days(maxcompute) == days(maxcompute, "c") == [f"03{day:02}" for day in range(4, 11)]
+    for name in "tc":
+        assert states(maxcompute, name)[:4] == [
+            "0301 MISSING",
+            "0302 MISSING",
+            "0303 MISSING",
+            "0304 SUCCEEDED",
+        ]
+    (alert,) = [alert for alert in maxcompute.alerts if alert.task == "t"]
+    assert (alert.kind, "20260301 to 20260303" in alert.detail) == ("missing", True)
+    assert maxcompute.records("DESC EXTENDED TASK t")[0]["MissingDates"] == "20260301 to 20260303"
+
+
+def test_catchup_false_drops_them(maxcompute):
+    maxcompute.sql(task("t", properties=", 'catchup'='false'"))
+    pause(maxcompute, "4 days")
+    assert states(maxcompute) == ["0301 SUCCEEDED", "0302 DROPPED", "0303 DROPPED", "0304 SUCCEEDED"]
+
+
+@pytest.mark.parametrize(
+    ("clauses", "value", "runs"),
+    [
+        ("SCHEDULE='hourly'", "${bizdate}", 3),
+        ("SCHEDULE='hourly'", "${cyctime}", 48),
+        ("SCHEDULE='30 minutes'", "${bizdate}", 3),
+        ("SCHEDULE='30 minutes'", "${cyctime}", 96),
+        (DAILY, "${bizmonth}", 1),
+        ("SCHEDULE='30 minutes' WHEN true", "${cyctime}", 0),
+        ("SCHEDULE='hourly'", "undated", 2),
+    ],
+)
+def test_missed_ticks_with_equal_parameters_count_as_one(maxcompute, clauses, value, runs):
+    maxcompute.sql(task("t", clauses, value))
+    pause(maxcompute, "2 days")
+    assert len(days(maxcompute)) == runs
+    if "WHEN" not in clauses and "$" in value:
+        assert {state.split()[1] for state in states(maxcompute)} == {"SUCCEEDED"}
+
+
+def test_each_failed_date_has_its_alert_and_recovery_waits_for_the_last(maxcompute):
+    maxcompute.sql(task("t") + task("c", "AFTER t") + "INSERT INTO broken VALUES (1)")
+    maxcompute.advance("3 days", may_fail="t")
+    maxcompute.sql("TRUNCATE TABLE broken")
+    maxcompute.advance("2 days")
+    own = [alert for alert in maxcompute.alerts if alert.task == "t"]
+    assert [(alert.kind, alert.detail[:22]) for alert in own[:3]] == [
+        ("failed", f"Business date 2026030{day}") for day in (1, 2, 3)
+    ]
+    assert [alert.kind for alert in own[3:]] == ["missing"]
+    assert (states(maxcompute)[2], states(maxcompute, "c")[2]) == ("0303 FAILED", "0303 MISSING")
+    assert "20260301 to 20260303" in maxcompute.records("DESC EXTENDED TASK t")[0]["Now"]
+
+    maxcompute.sql("ALTER TASK t WAIVE '2026-03-01' TO '20260303'")
+    maxcompute.advance("1 day")
+    assert states(maxcompute, "c")[:4] == ["0301 WAIVED", "0302 WAIVED", "0303 WAIVED", "0304 SUCCEEDED"]
+    assert (maxcompute.alerts[-1].kind, maxcompute.alerts[-1].task) == ("recovered", "t")
+
+
+def test_a_streak_within_one_date_has_one_alert(maxcompute):
+    maxcompute.sql(task("t", "SCHEDULE='hourly'", "${cyctime}") + "INSERT INTO broken VALUES (1)")
+    maxcompute.advance("1 day", may_fail="t")
+    assert [alert.kind for alert in maxcompute.alerts] == ["failed", "failed"]
+
+
+def test_a_run_by_hand_repairs_its_date_and_is_not_repeated(maxcompute):
+    maxcompute.sql(task("t") + "INSERT INTO broken VALUES (1)")
+    maxcompute.advance("1 day", may_fail="t")
+    maxcompute.sql("TRUNCATE TABLE broken; EXECUTE TASK t; ALTER TASK t SUSPEND")
+    maxcompute.advance("1 day")
+    maxcompute.sql("ALTER TASK t RESUME; EXECUTE TASK t")
+    maxcompute.advance("1 hour")
+    assert (days(maxcompute), states(maxcompute)) == (["0301", "0302"], ["0301 SUCCEEDED", "0302 SUCCEEDED"])
+
+
+def test_a_date_that_is_waived_while_it_is_owed_does_not_run(maxcompute):
+    maxcompute.sql(task("t") + task("c", "AFTER t") + "ALTER TASK t SUSPEND")
+    maxcompute.advance("3 days")
+    maxcompute.sql("ALTER TASK t WAIVE '20260302'; ALTER TASK t RESUME")
+    maxcompute.advance("1 second")
+    assert days(maxcompute) == days(maxcompute, "c") == ["0301", "0303"]
+
+
+def test_a_suspended_child_makes_up_its_dates_without_its_parent(maxcompute):
+    maxcompute.sql(task("t") + task("c", "AFTER t") + task("g", "AFTER c") + task("other", "AFTER t"))
+    pause(maxcompute, "3 days", "c")
+    assert [days(maxcompute, name) for name in ("t", "c", "g", "other")] == [["0301", "0302", "0303"]] * 4
+
+
+def test_a_child_does_not_make_up_a_date_from_a_later_dates_scratch_table(maxcompute):
+    maxcompute.sql(f"""
+        CREATE TASK t {DAILY} TASKPROPERTIES ('timezone'='Asia/Shanghai')
+        AS INSERT OVERWRITE TABLE scratch SELECT '${{bizdate}}';
+        CREATE TASK c AFTER t AS INSERT INTO days SELECT 'c', day FROM scratch""")
+    pause(maxcompute, "2 days", "c")
+    assert (days(maxcompute, "c"), states(maxcompute, "c")) == (["0302"], ["0301 MISSING", "0302 SUCCEEDED"])
+    assert [alert.kind for alert in maxcompute.alerts] == ["missing"]
+
+
+def test_a_child_whose_file_was_away_makes_up_its_dates(maxcompute, write_files):
+    for child in (task("c", "AFTER t"), "", task("c", "AFTER t")):
+        maxcompute.load(write_files({"t.sql": task("t"), "c.sql": child}))
+        maxcompute.advance("1 day")
+    assert sorted(days(maxcompute, "c")) == days(maxcompute) == ["0301", "0302", "0303"]
+
+
+def test_a_false_when_is_no_missing_date(maxcompute):
+    maxcompute.sql(task("t", f"{DAILY} WHEN ${{bizdate}} <> 20260302") + task("c", "AFTER t"))
+    maxcompute.advance("3 days")
+    assert (
+        states(maxcompute) == states(maxcompute, "c") == ["0301 SUCCEEDED", "0302 SKIPPED", "0303 SUCCEEDED"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("edited", "schedule", "shown"),
+    [
+        ("02:05", "daily at 02:03", "03-04 02:03"),
+        ("02:05", "daily at 03:00", "03-04 03:00"),
+        ("01:30", "daily at 01:00", "03-03 02:00"),
+        ("01:30", "daily at 04:00", "03-03 04:00"),
+    ],
+    ids=["just after its tick", "to later today", "to a time that has passed", "before its tick"],
+)
+def test_an_edit_of_the_schedule_neither_doubles_nor_loses_a_date(maxcompute, edited, schedule, shown):
+    maxcompute.sql(task("t"))
+    maxcompute.advance(to=f"2026-03-03 {edited}")
+    runs = len(maxcompute.runs())
+    maxcompute.sql(f"ALTER TASK t SET SCHEDULE='{schedule}'")
+    assert next_tick(maxcompute) == shown
+    maxcompute.advance(to="2026-03-05 12:00")
+    assert f"{maxcompute.runs()[runs].tick:%m-%d %H:%M}" == shown
+    assert days(maxcompute) == ["0301", "0302", "0303", "0304"]
+    assert states(maxcompute) == [f"{day} SUCCEEDED" for day in days(maxcompute)]
+
+
+def test_an_edit_during_a_pause_keeps_the_owed_dates(maxcompute):
+    maxcompute.sql(task("t") + "ALTER TASK t SUSPEND")
+    maxcompute.advance("3 days")
+    maxcompute.sql("ALTER TASK t SET SCHEDULE='daily at 03:00'; ALTER TASK t RESUME")
+    maxcompute.advance("1 second")
+    assert days(maxcompute) == ["0301", "0302", "0303"]
+
+
+@pytest.mark.parametrize(("value", "ran"), [("${bizdate}", ["0302", "0303"]), ("${gmtdate}", [])])
+def test_a_file_that_returns_is_the_same_task_and_one_with_other_sql_is_new(
+    maxcompute, write_files, value, ran
+):
+    maxcompute.load(write_files({"t.sql": task("t")}))
+    maxcompute.sql("INSERT INTO broken VALUES (1)")
+    maxcompute.advance("1 day", may_fail="t")
+    maxcompute.sql("TRUNCATE TABLE broken")
+    maxcompute.load(write_files({"t.sql": ""}))
+    maxcompute.advance("2 days")
+    maxcompute.load(write_files({"t.sql": task("t", value=value)}))
+    assert maxcompute.records("DESC EXTENDED TASK t")[0]["FailuresInARow"] == ("1" if ran else "0")
+    maxcompute.advance("1 second")
+    assert days(maxcompute) == ran
+
+
+def test_the_delay_alert_counts_from_the_tick_and_comes_once_for_a_backlog(maxcompute):
+    maxcompute.sql(task("t", properties=", 'alert_after'='1 hour'"))
+    pause(maxcompute, "3 days")
+    assert [(alert.kind, alert.tick.day) for alert in maxcompute.alerts] == [("delay", 2)]
+
+
+@pytest.mark.parametrize(
+    ("sql", "message"),
+    [
+        ("ALTER TASK t WAIVE '20260230'", r"\[1,20\].* is not a date"),
+        ("ALTER TASK t WAIVE '20260302' TO '20260301'", "swap them"),
+        ("ALTER TASK t WAIVE 20260301", "a quoted business date"),
+        ("ALTER TASK t WAIVE '20260301'", "owes nothing for 20260301"),
+        ("ALTER TASK t WAIVE '20270301'", "owes nothing"),
+        ("SHOW DATES FOR TASK brief", "has no business dates"),
+    ],
+)
+def test_bad_statements_are_refused(maxcompute, sql, message):
+    maxcompute.sql(task("t") + task("brief", "SCHEDULE='59 minutes'", "undated"))
+    maxcompute.advance("1 day")
+    with pytest.raises(ProgrammingError, match=message):
+        maxcompute.sql(sql)
+
+
+def test_a_failed_execute_is_a_failed_date(maxcompute):
+    with pytest.raises(Error, match="it is broken"):
+        maxcompute.sql(task("t") + "INSERT INTO broken VALUES (1); EXECUTE TASK t")
+    assert states(maxcompute) == ["0228 FAILED"]

@@ -1,0 +1,55 @@
+"""Tries of tasks, each started as a new process would start it: on nothing but the stores."""
+
+from datetime import UTC, datetime, timedelta
+
+from airflow_maxcompute.sql.split import split
+from airflow_maxcompute.sql.task_statements import parse_task_statement
+from airflow_maxcompute.tasks.definition import define
+from airflow_maxcompute.tasks.graph import build_graphs
+from airflow_maxcompute.tasks.journal import MemoryStore
+from airflow_maxcompute.tasks.run_requests import RunRequest
+from airflow_maxcompute.tasks.runner import Try
+from airflow_maxcompute.tasks.tick import Tick, TickContext
+
+
+class WorkerDied(BaseException):
+    """Stands for SIGKILL: the stores that raise it take no further write."""
+
+
+def graph_of(sql, flags=None):
+    (graph,), _ = build_graphs(define(parse_task_statement(statement), flags) for statement in split(sql))
+    return graph
+
+
+class Tries:
+    """Keeps the stores, as Airflow would."""
+
+    def __init__(self, backend):
+        self.backend = backend
+        self.graph_store = MemoryStore()
+        self.runs = {}
+        self.alerts = []
+        self.late = timedelta()
+        self.started = datetime.now(UTC)
+
+    def now(self):
+        return datetime.now(UTC) + self.late
+
+    def tick(
+        self, graph, name=None, run="a", number=1, round=0, hints=None, wrap=lambda store: store, **more
+    ):
+        name = name or graph.name
+        context = TickContext(
+            more.pop("request", RunRequest(run, self.started, self.started + timedelta(seconds=round))),
+            Try(number, round, clock=self.now),
+            wrap(self.runs.setdefault((run, name), MemoryStore())),
+            wrap(self.graph_store),
+            lambda: (self.backend, hints or {}),
+            self.notify,
+            **more,
+        )
+        return Tick(graph, name, context)
+
+    def notify(self, alert, subscribers):
+        self.alerts.append(alert.kind)
+        return True
