@@ -194,7 +194,7 @@ class MaxComputeHook(DbApiHook):
             {str(name): str(value) for name, value in named.items()},
         )
         if not secrets:
-            super()._run_command(cur, sql_statement, parameters)  # type: ignore[misc]
+            super()._run_command(cur, sql_statement, parameters)
             return
         shown = secrets.hide(sql_statement)
         if self.log_sql:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
 from airflow.providers.openlineage.extractors import OperatorLineage
+from airflow.providers.openlineage.utils.utils import DagRunInfo
 from openlineage.client.event_v2 import Dataset
 from openlineage.client.facet_v2 import sql_job
 
@@ -15,7 +16,7 @@ from airflow_maxcompute.remote.address import Address
 from airflow_maxcompute.sql.jobs import Step
 from airflow_maxcompute.sql.lineage import tables_read, tables_written
 from airflow_maxcompute.sql.split import split
-from airflow_maxcompute.tasks.masking import Secrets
+from airflow_maxcompute.tasks.masking import Secrets, masked_properties
 
 
 def lineage_of(steps: Iterable[Step], address: Address, secrets: Secrets) -> OperatorLineage[Dataset, Any]:
@@ -32,3 +33,16 @@ def lineage_of(steps: Iterable[Step], address: Address, secrets: Secrets) -> Ope
         outputs=datasets(tables_written(statements)),
         job_facets={"sql": sql_job.SQLJobFacet(query=secrets.hide(sql))},
     )
+
+
+def mask_run_conf() -> None:
+    """Mask a run's conf in the provider's own facets, since it may override a secret parameter.
+
+    The provider's redactor misses it, and nothing but this table of casts can change those facets.
+    """
+    DagRunInfo.casts["conf"] = lambda run: run.conf and _masked_conf(run.conf)
+
+
+def _masked_conf(conf: Mapping[str, object]) -> dict[str, object]:
+    texts = {key: str(value) for key, value in conf.items() if value is not None}
+    return {**conf, **{key: shown for key, shown in masked_properties(texts).items() if shown != texts[key]}}

@@ -19,8 +19,12 @@ MASK = "***"
 _WORDS = r"secret|passw|passphrase|pwd|token|access.?id|(?:access|api|private).?key|credential"
 _SECRET = re.compile(_WORDS, re.IGNORECASE)
 _SECRET_NAME = rf"(?=[\w.-]*?(?:{_WORDS}))[\w.-]++"
+_JINJA = r"\{\{[^{}]*+\}\}"
 # A key may hold a slash or an at sign. Digits and then a slash are a port.
-_LOGIN = re.compile(r"""://([^\s'"/:@]*+:(?!\d++[/?])[^\s'"@]++(?:@[^\s'"/@]++(?=@))*+)@""")
+_LOGIN = re.compile(
+    rf"""://( (?:{_JINJA}|[^\s'"/:@])*+ : (?!\d++[/?]) (?:{_JINJA}|[^\s'"@])++ (?:@[^\s'"/@]++(?=@))*+ )@""",
+    re.VERBOSE,
+)
 _QUERY_ARGUMENT = re.compile(rf"""[?&]{_SECRET_NAME}=([^\s'"&;*\\]++)""", re.IGNORECASE)
 _SETTING_IN_COMMENT = re.compile(
     rf"""(?<![\w.-]){_SECRET_NAME}['"]?[ \t]*+=((?:(?!\*/)[^;\r\n])++)""", re.IGNORECASE
@@ -31,6 +35,8 @@ _AFTER_NAME = re.compile(
     re.IGNORECASE,
 )
 _REFERENCE = re.compile(r"""(?<!\\)\$\{([^{}\s'";]+)\}""")
+# The brace ends a Jinja tag in an operator's SQL.
+_BEFORE_STATEMENT = (";", "BEGIN", "}")
 # A shorter value would blot out parts of unrelated words, so it is hidden only between quotes.
 _SHORTEST_SECRET = 4
 _NO_SECRETS = ("", "true", "false", MASK)
@@ -227,7 +233,9 @@ def _secret_hints(sql: str, tokens: Sequence[Token]) -> Iterator[_Span]:
             if value_start is not None:
                 yield value_start, tokens[index - 1].end
             flag_start = value_start = None
-        elif token.key in ("SET", "SETPROJECT") and (index == 0 or tokens[index - 1].key in (";", "BEGIN")):
+        elif token.key in ("SET", "SETPROJECT") and (
+            index == 0 or tokens[index - 1].key in _BEFORE_STATEMENT
+        ):
             flag_start = token.end
         elif token.key == "=" and flag_start is not None:
             value_start = token.end if _SECRET.search(sql, flag_start, token.start) else None

@@ -24,8 +24,7 @@ def test_a_templated_file_runs_statement_by_statement(up, proxy):
     last = proxy.submissions[-1].instance_id
     assert up.api("GET", f"{run.path}/taskInstances/sql/xcomEntries/return_value")["value"] == last
     link = eventually(lambda: up.api("GET", f"{run.path}/taskInstances/sql/links")["extra_links"]["Logview"])
-    assert last in link
-    assert link.rpartition("token=")[2][:20] not in run.log("sql")
+    assert (last in link, "token" in link) == (True, False)
 
 
 def test_a_script_goes_out_whole(up, proxy):

@@ -1,8 +1,24 @@
 import logging
+import traceback
+from datetime import UTC, datetime
+from pathlib import Path
 
 import pytest
 
-from airflow_maxcompute.tasks.masking import masked_properties, masked_sql
+from airflow_maxcompute.backend import Job
+from airflow_maxcompute.errors import DataError, Error, Location, illegal_cast
+from airflow_maxcompute.tasks.alerts import (
+    CLEARANCE_LIFE,
+    Alert,
+    AlertKind,
+    Subscription,
+    clearance_journal,
+    mail_addresses,
+)
+from airflow_maxcompute.tasks.folder import read_folder
+from airflow_maxcompute.tasks.journal import MemoryStore
+from airflow_maxcompute.tasks.masking import Secrets, masked_properties, masked_sql
+from airflow_maxcompute.tasks.plan import Plan
 
 PARAMETERS = {"password": "it's", "p": "plain", "token_count": "1"}
 
@@ -45,3 +61,96 @@ def test_a_run_sends_a_secret_and_does_not_log_it(maxcompute, write_files, caplo
     assert maxcompute.sql("SELECT * FROM copies") == [("hunter2",)]
     assert "VALUES ('***')" in caplog.text
     assert "hunter2" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("job", "parameters"),
+    [
+        (Job("SELECT 1", {"fs.oss.accessKeySecret": "Hunter2"}), {}),
+        (Job("SELECT 1", {"a.source": "oss://id:Hunter2@host"}), {}),
+        (Job("SET my.password = 'Hunter2'; SELECT 1"), {}),
+        (Job("-- SET my.password=Hunter2;\nSELECT 1"), {}),
+        (Job("CREATE TABLE t TBLPROPERTIES ('jdbc.pwd'=R'(Hunter2)')"), {}),
+        (Job("SELECT 'oss://id:Hunter2@host'"), {}),
+        (Job("SELECT 'jdbc:mysql://host:3306/db?user=me&password=Hunter2&ssl=1'"), {}),
+        (Job("SELECT 1"), {"api_token": "Hunter2"}),
+    ],
+)
+def test_a_secret_is_hidden_wherever_a_message_quotes_it(job, parameters):
+    secrets = Secrets.of([job], parameters)
+    assert secrets.hide("can't cast 'Hunter2' in table hunter2") == "can't cast '***' in table ***"
+    assert "Hunter2" not in repr(secrets)
+
+
+def test_plain_sql_has_no_secrets():
+    job = Job(
+        "MERGE INTO t USING s ON true WHEN MATCHED THEN UPDATE SET t.token = s.token", {"a.token": "true"}
+    )
+    secrets = Secrets.of([job], {"day": "20260301"})
+    assert (bool(secrets), secrets.hide(job.sql)) == (False, job.sql)
+
+
+def test_a_hidden_error_keeps_its_kind_and_place_and_prints_no_cause():
+    secrets = Secrets.of([], {"password": (password := "hunter2")})
+
+    def fail():
+        try:
+            raise illegal_cast(f"bad {password}", Location(2, 3)) from ValueError(password)
+        except DataError as error:
+            raise secrets.hide_error(error)  # noqa: B904 - a caller may forget `from None`
+
+    with pytest.raises(DataError, match=r"ODPS-0123091:\[2,3\] Illegal type cast - bad \*\*\*") as raised:
+        fail()
+    assert password not in "".join(traceback.format_exception(raised.value))
+
+
+def test_errors_and_descriptions_show_no_secret(maxcompute, write_files):
+    text = """SET a.secret=hunter1;
+              CREATE TASK t SCHEDULE='hourly' TASKPROPERTIES('param.password'='hunter2', 'param.k'='hunter3')
+              COMMENT 'reads oss://id:hunter4@host' WHEN NOT table_exists('hunter1')
+              AS SELECT no_hunter1 FROM (SELECT '${password}', 'oss://id:${k}@host') q"""
+    maxcompute.load(write_files({"t.sql": text}))
+    with pytest.raises(Error, match=r"no_\*\*\*"):
+        maxcompute.sql("EXECUTE TASK t")
+    instance_id = maxcompute.sql("SHOW HISTORY FOR TASK t")[0][0]
+    waited, described = (
+        str(maxcompute.sql(f"WAIT {instance_id}")),
+        str(maxcompute.sql("DESC EXTENDED TASK t")),
+    )
+    assert ("no_***" in waited, "no_***" in described) == (True, True)
+    # A name in a task's SQL stays, so that the masked task reads the same tables and columns.
+    assert "hunter" not in waited + described.replace("SELECT no_hunter1", "")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "SET a.secret hunter2;",
+        "CREATE TASK t SCHEDULE='hourly' TASKPROPERTIES('param.password'=hunter2) AS SELECT 1",
+        "CREATE TASK t SCHEDULE='hourly' TASKPROPERTIES('param.password'\n'hunter2') AS SELECT 1",
+        "CREATE TASK t SCHEDULE='hourly' TASKPROPERTIES('param.password'='hunter2$[nonsense+]') AS SELECT 1",
+        "CREATE TASK t SCHEDULE='hourly' TASKPROPERTIES('param.password'='hunter2;')\n\n\n"
+        "AS SELECT ${password}",
+        "CREATE TASK t SCHEDULE='hourly' TASKPROPERTIES('param.k'='hunter2--')\n\n\n"
+        "AS BEGIN SET a.secret=${k}; SELECT 1; END",
+        "CREATE TASK t SCHEDULE='oss://id:hunter2@host' AS SELECT 1",
+    ],
+)
+def test_a_problem_quotes_no_secret(write_files, text):
+    (problem,) = read_folder(write_files({"t.sql": text}), Path("tasks")).problems
+    assert "hunter2" not in str(problem)
+
+
+def test_an_override_that_cannot_be_used_is_not_quoted(write_files):
+    text = "CREATE TASK t SCHEDULE='hourly' TASKPROPERTIES('param.token'='a') AS SELECT * FROM t_${token}"
+    (graph,) = read_folder(write_files({"t.sql": text})).graphs
+    with pytest.raises(Error, match=r"so '\*\*\*' may hold only"):
+        Plan(graph, "t", datetime.now(UTC), {"token": "hunter-2"}).steps()
+
+
+def test_mail_goes_only_to_subscribers_with_a_fresh_clearance():
+    now, store = datetime.now(UTC), MemoryStore()
+    wishes = {user: Subscription(frozenset([AlertKind.FAILED]), f"{user}@example.com") for user in "abc"}
+    with clearance_journal(store, "t") as clearance:
+        clearance.checked |= {"a": now, "b": now - CLEARANCE_LIFE}
+    assert mail_addresses(Alert(AlertKind.FAILED, "t", now), wishes, store) == ["a@example.com"]
