@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from datetime import date, datetime, time
 from itertools import islice
 from pathlib import Path
@@ -17,6 +18,7 @@ from airflow_maxcompute.sql.flags import is_script_mode
 from airflow_maxcompute.sql.jobs import Step, as_hints, assignments
 from airflow_maxcompute.sql.literals import Parameters, bind
 from airflow_maxcompute.sql.split import Statement, split
+from airflow_maxcompute.tasks.masking import Secrets
 from airflow_maxcompute.tasks.reports import Reports
 from airflow_maxcompute.tasks.session import plan_session
 
@@ -173,7 +175,16 @@ def _wait(backend: Backend, instance_id: str) -> Result:
         raise parse_error("write WAIT and one instance id, as SHOW HISTORY lists them")
     while not (instance := backend.poll(instance_id, wait=5)).terminated:
         pass
+    if error := instance.error:
+        instance = replace(instance, error=_secrets_of(backend, instance_id).hide_error(error))
     return Reports(backend.project, DEFAULT_TIMEZONE).instance(instance, backend.logview(instance_id))
+
+
+def _secrets_of(backend: Backend, instance_id: str) -> Secrets:
+    try:
+        return Secrets.of([backend.job(instance_id)])
+    except Error:
+        return Secrets()
 
 
 class Cursor:

@@ -21,6 +21,14 @@ def _listeners() -> list[ModuleType | object]:
     return [import_module(f"airflow_maxcompute.control.{module}")] if module else []
 
 
+def _emits_lineage() -> bool:
+    try:
+        from airflow.providers.openlineage.conf import is_disabled
+    except ImportError:
+        return False
+    return not is_disabled()
+
+
 class _LazyPages:
     """Builds the web app at its first request, since workers load plugins too and must not pay for it."""
 
@@ -28,6 +36,14 @@ class _LazyPages:
         from airflow_maxcompute.ui.app import app
 
         await app(scope, receive, send)
+
+
+def _review_subscribers(app: Any) -> Any:
+    """Adds no middleware. It is a plugin's one call in each process of an API server that is starting."""
+    from airflow_maxcompute.ui.subscriber_review import start_reviewing
+
+    start_reviewing()
+    return app
 
 
 def _icon(colour: str) -> str:
@@ -42,6 +58,7 @@ class MaxComputePlugin(AirflowPlugin):
     timetables = [GraphTimetable, TaskTimetable, WatchedTimetable]  # noqa: RUF012 - Airflow's own declaration is a list
     listeners = _listeners()
     fastapi_apps = [{"app": _LazyPages(), "url_prefix": "/maxcompute", "name": "MaxCompute"}]  # noqa: RUF012
+    fastapi_root_middlewares = [{"middleware": _review_subscribers, "name": "MaxCompute"}]  # noqa: RUF012
     # No leading slash: Airflow resolves these against its base_url.
     external_views = [  # noqa: RUF012
         {
@@ -63,6 +80,10 @@ class MaxComputePlugin(AirflowPlugin):
 
     @classmethod
     def on_load(cls, *args: Any, **kwargs: Any) -> None:
+        if _emits_lineage():
+            from airflow_maxcompute.openlineage import mask_run_conf
+
+            mask_run_conf()
         forks_workers = sys.argv[1:2] in (["scheduler"], ["celery"])
         if forks_workers and conf.getboolean("maxcompute", "preload", fallback=True):
             from airflow_maxcompute.preload import preload

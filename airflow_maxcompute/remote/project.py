@@ -9,7 +9,6 @@ from functools import cached_property
 from urllib.parse import quote, urlencode, urlsplit
 from xml.etree.ElementTree import Element
 
-from odps import options
 from odps.core import LOGVIEW_HOST_DEFAULT
 from odps.errors import BaseODPSError
 from odps.utils import get_default_logview_endpoint
@@ -24,6 +23,8 @@ log = logging.getLogger(__name__)
 _DEFAULT_ROW_LIMIT = 10_000
 _PROPERTIES_SECONDS = 60
 _LOGVIEW_SECONDS = 10
+# Whoever has the link can read the job's SQL and hints. PyODPS asks for 30 days.
+_LOGVIEW_HOURS = 1
 
 
 class Project:
@@ -121,7 +122,7 @@ class Project:
             "post",
             f"{self.path}/authorization",
             action="sign_bearer_token",
-            data=json.dumps({"expires_in_hours": options.logview_hours, "policy": policy}),
+            data=json.dumps({"expires_in_hours": _LOGVIEW_HOURS, "policy": policy}),
             headers={"Content-Type": "application/json"},
             seconds=_LOGVIEW_SECONDS,
             # At DEBUG, PyODPS logs the body of every reply that is not streamed.

@@ -8,6 +8,7 @@ from datetime import datetime
 from difflib import get_close_matches
 from functools import cached_property
 
+from airflow_maxcompute.backend import Job
 from airflow_maxcompute.errors import Error, Location, semantic_error
 from airflow_maxcompute.sql.flags import PERIODIC_TASKS, PRIORITY, parse_priority
 from airflow_maxcompute.sql.jobs import assignments
@@ -15,6 +16,7 @@ from airflow_maxcompute.sql.parameters import Value, references, substitute
 from airflow_maxcompute.sql.split import Statement, split
 from airflow_maxcompute.sql.task_statements import Clauses, CreateTask, body_statements
 from airflow_maxcompute.tasks.date_expressions import BUILT_INS, expand
+from airflow_maxcompute.tasks.masking import Secrets
 from airflow_maxcompute.tasks.output_tables import check_query_body
 from airflow_maxcompute.tasks.properties import (
     PARAMETER_PREFIX,
@@ -43,7 +45,11 @@ class Fragment:
         try:
             return substitute(self.text, values)
         except Error as error:
-            raise self.place(error) from None
+            # The error quotes a value, which a run's conf may have given.
+            texts = {name: value.text for name, value in values.items()}
+            filling = Secrets.of([Job(self.text)]).parameters & texts.keys()
+            secrets = Secrets.of([], texts).including(texts[name] for name in filling)
+            raise self.place(secrets.hide_error(error)) from None
 
     def place(self, error: Error) -> Error:
         """Turn an error's place in this text into its place in the file."""

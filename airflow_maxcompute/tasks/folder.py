@@ -6,7 +6,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -19,6 +19,7 @@ from airflow_maxcompute.tasks.declarations import Declaration, parse_declaration
 from airflow_maxcompute.tasks.definition import TaskDefinition, define
 from airflow_maxcompute.tasks.flows import Flow, find_flows, load_flow
 from airflow_maxcompute.tasks.graph import TaskGraph, build_graphs
+from airflow_maxcompute.tasks.masking import Secrets
 from airflow_maxcompute.tasks.sql_files import (
     FLOW_FILE,
     WordSearch,
@@ -133,9 +134,21 @@ def read_folder(
     _drop_duplicates(content)
     graphs, errors = build_graphs(content.tasks, timezone, content.broken)
     problems = [*content.problems, *(Problem.of(error, str(path)) for error in errors)]
+    problems = [_without_secrets(problem, path, shown_as or path) for problem in problems]
     problems.sort(key=Problem.sort_key)
     wanted = [graph for graph in graphs if only in (None, graph.name)]
     return TaskFolder(wanted, content.declarations, problems, content.held, content.virtual)
+
+
+def _without_secrets(problem: Problem, path: Path, shown_as: Path) -> Problem:
+    """A message may quote what stands at its place, and a secret's name may be on the line before."""
+    place = problem.location
+    try:
+        lines = read_sql_file(path / os.path.relpath(place.file or "", shown_as), "").splitlines()
+    except (Error, ValueError):
+        return problem
+    secrets = Secrets.of_malformed("\n".join(lines[max(place.line - 2, 0) : place.line]))
+    return replace(problem, message=secrets.hide(problem.message))
 
 
 def _files_of_graph(root: str, search: WordSearch, content: _Content) -> Iterator[str]:

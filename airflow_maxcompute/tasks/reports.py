@@ -12,7 +12,7 @@ from airflow_maxcompute.sql.tokens import quote_string
 from airflow_maxcompute.tasks.dates import BusinessDate, dates_needing_repair
 from airflow_maxcompute.tasks.definition import TaskDefinition
 from airflow_maxcompute.tasks.ledger import TickState, spell_dates
-from airflow_maxcompute.tasks.masking import masked_properties, masked_sql
+from airflow_maxcompute.tasks.masked_tasks import masked_tasks
 from airflow_maxcompute.tasks.scheduler import Activity, Entry, Task
 from airflow_maxcompute.tasks.situation import explain_hold, situation
 
@@ -34,7 +34,7 @@ class Reports:
 
     def describe(self, task: Task, activity: Activity | None) -> Result:
         """With `activity`, this is DESC EXTENDED."""
-        definition = task.definition
+        definition = masked_tasks(task.graph.tasks)[task.name]
         fields = {
             "Owner": task.owner,
             "Project": self.project,
@@ -44,7 +44,7 @@ class Reports:
             "LastModifiedTime": self.time(task.modified),
             "ScheduleText": schedule_text(definition),
             "TaskType": "SQL",
-            "Query": definition.body.text and f"{masked_sql(definition.body.text, {})};",
+            "Query": definition.body.text and f"{definition.body.text};",
             "Condition": definition.condition.text if definition.condition else "",
             "Status": str(task.status),
             "Comment": definition.comment,
@@ -105,9 +105,9 @@ class Reports:
         )
 
     def _extended_fields(self, task: Task, activity: Activity) -> dict[str, str]:
-        definition = task.definition
+        definition = masked_tasks(task.graph.tasks)[task.name]
         place = definition.location
-        properties = sorted(masked_properties({**definition.flags, **definition.property_texts}).items())
+        properties = sorted({**definition.flags, **definition.property_texts}.items())
         lag = activity.last_start - activity.last_tick if activity.last_start and activity.last_tick else None
         return {
             "TaskProperties": ", ".join(
