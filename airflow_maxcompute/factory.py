@@ -27,10 +27,12 @@ from airflow_maxcompute.registration import (
     registered_graphs,
     task_of_key,
 )
+from airflow_maxcompute.retention_dag import RETENTION_DAG_PREFIX, retention_dag
 from airflow_maxcompute.stored_tasks import load_stored_tasks, stored_keys
 from airflow_maxcompute.task_dag import as_code, task_dag
 from airflow_maxcompute.tasks.calendars import require_zone
 from airflow_maxcompute.tasks.folder import Problem, TaskFolder, read_folder
+from airflow_maxcompute.tasks.streams import may_read_stream
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -60,7 +62,8 @@ def load_task_dags(
 ) -> list[DAG]:
     """Make a DAG of each task graph, register the DAGs with Airflow, and return them.
 
-    If any file is bad there is one more DAG, which fails with each file and line.
+    If any file is bad there is one more DAG, which fails with each file and line. If a task may read a
+    stream, a DAG that alerts as streams near their retention is registered too, and not returned.
 
     :param folder: A folder of task files, relative to the calling file. Without it, the tasks made by SQL.
     :param conn_id: The connection for the folder's tasks. A task made by SQL keeps its own.
@@ -73,7 +76,8 @@ def load_task_dags(
     loader = Path(caller.get("__file__", "loader.py")).absolute()
     # A worker parses the file again for every task instance, and needs only its own DAG.
     wanted = get_parsing_context().dag_id
-    only = None if wanted is None or wanted.startswith(f"{PROBLEMS_DAG_PREFIX}.") else wanted
+    is_of_loader = (wanted or "").startswith((f"{PROBLEMS_DAG_PREFIX}.", f"{RETENTION_DAG_PREFIX}."))
+    only = None if is_of_loader else wanted
     memory = caller.setdefault("_maxcompute_loader", _LoaderMemory())
     if folder is None:
         graphs, problems = _load_stored(only, memory)
@@ -83,9 +87,12 @@ def load_task_dags(
         )
         graphs, problems = _register(content, conn_id, memory)
     common = {"tags": {TAG, *tags}, "default_args": dict(default_args or {})}
-    dags = [task_dag(graph, notifiers, common) for graph in graphs]
+    dags = [] if is_of_loader else [task_dag(graph, notifiers, common) for graph in graphs]
+    name = _loader_name(loader, folder)
     if problems:
-        dags.append(_problems_dag(_problems_dag_id(loader, folder), problems, common))
+        dags.append(_problems_dag(f"{PROBLEMS_DAG_PREFIX}.{name}", problems, common))
+    if not only and any(may_read_stream(task) for graph, _ in graphs for task in graph.tasks.values()):
+        retention_dag(f"{RETENTION_DAG_PREFIX}.{name}", graphs, notifiers, common)
     return dags
 
 
@@ -152,12 +159,12 @@ def _problems_dag(dag_id: str, problems: Sequence[Problem], common: Mapping[str,
     return dag
 
 
-def _problems_dag_id(loader: Path, folder: str | PathLike[str] | None) -> str:
+def _loader_name(loader: Path, folder: str | PathLike[str] | None) -> str:
     # Airflow puts the bundle on sys.path. Relative to it, a loader has one name on every machine.
     roots = [Path(entry) for entry in sys.path if entry and loader.is_relative_to(entry)]
     name = loader.relative_to(max(roots, key=lambda root: len(root.parts), default=loader.parent))
     parts = [*name.with_suffix("").parts, *(Path(folder).parts if folder is not None else ["made-by-sql"])]
-    return f"{PROBLEMS_DAG_PREFIX}.{_dotted(parts)[-200:].strip('.')}"
+    return _dotted(parts)[-200:].strip(".")
 
 
 def _dotted(parts: Iterable[str]) -> str:

@@ -1,4 +1,4 @@
-"""Removes the old runs of task DAGs, with their log files. Other DAGs are left alone."""
+"""Removes the old runs of task DAGs and retention DAGs, with their log files. Other DAGs are left alone."""
 
 from __future__ import annotations
 

@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 import re
+import threading
+import time
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
-from functools import cached_property
+from enum import IntEnum
 from typing import Any
 
-from airflow_maxcompute.backend import Backend, Job, Result, run_job
+from airflow_maxcompute.backend import Backend, Job, Result
 from airflow_maxcompute.errors import (
     DatabaseError,
+    Error,
+    InterfaceError,
     InternalError,
     NotSupportedError,
     OperationalError,
     ProgrammingError,
 )
-from airflow_maxcompute.sql.flags import SCHEMA, USES_SCHEMAS
+from airflow_maxcompute.sql.flags import SCHEMA, USES_SCHEMAS, is_on
 from airflow_maxcompute.sql.lineage import derived_objects, tables_read
 from airflow_maxcompute.sql.split import split
 from airflow_maxcompute.sql.tokens import Kind, quote_dotted, quote_string, string_value
@@ -25,9 +29,19 @@ from airflow_maxcompute.tasks.definition import TaskDefinition
 
 USUAL_RETENTION = timedelta(hours=24)
 NEARLY_EXPIRED = 0.75
+JOB_TIMEOUT = timedelta(minutes=5)
 
+_DESCRIPTIONS = {"STREAMS": "DESC STREAM", "VIEWS": "SHOW CREATE TABLE"}
 _RETENTION = r"""{}\.data\.retain\.hours['"]\s*=\s*['"](\d+)"""
 _PRINTED_FIELD = re.compile(r"""^[|"\t ]*(\w+(?: \w+)*)(?:"? *:|\t|  )[\t "]*([^|"\n]*)""", re.MULTILINE)
+
+
+class Stage(IntEnum):
+    """Where a stream's oldest unread change stands in its table's retention."""
+
+    SAFE = 0
+    NEAR = 1
+    PAST = 2
 
 
 @dataclass(frozen=True)
@@ -40,17 +54,39 @@ class Backlog:
     retention: timedelta
 
     @property
-    def warning(self) -> str | None:
+    def stage(self) -> Stage:
         if self.age is None or self.age < self.retention * NEARLY_EXPIRED:
+            return Stage.SAFE
+        return Stage.PAST if self.age > self.retention else Stage.NEAR
+
+    @property
+    def until_next_stage(self) -> timedelta | None:
+        """None if the passing of time alone changes nothing."""
+        if self.age is None or self.stage is Stage.PAST:
             return None
-        if self.age >= self.retention:
-            return "Past retention: real MaxCompute may have lost changes. The emulator keeps them."
-        return "Nearing retention: consume it soon, or real MaxCompute may lose changes."
+        if self.stage is Stage.SAFE:
+            return self.retention * NEARLY_EXPIRED - self.age
+        return self.retention + timedelta(seconds=1) - self.age
+
+    @property
+    def warning(self) -> str | None:
+        return {
+            Stage.NEAR: "Nearing retention: consume it soon, or real MaxCompute may lose changes.",
+            Stage.PAST: "Past retention: real MaxCompute may have lost changes. The emulator keeps them.",
+        }.get(self.stage)
 
 
 def sources_of(task: TaskDefinition) -> set[str]:
     """Return the names that a task reads or asks `stream_has_data` about. Some may be streams."""
-    return {name for name in (*tables_read(task.statements), *streams_asked_about(task)) if "${" not in name}
+    return {name for name in _names_read(task) if "${" not in name}
+
+
+def may_read_stream(task: TaskDefinition) -> bool:
+    return bool(_names_read(task))
+
+
+def _names_read(task: TaskDefinition) -> list[str]:
+    return [*tables_read(task.statements), *streams_asked_about(task)]
 
 
 def streams_asked_about(task: TaskDefinition) -> list[str]:
@@ -63,22 +99,29 @@ def streams_asked_about(task: TaskDefinition) -> list[str]:
 
 
 def describe_stream(
-    backend: Backend, name: str, hints: dict[str, str] | None = None
+    backend: Backend, name: str, hints: Mapping[str, str] | None = None
 ) -> dict[str, str] | None:
     """Return DESC STREAM's fields, named in lower case without spaces, or None for no such stream."""
     try:
-        result = run_job(backend, Job(f"DESC STREAM {quote_dotted(name)}", hints or {}))
+        result = _run(backend, Job(f"DESC STREAM {quote_dotted(name)}", hints or {}))
     except ProgrammingError:
         return None
     return {_field_name(label): str(value).strip() for label, value in _fields(result)} if result else None
 
 
-def read_backlog(backend: Backend, name: str) -> Backlog | None:
-    fields = describe_stream(backend, name)
+def read_backlog(
+    backend: Backend,
+    name: str,
+    hints: Mapping[str, str] | None = None,
+    known_ages: Mapping[int, timedelta] | None = None,
+) -> Backlog | None:
+    """Return None for no such stream. `known_ages`, by offset, serve where the table does not tell."""
+    hints = naming_hints(hints or {})
+    fields = describe_stream(backend, name, hints)
     if fields is None:
         return None
     try:
-        table = f"{fields['reftableproject']}.{fields['reftablename']}"
+        shown, table = f"{fields['reftableproject']}.{fields['reftablename']}", _table_of(name, fields, hints)
         offset, latest = int(fields["offsetversion"]), int(fields["reftableversion"])
     except (KeyError, ValueError):
         raise DatabaseError(
@@ -87,10 +130,25 @@ def read_backlog(backend: Backend, name: str) -> Backlog | None:
     age = None
     if latest > offset:
         oldest = f"get_latest_timestamp({quote_string(table)}, {latest - offset})"
-        age = timedelta(seconds=_value(backend, f"SELECT datediff(current_timestamp(), {oldest}, 'ss')"))
+        query = Job(f"SELECT datediff(current_timestamp(), {oldest}, 'ss')", hints)
+        try:
+            age = timedelta(seconds=_value(backend, query))
+        except DatabaseError:
+            # MaxCompute may forget the time of a version along with its data.
+            if (age := (known_ages or {}).get(offset)) is None:
+                raise
     kind = "cdc" if fields.get("readmode") == "cdc" else "acid"
-    hours = re.search(_RETENTION.format(kind), _value(backend, f"SHOW CREATE TABLE {quote_dotted(table)}"))
-    return Backlog(table, offset, latest, age, timedelta(hours=int(hours[1])) if hours else USUAL_RETENTION)
+    definition = _value(backend, Job(f"SHOW CREATE TABLE {quote_dotted(table)}", hints))
+    hours = re.search(_RETENTION.format(kind), definition)
+    return Backlog(shown, offset, latest, age, timedelta(hours=int(hours[1])) if hours else USUAL_RETENTION)
+
+
+def _table_of(stream: str, fields: Mapping[str, str], hints: Mapping[str, str]) -> str:
+    """DESC STREAM names no schema, so a table of the stream's project is taken to be in the stream's."""
+    project, table = fields["reftableproject"], fields["reftablename"]
+    if fields.get("project") == project:
+        return _beside(stream, table)
+    return f"{project}.default.{table}" if is_on(hints, USES_SCHEMAS) else f"{project}.{table}"
 
 
 def _fields(result: Result) -> list[tuple[str, object]]:
@@ -104,16 +162,28 @@ def _field_name(label: str) -> str:
     return label.lower().replace(" ", "").replace("_", "").replace("reference", "ref")
 
 
-def _value(backend: Backend, sql: str) -> Any:
-    result = run_job(backend, Job(sql))
+def _value(backend: Backend, job: Job) -> Any:
+    result = _run(backend, job)
     if not (result and result.rows) or result.rows[0][0] is None:
-        raise DatabaseError(f"{sql} gives no value")
+        raise DatabaseError(f"{job.sql} gives no value")
     return result.rows[0][0]
+
+
+def _run(backend: Backend, job: Job) -> Result | None:
+    """Unlike `run_job`, give up in the end: a job that hangs must not keep other streams from being read."""
+    instance_id, deadline = backend.submit(job), time.monotonic() + JOB_TIMEOUT.total_seconds()
+    while not (instance := backend.poll(instance_id, wait=5)).terminated:
+        if time.monotonic() > deadline:
+            backend.stop(instance_id)
+            raise OperationalError(f"{job.sql} did not end within {JOB_TIMEOUT}")
+    if instance.error:
+        raise instance.error
+    return backend.result(instance_id)
 
 
 def stream_names(backend: Backend) -> set[str]:
     """Return every word of SHOW STREAMS, which MaxCompute prints as text. The streams are among them."""
-    return _words(run_job(backend, Job("SHOW STREAMS")))
+    return _words(_run(backend, Job("SHOW STREAMS")))
 
 
 def streams_among(backend: Backend, names: Collection[str], hints: Mapping[str, str]) -> list[str]:
@@ -127,8 +197,14 @@ def naming_hints(hints: Mapping[str, str]) -> dict[str, str]:
     return {flag: hints[flag] for flag in (USES_SCHEMAS, SCHEMA) if flag in hints}
 
 
+def full_name(name: str, project: str, hints: Mapping[str, str]) -> str:
+    """Return one spelling for the several that an object has."""
+    schema = [hints.get(SCHEMA, "default")] if is_on(hints, USES_SCHEMAS) else []
+    return _beside(".".join([project, *schema, ""]), name).lower()
+
+
 class StreamFinder:
-    """Resolves names to streams, and remembers the answers.
+    """Resolves names to streams, from any thread, and remembers the answers.
 
     All bare names together cost one listing of the streams and, if some are none, one of the views.
     A qualified name costs one job if it is a stream, and else two.
@@ -138,10 +214,17 @@ class StreamFinder:
         self._backend = backend
         self._hints = naming_hints(hints)
         self._found: dict[str, list[str]] = {}
+        self._answers: dict[str, Result | Error | None] = {}
+        self._listings: dict[str, set[str] | None] = {}
+        self._listing_lock = threading.Lock()
 
     def streams_behind(self, name: str) -> list[str]:
         """Return the stream of this name, or the streams that the view of this name reads."""
         return self._resolve(name.lower(), ())
+
+    def took_own_job(self, name: str) -> bool:
+        """Tell whether the listings were not enough to resolve a name."""
+        return any(f"{verb} {quote_dotted(name)}" in self._answers for verb in _DESCRIPTIONS.values())
 
     def _resolve(self, name: str, open_views: tuple[str, ...]) -> list[str]:
         if name in open_views:
@@ -155,54 +238,48 @@ class StreamFinder:
         return self._found[name]
 
     def _is_stream(self, name: str) -> bool:
-        if "." not in name and self._streams is not None:
-            return name in self._streams
-        return isinstance(self._ask(f"DESC STREAM {quote_dotted(name)}"), Result)
+        if "." not in name and (streams := self._listing("STREAMS")) is not None:
+            return name in streams
+        return self._describe("STREAMS", name) is not None
 
     def _view_sources(self, name: str) -> list[str]:
-        if "." not in name and (self._lacks_streams or (self._views is not None and name not in self._views)):
+        if "." not in name and (views := self._listing("VIEWS")) is not None and name not in views:
             return []
-        answer = self._ask(f"SHOW CREATE TABLE {quote_dotted(name)}")
-        if not isinstance(answer, Result):
-            return []
-        definition = split("\n".join(text for text, *_ in answer.rows))
-        sources = next(iter(derived_objects(definition).values()), [])
-        return [_beside(name, source) for source in sources]
+        result = self._describe("VIEWS", name)
+        definition = split("\n".join(text for text, *_ in result.rows)) if result else []
+        return [_beside(name, source) for source in next(iter(derived_objects(definition).values()), [])]
 
-    @cached_property
-    def _stream_listing(self) -> Result | DatabaseError | None:
-        return self._ask("SHOW STREAMS")
+    def _listing(self, kind: str) -> set[str] | None:
+        """Return None if the project refuses to list these."""
+        with self._listing_lock:
+            if kind not in self._listings:
+                # A project that does not know the statement has no streams, and so no views of one.
+                if isinstance(self._ask("SHOW STREAMS"), ProgrammingError | NotSupportedError):
+                    return set()
+                answer = self._ask(f"SHOW {kind}")
+                self._listings[kind] = None if isinstance(answer, Error) else _words(answer)
+            return self._listings[kind]
 
-    @property
-    def _lacks_streams(self) -> bool:
-        return isinstance(self._stream_listing, ProgrammingError | NotSupportedError)
+    def _describe(self, kind: str, name: str) -> Result | None:
+        answer = self._ask(f"{_DESCRIPTIONS[kind]} {quote_dotted(name)}")
+        return None if isinstance(answer, Error) else answer
 
-    @cached_property
-    def _streams(self) -> set[str] | None:
-        return set() if self._lacks_streams else _listed(self._stream_listing)
-
-    @cached_property
-    def _views(self) -> set[str] | None:
-        return _listed(self._ask("SHOW VIEWS"))
-
-    def _ask(self, sql: str) -> Result | DatabaseError | None:
-        """Return a refusal, which is an answer too. Raise a failure that another try may not meet."""
-        try:
-            return run_job(self._backend, Job(sql, self._hints))
-        except (OperationalError, InternalError):
-            raise
-        except DatabaseError as refusal:
-            return refusal
+    def _ask(self, sql: str) -> Result | Error | None:
+        """Return a refusal, which is an answer too. Raise a failure that says nothing about the name."""
+        if sql not in self._answers:
+            try:
+                self._answers[sql] = _run(self._backend, Job(sql, self._hints))
+            except Error as error:
+                self._answers[sql] = error
+        if isinstance(answer := self._answers[sql], InterfaceError | InternalError | OperationalError):
+            raise answer
+        return answer
 
 
 def _beside(name: str, other: str) -> str:
     """Complete `other` with the project and schema of `name`, as a name in a view's text is."""
     parts = other.split(".")
     return ".".join([*name.split(".")[: -len(parts)], *parts])
-
-
-def _listed(answer: Result | DatabaseError | None) -> set[str] | None:
-    return None if isinstance(answer, DatabaseError) else _words(answer)
 
 
 def _words(result: Result | None) -> set[str]:

@@ -16,6 +16,7 @@ from airflow_maxcompute.tasks.tick import SPARE_TRIES
 ROOT = Path(__file__).parents[2]
 LOADER = "from airflow_maxcompute import load_task_dags\nload_task_dags('tasks')\n"
 PROBLEMS = "maxcompute_problems.loader.tasks"
+RETENTION = "maxcompute_retention.loader.tasks"
 
 
 def task(name, schedule="10 seconds", rest="AS SELECT 1"):
@@ -75,8 +76,20 @@ def test_500_large_files_load_within_airflows_limit_and_contact_nothing(load, co
     connect_airflow()
     columns = ", ".join(f"column_{n}" for n in range(850))
     body = f"WHEN stream_has_data('s') AS INSERT INTO t SELECT {columns} FROM s"
-    assert len(load({f"{n}.sql": task(f"t{n}", rest=body) for n in range(500)})) == 500
+    assert len(load({f"{n}.sql": task(f"t{n}", rest=body) for n in range(500)})) == 500 + len([RETENTION])
     assert proxy.calls == []
+
+
+def test_tasks_that_may_read_a_stream_bring_a_dag_that_is_not_returned(load):
+    loader = LOADER.replace("\nload_task_dags('tasks')", "\nassert len(load_task_dags('tasks')) == 1")
+    assert set(load({"a.sql": task("a", rest="WHEN 1=1 AS SELECT 1")}, loader)) == {"a"}
+    assert set(load({"a.sql": task("a", rest="AS SELECT * FROM s")}, loader)) == {"a", RETENTION}
+
+
+@pytest.mark.parametrize("wanted", ["a", RETENTION])
+def test_a_worker_builds_the_retention_dag_or_a_tasks_but_not_both(load, monkeypatch, wanted):
+    monkeypatch.setenv("_AIRFLOW_PARSING_CONTEXT_DAG_ID", wanted)
+    assert set(load({"a.sql": task("a", rest="AS SELECT * FROM s")})) == {wanted}
 
 
 HASHES = """
@@ -98,7 +111,7 @@ def test_a_dag_gets_a_new_version_only_when_its_file_changes(write_files):
     properties = "TASKPROPERTIES('a.b'='1', 'c.d'='2', 'baseline'='3') WHEN 1=1 AS SELECT 1"
     files = {
         "a.sql": task("a", rest=properties),
-        "b.sql": task("b"),
+        "b.sql": task("b", rest="AS SELECT * FROM s"),
         "订单.sql": task("汇总"),
         "bad.sql": "oops",
     }
@@ -110,7 +123,7 @@ def test_a_dag_gets_a_new_version_only_when_its_file_changes(write_files):
         names = [*files][seed:] + [*files][:seed]
         write_files({name: files[name] for name in names}, "dags/tasks")
         seen.append(hashes(dags, PYTHONHASHSEED=str(seed), LC_ALL="C" if seed % 2 else "C.UTF-8"))
-    assert set(seen[0]) == {"a", "b", "汇总", PROBLEMS}
+    assert set(seen[0]) == {"a", "b", "汇总", PROBLEMS, RETENTION}
     assert seen == [seen[0]] * 5
 
     write_files({"b.sql": task("b", rest="AS SELECT 2")}, "dags/tasks")
