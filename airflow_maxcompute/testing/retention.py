@@ -2,52 +2,89 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections import defaultdict
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 from airflow_maxcompute.backend import Backend
-from airflow_maxcompute.errors import Error
-from airflow_maxcompute.tasks.streams import Backlog, read_backlog, stream_names
+from airflow_maxcompute.tasks.alerts import Alert
+from airflow_maxcompute.tasks.journal import MemoryStore
+from airflow_maxcompute.tasks.retention_alerts import RetentionCheck, Source, sources_at
+from airflow_maxcompute.tasks.streams import NEARLY_EXPIRED, Stage, stream_names
+from airflow_maxcompute.testing.timeline import Clock, Timeline
 
-# Retention is set in hours, so a change that is yet to be written cannot expire sooner.
-_LONGEST_PAUSE = timedelta(hours=1)
+# Retention is set in hours, so a change that is yet to be written cannot near it sooner.
+_LONGEST_PAUSE = timedelta(hours=1) * NEARLY_EXPIRED
 
 
 class RetentionWatch:
-    def __init__(self, backend: Backend, clock: Callable[[], datetime]) -> None:
+    """Raises the alerts that Airflow would, and has news of any stream that is past its retention."""
+
+    def __init__(self, backend: Backend, clock: Clock, timeline: Timeline) -> None:
         self.declared: set[str] = set()
         """Streams to watch beside those that SHOW STREAMS lists, which are only the project's own."""
         self._backend = backend
         self._clock = clock
-        self._due: datetime | None = None
+        self._timeline = timeline
+        self._store = MemoryStore()
+        self._last_move = self._due = clock.now
+        self._readers: dict[Source, list[str]] | None = None
         self._expired: dict[str, int] = {}
         self._news: list[str] = []
 
     def forget(self) -> None:
-        """Call this when a stream or its retention may have been altered."""
-        self._due = None
+        """Call this when a task, a stream or its retention may have been altered."""
+        self._last_move = self._due = self._clock.now
+        self._readers = None
 
     def look(self) -> None:
-        """Call this when the clock has moved, before a task can consume what has expired."""
-        now = self._clock()
-        if self._due and now < self._due:
-            return
-        self._due = now + _LONGEST_PAUSE
-        for name, age, backlog in self._backlogs():
-            if age <= backlog.retention:
-                self._due = min(self._due, now + backlog.retention - age)
-            elif self._expired.get(name) != backlog.offset:
-                self._expired[name] = backlog.offset
-                self._news.append(f"Stream {name} is behind {backlog.table} by {age}. {backlog.warning}")
+        """Call this when the clock has moved, before a task can consume what has expired.
+
+        Nothing was written on the way, so the clock is set back to each moment when a stream changed stage.
+        """
+        now = self._clock.now
+        moment: datetime | None = max(self._due, self._last_move)
+        try:
+            while moment and moment <= now:
+                self._clock.now = moment
+                pause = self._check()
+                self._due = moment + min(pause or _LONGEST_PAUSE, _LONGEST_PAUSE)
+                moment = moment + pause if pause else None
+        finally:
+            self._clock.now = self._last_move = now
 
     def take_news(self) -> list[str]:
         news, self._news = self._news, []
         return news
 
-    def _backlogs(self) -> Iterator[tuple[str, timedelta, Backlog]]:
-        for name in sorted(self.declared | stream_names(self._backend)):
-            # A stream whose table was dropped fails whoever reads it, which says enough.
-            with suppress(Error):
-                if (backlog := read_backlog(self._backend, name)) and backlog.age is not None:
-                    yield name, backlog.age, backlog
+    def _check(self) -> timedelta | None:
+        """Return the time until a stream next changes stage."""
+        if self._readers is None:
+            self._readers = self._find_readers()
+        others = map(Source, sorted(self.declared | stream_names(self._backend)))
+        # The faults are left: a stream whose table was dropped fails whoever reads it, which says enough.
+        check = RetentionCheck(self._backend, self._store, "streams", self._notify, self._clock, True)
+        check.run({source: [] for source in others} | self._readers)
+        for name, backlog in check.backlogs.items():
+            if backlog.stage is Stage.PAST and self._expired.get(name) != backlog.offset:
+                self._expired[name] = backlog.offset
+                shown = name.removeprefix(f"{self._backend.project}.")
+                self._news.append(
+                    f"Stream {shown} is behind {backlog.table} by more than {backlog.retention}. "
+                    f"{backlog.warning}"
+                )
+        return min(filter(None, (each.until_next_stage for each in check.backlogs.values())), default=None)
+
+    def _find_readers(self) -> dict[Source, list[str]]:
+        readers = defaultdict(list)
+        for task in self._timeline.tasks():
+            local_now = self._clock.now.astimezone(task.graph.zone(task.name))
+            for source in sources_at(task.definition, local_now, {}):
+                readers[source].append(task.name)
+        return readers
+
+    def _notify(self, alert: Alert) -> bool:
+        task = self._timeline.find(alert.task)
+        if task and alert.is_among(task.definition.properties.wanted_alerts):
+            self._timeline.alerts.append(replace(alert, raised=alert.tick))
+        return True
