@@ -57,7 +57,7 @@ class Rehearsal:
         self._clock = Clock(START.astimezone(UTC))
         self._emulator = _InProcess(clock=self._clock, project=project)
         self._timeline = Timeline(self._emulator, self._clock)
-        self._retention = RetentionWatch(self._emulator, self._clock)
+        self._retention = RetentionWatch(self._emulator, self._clock, self._timeline)
         self._clock.on_move = self._retention.look
         backend = SchedulingBackend(self._emulator, self._timeline, self._emulator.timezone)
         self._connection = Connection(backend, {PERIODIC_TASKS: "true"}, on_close=self._emulator.close)

@@ -159,6 +159,11 @@ def test_a_project_that_is_out_of_reach_holds_up_only_the_pages_that_ask_it(up, 
         "CREATE TASK remote SCHEDULE='yearly on 02-29' AS SELECT * FROM log"
     )
     eventually(lambda: "/tasks/remote" in admin.page("/"))
+    # Its jobs would be counted here, and in later tests of this connection.
+    retention = "maxcompute_retention.loader.faulty_tasks"
+    eventually(lambda: up.dag(retention) and up.runs(retention, state="success"))
+    up.api("PATCH", f"dags/{retention}", json={"is_paused": True})
+    proxy.calls.clear()
     for path in ("/tasks/remote", "/tasks/remote/history", "/alerts"):
         admin.page(path)
     assert proxy.calls == []
