@@ -13,3 +13,9 @@ class Cluster(Deployment):
         passwords = compose.path("api-server", "/opt/airflow/simple_auth_manager_passwords.json.generated")
         ((user, password),) = json.loads(passwords.read_text()).items()
         self.log_in(f"http://127.0.0.1:{compose.ports['8080']}", user, password)
+
+    def all_runs(self, dag_id, **filters):
+        runs = []
+        while page := self.runs(dag_id, offset=len(runs), **filters):
+            runs += page
+        return runs

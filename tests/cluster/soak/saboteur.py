@@ -9,10 +9,12 @@ import psutil
 from airflow_maxcompute.cli.up import sessions
 
 WORKERS = ("worker-1", "worker-2")
+_SERVICES = ("scheduler", "triggerer", "dag-processor", "api-server", "emulator", "postgres", "redis")
+KINDS = ("reply", "task process", "worker", *_SERVICES)
 # One deck is dealt out before the next is shuffled, so that even a short run has every kind.
-KINDS = ("reply", "task process", "worker", "scheduler", "triggerer", "api-server", "emulator", "postgres")
-_DECK = (*KINDS, "reply", "emulator")
-_SHARE_AT_A_WRITE = 0.6
+DECK = (*KINDS, "reply", "emulator")
+_SHARE_AT_A_WRITE = {"reply": 1, "task process": 1, "worker": 0.6} | dict.fromkeys(_SERVICES, 0.3)
+_LONGEST_PAUSE_SECONDS = 1.5
 
 
 class _SenderGoneError(Exception):
@@ -29,36 +31,41 @@ class Saboteur:
         self._deck = []
 
     def strike(self):
-        """Inject one fault, as soon as the cluster is doing work that it could spoil."""
+        """Inject one fault, at the next write or a moment after the last fault.
+
+        Waiting for a write lets the cluster recover. Not waiting lets outages overlap, which saves time.
+        """
         chance = self._chance
-        self._deck = self._deck or chance.sample(_DECK, len(_DECK))
-        kind, pause = self._deck.pop(), chance.uniform(0, 3)
+        self._deck = self._deck or chance.sample(DECK, len(DECK))
+        kind, pause = self._deck.pop(), chance.uniform(0, _LONGEST_PAUSE_SECONDS)
         service = chance.choice(WORKERS) if kind == "worker" else kind
-        is_aimed = kind in ("reply", "task process") or chance.random() < _SHARE_AT_A_WRITE
+        is_aimed = chance.random() < _SHARE_AT_A_WRITE[kind]
         leaves_orphan = chance.random() < 0.5
 
         def act(instance_id, client_port):
-            if is_aimed and kind in ("task process", "worker"):
+            if kind in ("task process", "worker"):
                 if (sender := self._sender(client_port)) is None:
                     raise _SenderGoneError
                 if leaves_orphan:
                     self._witness.orphan(instance_id)
                 sessions.kill(self._running(sender[0]) if kind == "worker" else [sender[1]])
-            elif is_aimed and kind != "reply":
+            elif kind != "reply":
                 sessions.kill(self._running(service))
             return kind == "reply"
 
-        while True:
-            with suppress(_SenderGoneError):
-                self._witness.at_next_write(act, seconds=300)
-                break
-        if not is_aimed:
+        if is_aimed:
+            self._at_a_living_senders_write(act)
+        else:
             time.sleep(pause)
             sessions.kill(self._running(service))
         self.injected[kind] += 1
         self.at_a_write += is_aimed
-        time.sleep(pause)
         return kind
+
+    def _at_a_living_senders_write(self, act):
+        while True:
+            with suppress(_SenderGoneError):
+                return self._witness.at_next_write(act, seconds=300)
 
     def _sender(self, port):
         for worker in WORKERS:

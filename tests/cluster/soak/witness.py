@@ -8,6 +8,9 @@ from tests.faults import FaultProxy, Hold
 
 _DAG = re.compile(r"/\* (\w+) \*/")
 _USUAL_SECONDS = 1.5
+# Long enough for a task to wait in the triggerer.
+_SLOW_SECONDS = 4
+_SLOW = ("INSERT OVERWRITE", "/* dated */")
 # Longer than Airflow takes to notice a dead worker and to try again.
 _LONG_SECONDS = 90
 
@@ -22,6 +25,8 @@ class Witness(FaultProxy):
 
     def __init__(self, upstream):
         super().__init__(upstream)
+        for text in _SLOW:
+            self.hold(text, _SLOW_SECONDS)
         self.hold("INSERT INTO", _USUAL_SECONDS)
         self.instances = {}
         self.overlaps = []
