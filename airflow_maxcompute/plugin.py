@@ -55,7 +55,7 @@ def _icon(colour: str) -> str:
 
 class MaxComputePlugin(AirflowPlugin):
     name = "maxcompute"
-    timetables = [GraphTimetable, TaskTimetable, WatchedTimetable]  # noqa: RUF012 - Airflow's own declaration is a list
+    timetables = [GraphTimetable, TaskTimetable, WatchedTimetable]  # noqa: RUF012 - Airflow declares a list
     listeners = _listeners()
     fastapi_apps = [{"app": _LazyPages(), "url_prefix": "/maxcompute", "name": "MaxCompute"}]  # noqa: RUF012
     fastapi_root_middlewares = [{"middleware": _review_subscribers, "name": "MaxCompute"}]  # noqa: RUF012

@@ -20,7 +20,7 @@ from airflow_maxcompute.errors import Error
 from airflow_maxcompute.hooks import MaxComputeHook
 from airflow_maxcompute.notifications import Courier, Notifier
 from airflow_maxcompute.registration import TAG, RegisteredGraph, state_asset_name
-from airflow_maxcompute.tasks.alerts import Alert, inbox_journal
+from airflow_maxcompute.tasks.alerts import Alert, raise_alert
 from airflow_maxcompute.tasks.health import health_journal
 from airflow_maxcompute.tasks.priority import weight_of_priority
 from airflow_maxcompute.tasks.retention_alerts import RetentionCheck, Source, sources_at
@@ -118,14 +118,9 @@ class RetentionOperator(BaseOperator):
         self.log.warning("%s", alert.text)
         # As inlets, a thousand graphs' assets would weigh on every parse and every run.
         store = AssetStateStoreAccessor(name=state_asset_name(graph.name))
+        courier = Courier(tasks[alert.task].definition.properties, self.notifiers, context)
         try:
-            subscribers = health_journal(store, alert.task).record.subscribers.values()
-            wishes = [wish for wish in subscribers if alert.is_among(wish.kinds)]
-            if shown := any(wish.pop_up for wish in wishes):
-                with inbox_journal(store, alert.task) as inbox:
-                    inbox.add(alert)
+            return raise_alert(alert, health_journal(store, alert.task).record.subscribers, store, courier)
         except (AirflowRuntimeError, Error):
             self.log.exception("The subscribers of task %s cannot be told", alert.task)
-            wishes, shown = [], False
-        courier = Courier(tasks[alert.task].definition.properties, self.notifiers, context)
-        return courier(alert, [wish.email for wish in wishes if wish.email]) or shown
+            return courier(alert)

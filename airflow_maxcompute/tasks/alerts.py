@@ -115,3 +115,13 @@ def inbox_journal(task_store: Store, name: str) -> Journal[Inbox]:
 
 Notify = Callable[[Alert, Sequence[str]], bool]
 """Delivers an alert as the task asks, and to these subscribers. Never raises; tells if anyone got it."""
+
+
+def raise_alert(
+    alert: Alert, subscribers: Mapping[str, Subscription], task_store: Store, notify: Notify
+) -> bool:
+    """Show an alert in the pages and deliver it, and tell whether anyone got it."""
+    if is_shown := any(wish.pop_up and alert.is_among(wish.kinds) for wish in subscribers.values()):
+        with inbox_journal(task_store, alert.task) as inbox:
+            inbox.add(alert)
+    return notify(alert, mail_addresses(alert, subscribers, task_store)) or is_shown

@@ -12,8 +12,7 @@ from airflow_maxcompute.tasks.alerts import (
     AlertKind,
     Notify,
     Subscription,
-    inbox_journal,
-    mail_addresses,
+    raise_alert,
 )
 from airflow_maxcompute.tasks.journal import Journal, Store
 from airflow_maxcompute.tasks.ledger import DateRanges, missing_dates_advice
@@ -167,8 +166,4 @@ class Monitor:
 
     def _alert(self, kind: AlertKind, detail: str = "") -> bool:
         alert = Alert(kind, self._plan.name, self._plan.local_tick, detail)
-        subscribers = [wish for wish in self._before.subscribers.values() if alert.is_among(wish.kinds)]
-        if shown := any(wish.pop_up for wish in subscribers):
-            with inbox_journal(self._task_store, self._plan.name) as inbox:
-                inbox.add(alert)
-        return self._notify(alert, mail_addresses(alert, self._before.subscribers, self._task_store)) or shown
+        return raise_alert(alert, self._before.subscribers, self._task_store, self._notify)

@@ -45,6 +45,9 @@ class Deployment:
     def values(self, query):
         return sorted(tuple(row.values()) for row in self.sql(query))
 
+    def describe(self, task):
+        return self.sql(f"DESC EXTENDED TASK {task}")[0]
+
     def statuses(self):
         return {task["Name"]: task["Status"] for task in self.sql("SHOW TASKS")}
 
@@ -132,6 +135,12 @@ class Run:
 
     def await_state(self, task_id, *states):
         return eventually(lambda: (task := self.task(task_id))["state"] in states and task)
+
+    def await_try(self, task_id, number):
+        def is_running(task):
+            return (task["state"], task["try_number"]) == ("running", number)
+
+        return eventually(lambda: is_running(task := self.task(task_id)) and task)
 
     def await_end(self, task_id):
         return self.await_state(task_id, "success", "failed", "skipped", "upstream_failed")

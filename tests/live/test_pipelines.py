@@ -11,6 +11,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from airflow_maxcompute import Error, ProgrammingError
+from airflow_maxcompute.tasks.tick import SPARE_TRIES
 from tests.live.rehearsal import Run, eventually
 
 pytestmark = pytest.mark.slow
@@ -76,6 +77,7 @@ def test_a_run_with_no_date_uses_its_start_and_a_child_can_run_alone(up):
 def test_a_middle_child_that_fails_alone_fails_its_execute(up):
     with pytest.raises(Error, match=r"task nightly_clean failed: .*nightly_scratch"):
         up.sql("DROP TABLE IF EXISTS nightly_scratch; EXECUTE TASK nightly_clean")
+    assert up.runs("nightly")[-1]["state"] == "failed"
 
 
 def test_editing_a_graph_keeps_each_tasks_state_and_history(up, dags):
@@ -120,21 +122,25 @@ def test_a_failing_task_is_quarantined_with_one_mail_and_comes_back(up, mailbox)
     assert mailbox.subjects("flaky") == ["has failed", "is in quarantine"] * 2 + ["has recovered"]
 
 
-def test_workers_that_die_make_one_streak_that_ends_in_quarantine(up, dags, proxy, mailbox):
+def test_workers_that_keep_dying_fail_the_run_and_end_in_quarantine(up, dags, proxy, mailbox):
     proxy.hold("doomed")
-    properties = "'email'='a@example.com', 'quarantine'='3'"
+    # In a pool that does not count deferred tasks it keeps its worker, which we can then kill.
+    up.api("POST", "pools", json={"name": "held", "slots": 1})
+    properties = "'email'='a@example.com', 'quarantine'='2', 'retry_delay'='1 second', 'pool'='held'"
     sql = f"CREATE TASK doomed {NEVER} TASKPROPERTIES({properties}) AS SELECT 'doomed'"
     (dags / "faulty_tasks" / "doomed.sql").write_text(sql)
-    for _ in range(3):
+    for _ in range(2):
         run = up.trigger("doomed")
         eventually(lambda: proxy.submissions)
-        up.kill(run.await_state("doomed", "running")["pid"])
+        for number in range(1, SPARE_TRIES + 2):
+            up.kill(run.await_try("doomed", number)["pid"])
         run.await_state("doomed", "failed")
+    assert len(proxy.submissions) == 1
     eventually(lambda: up.dag("doomed")["is_paused"])
     eventually(lambda: "is in quarantine" in mailbox.subjects("doomed"))
     assert mailbox.subjects("doomed") == ["has failed", "is in quarantine"]
     mail = mailbox.messages[-1].get_body().get_content()
-    assert re.search("3 runs in a row failed; the last: Its worker died.*Open the log", mail)
+    assert re.search("2 runs in a row failed; the last: Its worker died.*Open the log", mail)
 
 
 def test_the_most_urgent_task_takes_a_pools_one_slot_and_lifts_its_parent(up, dags, proxy):

@@ -35,6 +35,7 @@ from airflow_maxcompute.tasks.health import Health, health_journal
 from airflow_maxcompute.tasks.journal import PROGRESS_KEY, TaskState
 from airflow_maxcompute.tasks.ledger import Ledger, TickState, ledger_journal
 from airflow_maxcompute.tasks.progress import Progress
+from airflow_maxcompute.tasks.retention_alerts import RetentionShard
 from airflow_maxcompute.tasks.run_requests import RunRequest
 from airflow_maxcompute.tasks.stream_runs import StreamRun
 from airflow_maxcompute.tasks.timing import Grid, Timing
@@ -193,7 +194,7 @@ def _flow(folder):
 def shapes(home, airflow):
     """Describe the layout of the samples, without their values."""
     records = [Registration, Problem, Progress, TaskState, Health, Check, Inbox, Outbox, Turns]
-    records += [Clearance, Ledger, StreamRun, Timing, UncountingPools]
+    records += [Clearance, Ledger, RetentionShard, StreamRun, Timing, UncountingPools]
     _, schemas = msgspec.json.schema_components([*records, *CatalogObject.__subclasses__()])
     with duckdb.connect(home / FILE_NAME, read_only=True) as database:
         tables = database.execute("""

@@ -17,7 +17,7 @@ from airflow_maxcompute.engine import Emulator
 from airflow_maxcompute.errors import InterfaceError, Location
 from airflow_maxcompute.registration import Registration, registered_graphs, state_asset_name, variable_key
 from airflow_maxcompute.tasks import stored
-from airflow_maxcompute.tasks.alerts import inbox_journal
+from airflow_maxcompute.tasks.alerts import clearance_journal, inbox_journal
 from airflow_maxcompute.tasks.folder import Problem
 from airflow_maxcompute.tasks.health import health_journal
 from airflow_maxcompute.tasks.journal import PROGRESS_KEY, Journal, MemoryStore, TaskJournal
@@ -181,10 +181,12 @@ def test_an_interrupted_run_resumes_and_repeats_nothing(airflow, emulator, rows)
     tries.graph_store = MemoryStore(airflow["asset_state"][state_asset_name(TASK)])
     tries.runs["interrupted", TASK] = MemoryStore(airflow["run_state"])
     tries.started, tries.now = MADE, clock
-    tries.notify = lambda alert, to: alerts.append(alert.kind)
+    tries.notify = lambda alert, to: alerts.append((alert.kind, to))
+    with clearance_journal(tries.graph_store, TASK) as clearance:
+        clearance.checked["7"] = datetime.now(UTC)
     assert tries.tick(graph, run="interrupted", number=2).run().kind == "ran"
     assert rows("SELECT * FROM notes") == [*NOTES, ("third",)]
-    assert alerts == ["recovered"]
+    assert alerts == [("recovered", ["li@example.com"])]
 
 
 def test_a_flow_fires_and_renders_as_it_did(airflow):

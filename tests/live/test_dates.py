@@ -1,0 +1,132 @@
+"""Owed, failed and doubled business dates on a real scheduler."""
+
+import sqlite3
+from contextlib import closing
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from tests.live.rehearsal import Run, eventually
+
+pytestmark = pytest.mark.slow
+
+DAY = timedelta(days=1)
+
+
+class Daily:
+    """A dated task, saved five minutes after its time of day."""
+
+    def __init__(self, up, name):
+        self.up, self.name = up, name
+        self.tick = datetime.now(UTC).replace(second=0, microsecond=0) - timedelta(minutes=5)
+        properties = "TASKPROPERTIES ('timezone'='UTC', 'param.prev'='${yyyymmdd-1}')"
+        self.head = f"CREATE TASK {name} SCHEDULE='daily at {self.tick:%H:%M}' {properties}"
+        up.sql(f"CREATE TABLE {name}_days (task STRING, day STRING, prev STRING)")
+
+    def stamp(self, task, prev=""):
+        return f"INSERT INTO {self.name}_days VALUES ('{task}', '${{bizdate}}', '{prev}')"
+
+    def date(self, days_ago):
+        return f"{self.tick - (days_ago + 1) * DAY:%Y%m%d}"
+
+    def days(self, task):
+        return [row["day"] for row in self.up.sql(f"SELECT day FROM {self.name}_days WHERE task = '{task}'")]
+
+    def states(self, task):
+        return [row["State"] for row in self.up.sql(f"SHOW DATES FOR TASK {task}")][::-1]
+
+    def next_tick(self):
+        return datetime.fromisoformat(self.up.describe(self.name)["NextTick"])
+
+    def come_back_after(self, days):
+        """Leave Airflow as a pause that began some days ago would have."""
+        self.up.sql(f"ALTER TASK {self.name} SUSPEND")
+        due = f"{self.tick - (days - 1) * DAY:%F %T.%f}"
+
+        def is_set_back():
+            # A parse that is under way may write the old value again.
+            with (
+                closing(sqlite3.connect(self.up.home / "airflow/airflow.db", timeout=60)) as database,
+                database,
+            ):
+                columns = ("", "_create_after", "_data_interval_start", "_data_interval_end")
+                changes = ", ".join(f"next_dagrun{column} = :due" for column in columns)
+                database.execute(
+                    f"UPDATE dag SET {changes} WHERE dag_id = :name", {"due": due, "name": self.name}
+                )
+            return len(self.states(self.name)) == days
+
+        eventually(is_set_back)
+        self.up.sql(f"ALTER TASK {self.name} RESUME")
+
+
+def test_a_week_is_made_up_and_what_is_older_is_reported_until_it_is_repaired(up, airflow):
+    daily = Daily(up, "owing")
+    up.sql(f"{daily.head} AS {daily.stamp('owing', '${prev}')}")
+    assert (daily.next_tick(), up.runs("owing")) == (daily.tick + DAY, [])
+    daily.come_back_after(days=10)
+    eventually(lambda: daily.states("owing") == ["MISSING"] * 3 + ["SUCCEEDED"] * 7)
+    assert daily.days("owing") == [daily.date(days_ago) for days_ago in range(6, -1, -1)]
+    assert daily.next_tick() == daily.tick + DAY
+
+    too_old = up.runs("owing")[0]
+    assert too_old["state"] == "failed"
+    up.api(
+        "PATCH",
+        f"{Run(up, 'owing', too_old['dag_run_id']).path}/taskInstances/owing",
+        json={"new_state": "success"},
+    )
+    up.trigger("owing", bizdate=daily.date(8)).await_end("owing")
+    assert up.values(f"SELECT prev FROM owing_days WHERE day = '{daily.date(8)}'") == [(daily.date(9),)]
+    airflow.run("maxcompute", "clean", "--keep", "1 second")
+    assert daily.states("owing") == ["WAIVED", "SUCCEEDED", "MISSING"] + ["SUCCEEDED"] * 7
+
+    up.sql(f"ALTER TASK owing SET SCHEDULE='daily at {daily.tick + timedelta(minutes=1):%H:%M}'")
+    assert daily.next_tick() > datetime.now(UTC) + DAY / 2
+    up.sql("DROP TASK owing")
+
+
+def test_a_suspended_child_makes_up_its_dates_and_each_failed_one_has_its_mail(up, mailbox):
+    daily = Daily(up, "elder")
+    up.sql(f"""
+        {daily.head} AS {daily.stamp("elder")};
+        CREATE TASK younger AFTER elder AS {daily.stamp("younger")};
+        CREATE TASK failing AFTER elder TASKPROPERTIES ('email'='a@example.com') AS SELECT * FROM elder_input;
+        ALTER TASK younger SUSPEND""")
+    daily.come_back_after(days=2)
+    eventually(lambda: len(up.runs("elder", state="failed")) == 2)
+    assert (daily.states("younger"), daily.states("failing")) == (["OWED"] * 2, ["FAILED"] * 2)
+    assert mailbox.subjects("failing") == ["has failed"] * 2
+
+    up.sql("CREATE TABLE elder_input (a BIGINT); ALTER TASK younger RESUME")
+    eventually(lambda: daily.states("younger") == ["SUCCEEDED"] * 2)
+    assert daily.days("younger") == daily.days("elder") == [daily.date(1), daily.date(0)]
+    for run in up.runs("elder", state="failed"):
+        path = Run(up, "elder", run["dag_run_id"]).path
+        up.api("POST", f"{path}/clear", json={"dry_run": False, "only_failed": True})
+        eventually(lambda path=path: up.api("GET", path)["state"] == "success")
+    assert daily.states("failing") == ["SUCCEEDED"] * 2
+    assert mailbox.subjects("failing")[2:] == ["has missing dates", "has recovered"]
+    up.sql("DROP TASK younger; DROP TASK failing; DROP TASK elder")
+
+
+@pytest.mark.parametrize("owner", ["file", "sql"])
+def test_a_namesake_gets_neither_the_queued_run_nor_the_streak(up, dags, owner):
+    name, file = f"heir_{owner}", dags / "tasks" / "heir.sql"
+
+    def define(body):
+        sql = f"CREATE TASK {name} SCHEDULE='yearly on 02-29' AS {body}"
+        file.write_text(sql) if owner == "file" else up.sql(sql)
+        eventually(lambda: name in up.statuses())
+
+    define("SELECT * FROM nope")
+    up.trigger(name).await_end(name)
+    up.sql(f"ALTER TASK {name} SUSPEND")
+    queued = up.trigger(name)
+    file.unlink() if owner == "file" else up.sql(f"DROP TASK {name}")
+    eventually(lambda: name not in up.statuses())
+    define(f"INSERT INTO log VALUES ('{name}')")
+    assert up.api("GET", queued.path)["state"] == "failed"
+    assert (up.describe(name)["FailuresInARow"], up.sql(f"SHOW HISTORY FOR TASK {name}")) == ("0", [])
+    up.sql(f"ALTER TASK {name} RESUME; EXECUTE TASK {name}")
+    assert up.values("SELECT * FROM log").count((name,)) == 1
