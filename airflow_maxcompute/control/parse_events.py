@@ -1,4 +1,4 @@
-"""Completes each parse that the DAG processor stores. Airflow has no listener for it, so we use ORM events."""
+"""Completes each parse that the DAG processor stores. Airflow has no listener for that, only ORM events."""
 
 from __future__ import annotations
 

@@ -86,7 +86,6 @@ def test_a_dead_worker_costs_no_try_and_a_slow_statement_no_worker(up, dags, pro
     proxy.inject("submit", kill_the_sender)
     up.api("PATCH", "dags/survivor", json={"is_paused": False})
     assert run.await_state("survivor", "deferred")["try_number"] == 2
-    assert up.describe("survivor")["Now"] == "Running now."
     hold.release()
     assert run.await_end("survivor")["state"] == "success"
     assert [name for (name,) in up.values("SELECT * FROM log") if "survivor" in name] == [

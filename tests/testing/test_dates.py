@@ -13,7 +13,8 @@ GUARD = "WHERE failif((SELECT count(*) FROM broken) > 0, 'it is broken')"
 
 
 def task(name, clauses=DAILY, value="${bizdate}", properties=""):
-    return f"""CREATE OR REPLACE TASK {name} {clauses} TASKPROPERTIES ('timezone'='Asia/Shanghai' {properties})
+    return f"""CREATE OR REPLACE TASK {name} {clauses}
+        TASKPROPERTIES ('timezone'='Asia/Shanghai' {properties})
         AS INSERT INTO days SELECT '{name}', '{value}' FROM (SELECT 1) one {GUARD};"""
 
 

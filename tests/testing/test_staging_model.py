@@ -58,8 +58,8 @@ class Warehouse:
         for index in range(chance.randint(1, 4)):
             parents = chance.sample(self.tasks, min(index, chance.randint(1, 2)))
             after = f"AFTER {', '.join(parent.name for parent in parents)}"
-            retries = f"TASKPROPERTIES ('schedule_strategy'='{chance.choice([0, 0, 1])}', 'retry_delay'='7 seconds')"
-            task = Task(f"t{index}", f"{after if parents else schedule} {retries}")
+            retries = f"'schedule_strategy'='{chance.choice([0, 0, 1])}', 'retry_delay'='7 seconds'"
+            task = Task(f"t{index}", f"{after if parents else schedule} TASKPROPERTIES ({retries})")
             visible = stages[task.name] = [stage for parent in parents for stage in stages[parent.name]]
             for _ in range(chance.randint(0 if visible else 1, 1)):
                 visible.append(self._add(task, "INSERT OVERWRITE TABLE", chance.choice(visible or ["s"])))
