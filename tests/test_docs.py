@@ -12,6 +12,7 @@ import pytest
 from airflow_maxcompute.cli.commands import standalone_commands
 from airflow_maxcompute.tasks.date_expressions import expand
 from airflow_maxcompute.tasks.folder import read_folder
+from airflow_maxcompute.tasks.ledger import TickState
 from airflow_maxcompute.tasks.schedules import parse_schedule
 
 ROOT = Path(__file__).parents[1]
@@ -39,6 +40,17 @@ def test_the_task_languages_examples_run(cursor):
     assert [row[4] for row in cursor] == ["Success"]
     cursor.execute("INSERT INTO orders VALUES (1, 20000, '1'); EXECUTE TASK find_large_orders")
     assert cursor.execute("SELECT id FROM large_orders").fetchall() == [(1,)]
+
+
+def test_the_staging_example_runs(maxcompute):
+    maxcompute.sql(*blocks(page("runs.md"), "sql"))
+    maxcompute.insert("events", [(1,)])
+    maxcompute.advance("10 seconds")
+    assert maxcompute.sql("SELECT id FROM facts") == [(1,)]
+
+
+def test_each_state_of_a_tick_is_in_the_table():
+    assert [state for states, *_ in table(page("runs.md"), "State") for state in states] == list(TickState)
 
 
 def test_each_schedule_in_the_table_is_one():
