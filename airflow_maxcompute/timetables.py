@@ -98,6 +98,7 @@ class GraphTimetable(TaskTimetable):
     """The schedule of a task graph. It keeps the tick that Airflow has down as next, until that has run.
 
     So a new task starts with its first tick to come, and one that was down goes on where it stopped.
+    After an edit of the timing, `control.versions` sets that tick anew.
     """
 
     def __init__(self, dag_id: str, timing: Timing) -> None:
@@ -115,23 +116,24 @@ class GraphTimetable(TaskTimetable):
     def _next(
         self, last: DataInterval | None, restriction: TimeRestriction, scheduled: bool
     ) -> DagRunInfo | None:
-        # Airflow also asks in this way for the ticks of a backfill.
-        if restriction.catchup:
+        tick = last and datetime.fromtimestamp(last.end.timestamp(), UTC)
+        # A backfill asks with `catchup` too. It walks the grid, and so never gets past this.
+        if restriction.catchup and (tick is None or self.timing.grid.is_tick(tick)):
             return super()._next(last, restriction, scheduled)
-        tick = self._due(last and datetime.fromtimestamp(last.end.timestamp(), UTC), scheduled)
-        return DagRunInfo.exact(pendulum.instance(tick)) if tick else None
+        due = self._due(tick, scheduled)
+        return DagRunInfo.exact(pendulum.instance(due)) if due else None
 
     def _due(self, last: datetime | None, scheduled: bool) -> datetime | None:
         # Imported late: a worker loads this module too, and has no database.
         from airflow_maxcompute.control.next_runs import read_next_run
 
-        now, stored = datetime.now(UTC), read_next_run(self.dag_id, self.type_name)
-        if stored is None:
-            return self.timing.reconsider(None, None, now)
-        due = stored.tick
-        if last and (last == due or (scheduled and (due is None or last > due))):
-            return self.timing.after_run(last, now)
-        return self.timing.reconsider(due, last, now)
+        now, timing = datetime.now(UTC), self.timing
+        due = read_next_run(self.dag_id, self.type_name)
+        if due is None or not timing.grid.is_tick(due):
+            return timing.first_tick([], last, now)
+        if last and (last == due or (scheduled and last > due)):
+            return timing.after_run(last, now)
+        return timing.still_due(due, now)
 
 
 class WatchedTimetable(AssetTriggeredTimetable):

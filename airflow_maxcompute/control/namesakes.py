@@ -21,7 +21,7 @@ from airflow_maxcompute.tasks.health import health_journal
 from airflow_maxcompute.tasks.namesakes import is_namesake
 
 
-def forget_graph(dag_id: str, session: Session, first_tick: datetime | None = None) -> None:
+def forget_graph(dag_id: str, session: Session) -> None:
     """End the runs that a deleted graph left waiting, and remove its state. Its history stays in Airflow."""
     now = datetime.now(UTC)
     is_open = (DagRun.dag_id == dag_id) & DagRun.state.in_(State.unfinished_dr_states)
@@ -36,7 +36,7 @@ def forget_graph(dag_id: str, session: Session, first_tick: datetime | None = No
         delete(AssetDagRunQueue).where(AssetDagRunQueue.target_dag_id == dag_id),
     ):
         session.execute(statement.execution_options(synchronize_session=False))
-    set_next_run(dag_id, first_tick, session)
+    set_next_run(dag_id, None, session)
     forget_state(dag_id, session)
 
 
@@ -53,10 +53,9 @@ def follow_return(dag_id: str, session: Session) -> None:
         and is_namesake(deleted, graph)
         and not _was_broken(deleted)
     ):
-        now = datetime.now(UTC)
-        forget_graph(dag_id, session, None if graph.is_watched else graph.timing.reconsider(None, None, now))
+        forget_graph(dag_id, session)
         with health_journal(graph_store(dag_id, session), dag_id) as health:
-            health.replaced = now
+            health.replaced = datetime.now(UTC)
 
 
 def _was_broken(graph: TaskGraph) -> bool:

@@ -61,6 +61,11 @@ def start_follow_up(graph: TaskGraph, request: RunRequest, session: Session) -> 
 
 
 def start_owed_run(graph: TaskGraph, session: Session) -> None:
+    """If a run is under way, its end sees to this."""
+    if not graph.timing.owes_ticks or any(
+        run.state == DagRunState.RUNNING for run in _open_runs(graph, session)
+    ):
+        return
     if request := next_owed_run(graph_store(graph.name, session), graph, datetime.now(UTC)):
         start_follow_up(graph, request, session)
 

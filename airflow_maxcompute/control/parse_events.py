@@ -9,9 +9,9 @@ from sqlalchemy import event
 from sqlalchemy.orm import Session, object_session
 
 from airflow_maxcompute.control.namesakes import follow_return
-from airflow_maxcompute.control.pools import ensure_graph_pools
+from airflow_maxcompute.control.versions import follow_versions
 
-_RETURNED = "maxcompute.returned"
+_PARSED = "maxcompute.parsed"
 
 log = logging.getLogger(__name__)
 
@@ -23,22 +23,20 @@ def follow_parses() -> None:
 
 def _note_parsed(dag: DagModel, is_stale: object, was_stale: object, initiator: object) -> None:
     if is_stale is False and (session := object_session(dag)):
-        returned = session.info.setdefault(_RETURNED, set())
-        if was_stale is True and not dag.has_import_errors:
-            returned.add(dag.dag_id)
+        has_returned = was_stale is True and not dag.has_import_errors
+        session.info.setdefault(_PARSED, {})[dag.dag_id] = has_returned
 
 
 def _complete_parse(session: Session) -> None:
     """In the parse's own transaction, so the scheduler never sees a DAG without what it needs."""
-    if session.in_nested_transaction() or (returned := session.info.pop(_RETURNED, None)) is None:
+    if session.in_nested_transaction() or not (parsed := session.info.pop(_PARSED, None)):
         return
     session.flush()
     try:
         with session.begin_nested():
-            ensure_graph_pools(session)
-            for dag_id in returned:
+            for dag_id in (returned := set(filter(parsed.get, parsed))):
                 follow_return(dag_id, session)
+            follow_versions(list(parsed), returned, session)
     except Exception:
-        log.exception(
-            "The MaxCompute provider could not complete a parse"
-        )  # Other DAGs must still be stored.
+        # Airflow must still store the DAGs. What was left undone is done after the next parse.
+        log.exception("The MaxCompute provider could not complete a parse")

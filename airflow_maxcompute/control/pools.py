@@ -4,17 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable
 
-from airflow.models.asset import AssetModel, TaskInletAssetReference
 from airflow.models.pool import Pool
 from airflow.models.serialized_dag import SerializedDagModel
 from airflow.utils.session import create_session
-from sqlalchemy import func, select
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from airflow_maxcompute.control.catalog import serialized_tasks
 from airflow_maxcompute.control.state import graph_store
-from airflow_maxcompute.graph_pools import most_in_flight, uncounting_pools_journal
-from airflow_maxcompute.registration import STATE_ASSET_PREFIX, graph_pool_name
+from airflow_maxcompute.graph_pools import default_pool, most_in_flight, uncounting_pools_journal
+from airflow_maxcompute.registration import graph_pool_name
 from airflow_maxcompute.tasks.definition import TaskDefinition
 from airflow_maxcompute.tasks.graph import TaskGraph
 
@@ -26,15 +25,11 @@ def ensure_pool(name: str, slots: int, description: str) -> None:
             session.add(Pool(pool=name, slots=slots, description=description, include_deferred=False))
 
 
-def ensure_graph_pools(session: Session) -> None:
-    """Create the pool of each wide graph that has none yet."""
-    inlet, slots = TaskInletAssetReference, most_in_flight()
-    query = select(inlet.dag_id).join(AssetModel, AssetModel.id == inlet.asset_id)
-    query = query.where(AssetModel.name.startswith(STATE_ASSET_PREFIX)).group_by(inlet.dag_id)
-    for dag_id in session.scalars(query.having(func.count(inlet.task_id.distinct()) > slots)).all():
-        if not Pool.get_pool(name := graph_pool_name(dag_id), session=session):
-            description = f"The statements that the MaxCompute graph {dag_id} may have in flight."
-            session.add(Pool(pool=name, slots=slots, description=description, include_deferred=True))
+def ensure_graph_pool(graph: TaskGraph, session: Session) -> None:
+    name = graph_pool_name(graph.name)
+    if default_pool(graph) == name and not Pool.get_pool(name, session=session):
+        description = f"The statements that the MaxCompute graph {graph.name} may have in flight."
+        session.add(Pool(pool=name, slots=most_in_flight(), description=description, include_deferred=True))
 
 
 def note_uncounting_pools(graph: TaskGraph, session: Session) -> None:

@@ -67,7 +67,7 @@ def read_activity(task: Task) -> Activity:
             ancestors=ancestors_of(task, store),
             hold=hold_on(store, task.graph),
             ledger=ledger_until_now(
-                store, task.graph, name, now, task.due, _running_tick(dag_id, session) if under_way else None
+                store, task.graph, name, now, _running_tick(dag_id, session) if under_way else None
             ),
         )
 

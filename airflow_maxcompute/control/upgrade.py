@@ -13,7 +13,9 @@ from airflow_maxcompute.control.catalog import graph_in
 from airflow_maxcompute.control.next_runs import set_next_run
 from airflow_maxcompute.control.state import graph_store
 from airflow_maxcompute.registration import TAG
-from airflow_maxcompute.tasks.ledger import TickState, ledger_journal
+from airflow_maxcompute.tasks.ledger import Span, TickState, ledger_journal
+from airflow_maxcompute.tasks.schedules import INSTANT
+from airflow_maxcompute.tasks.timing import Period
 from airflow_maxcompute.timetables import TaskTimetable
 
 
@@ -32,7 +34,9 @@ def upgrade_schedules() -> None:
             if graph is None or graph.timing.catchup or due is None:
                 continue
             set_next_run(dag_id, None, session)
-            for name in graph.tasks if graph.timing.keeps_ledger else ():
-                with ledger_journal(graph_store(dag_id, session), name) as ledger:
-                    ledger.fill(graph.timing, now, now, due)
-                    ledger.change(due, now, [TickState.OWED], TickState.MISSING)
+            ticks = Period(graph.timing, due - INSTANT).ticks(None, now)
+            state = TickState.MISSING if graph.timing.owes_ticks else TickState.DROPPED
+            if ticks and graph.timing.keeps_ledger:
+                for name in graph.tasks:
+                    with ledger_journal(graph_store(dag_id, session), name) as ledger:
+                        ledger.put(Span(*ticks, state, graph.timing.grid))

@@ -9,16 +9,18 @@ from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from airflow_maxcompute.backend import Backend
-from airflow_maxcompute.errors import Error
+from airflow_maxcompute.errors import Error, ProgrammingError
 from airflow_maxcompute.sql.lineage import tables_read
 from airflow_maxcompute.sql.split import split
 from airflow_maxcompute.tasks.graph import TaskGraph
 from airflow_maxcompute.tasks.journal import Store
 from airflow_maxcompute.tasks.ledger import TickState, ledger_journal
+from airflow_maxcompute.tasks.missing_writers import require_writers
 from airflow_maxcompute.tasks.plan import Plan
 from airflow_maxcompute.tasks.progress import Phase, Progress
+from airflow_maxcompute.tasks.roster import roster_journal
 from airflow_maxcompute.tasks.run_requests import RunRequest
-from airflow_maxcompute.tasks.stream_runs import StreamRun, StreamRunJournal, can_stop_halfway
+from airflow_maxcompute.tasks.stream_runs import StreamRunJournal, can_stop_halfway
 from airflow_maxcompute.tasks.streams import streams_among, streams_asked_about
 
 log = logging.getLogger(__name__)
@@ -41,7 +43,7 @@ class Ending(NamedTuple):
         return self.kind in ("ran", "already_done")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Assigner:
     """Call `assign` once nothing that an earlier run sent is in flight. A repeat gives the same answer."""
 
@@ -52,63 +54,72 @@ class Assigner:
     graph_store: Store
     backend: Backend
     hints: Mapping[str, str]
-    doubts_sources: bool = False
+    follows_failure: bool = False
     """The last run failed, perhaps for want of a stream that has since been made."""
 
     def assign(self) -> Work | Ending:
         journal = StreamRunJournal(self.graph_store, self.graph)
+        if self.follows_failure and not journal.record.id:
+            journal.record.lookup = None
         try:
-            return self._for_root(journal) if self.name == self.graph.name else self._for_child(journal)
+            journal.follow_renames()
+            assigned = self._for_root(journal) if self.name == self.graph.name else self._for_child(journal)
         finally:
             journal.save()
+        if self.graph.root.flow and isinstance(assigned, Work):
+            require_writers(self.graph_store, self.graph, self.name)
+        return assigned
 
     def _for_root(self, journal: StreamRunJournal) -> Work | Ending:
         run, progress = journal.record, self.progress
-        journal.follow_renames()
-        journal.require_all_tasks()
-        is_joined = run.taken_up_by == self.request.id and progress.stream_run == run.id
-        if is_joined and not progress.is_cleared:
+        has_begun_it = run.taken_up_by == self.request.id and progress.stream_run == run.id
+        if has_begun_it and not progress.is_cleared:
             return self._part_in(journal)
+        self._require_all_tasks(journal)
         if journal.unfinished():
             journal.take_up(self.request)
             return self._part_in(journal)
         return self._excuse_by_ledger() or self._begin(journal, self.request)
 
     def _for_child(self, journal: StreamRunJournal) -> Work | Ending:
-        run, request = journal.record, self.request
-        is_joined = run.taken_up_by == request.id
+        is_taken_up = journal.record.taken_up_by == self.request.id
         # With one parent, the scheduler has already seen to it that the parent has ended.
-        is_in_order = is_joined and len(self.graph.tasks[self.name].after) == 1
+        is_in_order = is_taken_up and len(self.graph.tasks[self.name].after) == 1
         unfinished = [] if is_in_order else journal.unfinished()
-        if unfinished and not is_joined:
-            journal.take_up(request)
+        if unfinished and not is_taken_up:
+            journal.take_up(self.request)
         if ahead := [name for name in self.graph.ancestors(self.name) if name in unfinished]:
             return Ending("skipped", f"task {ahead[0]} has yet to finish its part")
-        if is_joined or unfinished:
+        if is_taken_up or unfinished:
             return self._part_in(journal)
-        if excuse := self._excuse_by_ledger():
-            return excuse
-        if request.only:
-            return self._begin(journal, request)
-        if not run.id:
-            return Work(request)
+        return self._excuse_by_ledger() or self._without_root(journal)
+
+    def _without_root(self, journal: StreamRunJournal) -> Work | Ending:
+        """For a child of a run that began no stream run, or whose stream run is no longer the latest."""
+        if self.request.only:
+            return self._begin(journal, self.request)
+        if not journal.record.id:
+            return Work(self.request)
         if self.progress.finished:
-            return self._begin(journal, replace(request, only=(self.name,)))
+            return self._begin(journal, replace(self.request, only=(self.name,)))
         return Ending(
             "skipped", "a later run has done this task's work; clear the root too, to run it all again"
         )
 
     def _part_in(self, journal: StreamRunJournal) -> Work | Ending:
         run = journal.record
-        if run.is_resumed and run.request:
-            earlier = journal.progress_of(self.name)
-            if self.name in run.waived:
-                return Ending("already_done", "its part in the unfinished run was waived")
-            is_own = earlier is not None and earlier.run == self.request.id and not self.progress.is_cleared
-            if earlier and earlier.phase is Phase.FINISHED and not is_own:
-                return Ending("already_done", "it has done its part in the unfinished run")
-            log.info("Going on with the unfinished run %s", run.request.id)
-        return Work(run.worked_on_by(self.request), run.id)
+        if run.taken_up and self.name in run.excused:
+            return Ending("already_done", "it has no part left in the unfinished run")
+        earlier = journal.progress_of(self.name) if run.is_unfinished else None
+        if (
+            earlier
+            and earlier.phase is Phase.FINISHED
+            and (earlier.run != self.request.id or self.progress.is_cleared)
+        ):
+            return Ending("already_done", "it has done its part in the unfinished run")
+        if (request := run.worked_on_by(self.request)) is not self.request:
+            log.info("Going on with the unfinished run %s", request.id)
+        return Work(request, run.id)
 
     def _excuse_by_ledger(self) -> Ending | None:
         timing, request = self.graph.timing, self.request
@@ -117,22 +128,34 @@ class Assigner:
         state = ledger_journal(self.graph_store, self.name).record.state_of(request.tick)
         if state is TickState.WAIVED or (state is TickState.SUCCEEDED and timing.owes_ticks):
             return Ending("already_done", f"this tick has the state {state}")
-        is_too_old = timing.last_alike(request.tick, request.started) < timing.oldest_owed(request.started)
-        if timing.owes_ticks and is_too_old:
+        if state is TickState.FAILED and request.is_follow_up and not self.progress.failure:
+            return Ending("skipped", "another run has failed on this tick since it was owed")
+        if timing.owes_ticks and timing.is_too_old(request.tick, request.started):
             return Ending("too_old", "this tick is over 7 days old; clear this run to run it anyway")
         return None
 
+    def _require_all_tasks(self, journal: StreamRunJournal) -> None:
+        if not self.graph.root.location.file:
+            return
+        departed = roster_journal(self.graph_store, self.graph.name).record.departed(self.graph)
+        missing = sorted({*departed, *journal.missing})
+        if missing and (journal.record.id or self._reads_stream(journal)):
+            raise ProgrammingError(
+                f"task {', '.join(missing)} is missing from the graph, so no changes are taken from its "
+                f"stream; restore it, or go on without it by ALTER TASK {self.graph.name} WAIVE"
+            )
+
     def _begin(self, journal: StreamRunJournal, request: RunRequest) -> Work:
-        if not can_stop_halfway(self.graph):
-            journal.record = StreamRun()
-            return Work(self.request)
-        if self.doubts_sources and not journal.record.reads_stream:
-            journal.record.sources = None
-        asked = {stream for task in self.graph.tasks.values() for stream in streams_asked_about(task)}
-        sources = asked or self._sources()
-        hints = {**self.hints, **self.graph.root.hints}
-        journal.begin(request, sources, lambda: bool(asked or streams_among(self.backend, sources, hints)))
+        journal.begin(request if can_stop_halfway(self.graph) and self._reads_stream(journal) else None)
         return Work(self.request, journal.record.id)
+
+    def _reads_stream(self, journal: StreamRunJournal) -> bool:
+        if any(map(streams_asked_about, self.graph.tasks.values())):
+            return True
+        sources, hints = self._sources(), {**self.hints, **self.graph.root.hints}
+        return bool(sources) and journal.reads_stream(
+            sources, self.request.started, lambda: bool(streams_among(self.backend, sources, hints))
+        )
 
     def _sources(self) -> set[str]:
         names = set()

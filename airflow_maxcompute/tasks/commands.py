@@ -20,6 +20,8 @@ from airflow_maxcompute.tasks.reports import Reports
 from airflow_maxcompute.tasks.scheduler import Scheduler, Task
 from airflow_maxcompute.tasks.waivers import waive_dates, waive_statement, waive_unfinished
 
+USUAL_DATES = 366
+
 
 @dataclass(frozen=True)
 class TaskCommands:
@@ -93,7 +95,7 @@ class TaskCommands:
         _require_ledger(task, statement)
         dates = business_dates(self.scheduler.activity(task).ledger)
         return self.reports.dates(
-            islice(dates, statement.offset, statement.limit and statement.offset + statement.limit)
+            islice(dates, statement.offset, statement.offset + (statement.limit or USUAL_DATES))
         )
 
     @execute.register
@@ -102,7 +104,7 @@ class TaskCommands:
             _require_ledger(task, statement)
             dates, now = (statement.first, statement.last), self.scheduler.activity(task).now
             with self.scheduler.waiving(task) as store:
-                has_waived = waive_dates(store, task.graph, task.name, dates, task.due, now)
+                has_waived = waive_dates(store, task.graph, task.name, dates, now)
             if not has_waived:
                 detail = (
                     f"task {task.name} owes nothing for {spell_dates([dates])}; "

@@ -19,7 +19,9 @@ from airflow_maxcompute.tasks.ledger import (
     ledger_journal,
 )
 from airflow_maxcompute.tasks.overrides import tick_served
+from airflow_maxcompute.tasks.roster import Roster, roster_journal
 from airflow_maxcompute.tasks.run_requests import RunRequest
+from airflow_maxcompute.tasks.schedules import INSTANT
 
 
 class BusinessDate(NamedTuple):
@@ -38,9 +40,18 @@ def record_tick(
     if not graph.timing.keeps_ledger:
         return []
     with ledger_journal(graph_store, name) as ledger:
+        if request.is_scheduled:
+            roster = roster_journal(graph_store, graph.name).record
+            fill_ledger(ledger, roster, name, request.tick - INSTANT, request.started)
         if tick := tick_served(graph, request):
-            ledger.record(graph.timing, request, tick, state)
+            ledger.enter(graph.timing, request, tick, state)
     return dates_needing_repair(graph, ledger)
+
+
+def fill_ledger(ledger: Ledger, roster: Roster, name: str, until: datetime, now: datetime) -> None:
+    """Enter a task's ticks up to `until`. One that the roster lacks starts with its first scheduled run."""
+    if name in roster.members and roster.periods:
+        ledger.fill(roster.periods, roster.members[name].since, until, now)
 
 
 def dates_needing_repair(graph: TaskGraph, ledger: Ledger) -> DateRanges:
@@ -55,36 +66,35 @@ def business_date_of(graph: TaskGraph, request: RunRequest) -> date | None:
 
 
 def ledger_until_now(
-    graph_store: Store,
-    graph: TaskGraph,
-    name: str,
-    now: datetime,
-    due: datetime | None = None,
-    running: datetime | None = None,
+    graph_store: Store, graph: TaskGraph, name: str, now: datetime, running: datetime | None = None
 ) -> Ledger:
     """Return a task's ledger with the ticks that have passed since its last run. Nothing is stored.
 
-    :param due: The tick that the scheduler will run next.
     :param running: The tick of the run that is under way.
     """
-    ledger, timing = ledger_journal(graph_store, name).record, graph.timing
-    if timing.keeps_ledger:
-        latest = timing.grid.schedule.latest_tick(now)
+    ledger = ledger_journal(graph_store, name).record
+    if graph.timing.keeps_ledger:
+        latest = graph.timing.grid.schedule.latest_tick(now)
         is_pending = ledger.state_of(latest) is None
-        if running and timing.grid.is_tick(running):
-            ledger.mark(Span(running, running, TickState.RUNNING, timing.grid), over=(None, TickState.OWED))
-        ledger.fill(timing, now, now, due)
+        fill_ledger(ledger, roster_journal(graph_store, graph.name).record, name, now, now)
         if is_pending:  # The latest tick runs even if others are dropped.
             ledger.change(latest, latest, [TickState.DROPPED], TickState.OWED)
+        if running:
+            ledger.change(running, running, [TickState.OWED, TickState.DROPPED], TickState.RUNNING)
     return ledger
 
 
 def business_dates(ledger: Ledger) -> Iterator[BusinessDate]:
     """Yield each date that has a tick, the latest first."""
-    ticks = (
-        (span.grid.business_date(tick), span.state)
-        for span in reversed(ledger.spans)
-        for tick in span.latest_first()
-    )
-    for day, states in groupby(ticks, key=lambda tick: tick[0]):
-        yield BusinessDate(day, Counter(state for _, state in states))
+    for day, counts in groupby(_ticks_by_day(ledger), key=lambda count: count[0]):
+        yield BusinessDate(day, sum((Counter({state: ticks}) for _, state, ticks in counts), Counter()))
+
+
+def _ticks_by_day(ledger: Ledger) -> Iterator[tuple[date, TickState, int]]:
+    for span in reversed(ledger.spans):
+        rest: Span | None = span
+        while rest:
+            start = span.grid.start_of(span.grid.day(rest.last))
+            of_day = rest.within(start, rest.last) or rest
+            yield span.grid.business_date(rest.last), span.state, sum(1 for _ in of_day.ticks())
+            rest = rest.within(rest.first, start - INSTANT)

@@ -35,7 +35,8 @@ def unfinished_error(hold: Hold) -> DatabaseError:
 def _state(graph_store: Store, graph: TaskGraph, journal: StreamRunJournal, name: str) -> str:
     if name not in graph.tasks:
         return "is missing from the graph"
-    progress, status = journal.progress_of(name), health_journal(graph_store, name).record.status
-    if status is not Status.ACTIVE:
-        return f"is {status}"
+    for task in (name, *graph.ancestors(name)[1:]):
+        if (status := health_journal(graph_store, task).record.status) is not Status.ACTIVE:
+            return f"is {status}" if task == name else f"runs after {task}, which is {status}"
+    progress = journal.progress_of(name)
     return f"failed: {progress.failure}" if progress and progress.failure else "has yet to finish"

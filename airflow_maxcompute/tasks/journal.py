@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Generic, Protocol, TypeVar
 
 from airflow_maxcompute.tasks.progress import IN_FLIGHT, Phase, Progress
@@ -68,10 +68,11 @@ class TaskState:
         return stored | {"progress": left and {"attempts": [left["attempt"] | {"job": left["job"]}]}}
 
     def forget(self) -> None:
-        """Leave a later task of the same name nothing but an instance to wait for."""
-        left = self.progress
-        is_running = left is not None and left.phase is Phase.RUNNING
-        self.progress = Progress(attempts=left.attempts[-1:]) if left and is_running else None
+        """Leave a later task of this name only an instance to wait for, and its place in a stream run."""
+        left = self.progress or Progress()
+        running = left.attempts[-1:] if left.phase is Phase.RUNNING else []
+        kept = replace(left, failure=None) if left.stream_run else Progress()
+        self.progress = replace(kept, attempts=running) if running or left.stream_run else None
         self.last_run, self.instances, self.compute_seconds = None, 0, 0
 
 

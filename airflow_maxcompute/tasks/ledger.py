@@ -10,7 +10,7 @@ from enum import StrEnum
 from airflow_maxcompute.tasks.journal import Journal, Store
 from airflow_maxcompute.tasks.run_requests import RunRequest
 from airflow_maxcompute.tasks.schedules import INSTANT, ticks_after
-from airflow_maxcompute.tasks.timing import Grid, Timing
+from airflow_maxcompute.tasks.timing import Grid, Period, Timing
 
 LEDGER_SUFFIX = ".ledger"
 # Keeps a ledger under the 64 KB that Airflow allows a stored value.
@@ -51,21 +51,13 @@ class Span:
     """Ticks in a row that share a state."""
 
     first: datetime
-    """It may be the last tick of an earlier schedule, and so lie off the grid."""
     last: datetime
     state: TickState
     grid: Grid
 
-    def oldest_first(self) -> Iterator[datetime]:
+    def ticks(self) -> Iterator[datetime]:
         yield self.first
         yield from ticks_after(self.grid.schedule, self.first, end=self.last)
-
-    def latest_first(self) -> Iterator[datetime]:
-        tick = self.last
-        while tick > self.first:
-            yield tick
-            tick = self.grid.schedule.latest_tick(tick - INSTANT)
-        yield self.first
 
     def within(self, start: datetime, end: datetime) -> Span | None:
         """Return the part from `start` to `end`, both included."""
@@ -73,7 +65,7 @@ class Span:
             return None
         schedule = self.grid.schedule
         first = self.first if start <= self.first else schedule.next_tick(start - INSTANT)
-        last = self.last if end >= self.last else max(self.first, schedule.latest_tick(end))
+        last = self.last if end >= self.last else schedule.latest_tick(end)
         return replace(self, first=first, last=last) if first <= last else None
 
     def adjoins(self, later: Span) -> bool:
@@ -84,10 +76,8 @@ class Span:
 class Ledger:
     spans: list[Span] = field(default_factory=list)
     """In order of time, without overlaps."""
-    last_scheduled: datetime | None = None
-    """The schedule has been followed up to this tick. Later entries come from runs that people started."""
-    grid: Grid | None = None
-    """Which schedule that was."""
+    through: datetime | None = None
+    """Every tick up to here has its entry. Later entries come from runs that people started."""
 
     def state_of(self, tick: datetime) -> TickState | None:
         return next((span.state for span in self.spans if span.within(tick, tick)), None)
@@ -111,44 +101,41 @@ class Ledger:
                 ranges.append((first, last))
         return ranges
 
-    def record(self, timing: Timing, request: RunRequest, tick: datetime, state: TickState) -> None:
+    def enter(self, timing: Timing, request: RunRequest, tick: datetime, state: TickState) -> None:
         """Enter how a run ended. `tick` is the one that gave its parameters."""
         if request.is_scheduled:
             last = tick if request.is_follow_up else timing.last_alike(tick, request.started)
-            if self.last_scheduled is None or last > self.last_scheduled:
-                self.fill(timing, tick - INSTANT, request.started)
-                self.last_scheduled, self.grid = last, timing.grid
-            self.mark(Span(tick, last, state, timing.grid), over=(None, TickState.OWED))
+            self.through = max(last, self.through or last)
+            self.change(tick, last, (TickState.OWED, TickState.DROPPED), state)
+            if timing.grid.is_tick(tick):
+                self.put_where_empty(Span(tick, last, state, timing.grid))
         own = self._tick_meant(timing, tick, request)
         if own and state in (TickState.SUCCEEDED, TickState.FAILED):
             # A task that ran without its parents gets no new entry, since it must still run after them.
             if not self.change(own, own, list(TickState), state) and not request.only:
                 self.put(Span(own, own, state, timing.grid))
-        elif own == tick and state is TickState.SKIPPED:
-            self.change(tick, tick, INCOMPLETE, state)
-        if state in (TickState.SUCCEEDED, TickState.WAIVED):
-            self._repair_alike(timing, tick, request.started, state)
+        elif own and (state is TickState.WAIVED or (state is TickState.SKIPPED and own == tick)):
+            self.change(own, own, INCOMPLETE, state)
+        if state is TickState.SUCCEEDED and timing.is_dated:
+            self._repair_alike(timing, tick, request.started)
 
-    def fill(self, timing: Timing, until: datetime, now: datetime, due: datetime | None = None) -> None:
-        """Enter the ticks up to `until` that no run has accounted for, and age those that were owed.
+    def fill(self, periods: Sequence[Period], since: datetime | None, until: datetime, now: datetime) -> None:
+        """Enter the ticks up to `until` that no run has accounted for.
 
-        :param due: Where they start, if the task has yet to run on this schedule.
+        :param since: When the task joined its graph.
         """
-        first = (
-            timing.following(self.last_scheduled) if self.last_scheduled and self.grid == timing.grid else due
-        )
-        if first and first <= (until := min(until, timing.end or until)):
-            last = max(first, timing.grid.schedule.latest_tick(until))
-            state = TickState.OWED if timing.owes_ticks else TickState.DROPPED
-            self.mark(Span(first, last, state, timing.grid), over=(None,))
-        self.age(timing, now)
-
-    def age(self, timing: Timing, now: datetime) -> None:
-        """Mark the owed ticks that have become too old to run."""
-        if self.spans:
+        present = periods[-1].timing
+        for period in periods:
+            if period.timing.keeps_ledger and (ticks := period.ticks(self.through or since, until)):
+                state = TickState.OWED if period.timing.owes_ticks else TickState.DROPPED
+                self.put_where_empty(Span(*ticks, state, period.timing.grid))
+        self.through = max(until, self.through or until)
+        if self.spans and present.owes_ticks:
             self.change(
-                self.spans[0].first, timing.oldest_owed(now) - INSTANT, [TickState.OWED], TickState.MISSING
+                self.spans[0].first, present.oldest_owed(now) - INSTANT, [TickState.OWED], TickState.MISSING
             )
+        elif self.spans:
+            self.change(self.spans[0].first, until, [TickState.OWED], TickState.DROPPED)
 
     def change(self, start: datetime, end: datetime, states: Collection[TickState], state: TickState) -> bool:
         """Give the ticks from `start` to `end` that are in one of `states` another. Tell if any were."""
@@ -156,9 +143,8 @@ class Ledger:
             self.put(replace(part, state=state))
         return bool(parts)
 
-    def mark(self, new: Span, over: Collection[TickState | None]) -> None:
-        """Enter a span, but only where the present state is among `over`. None stands for no entry."""
-        kept = [span for span in self.spans if span.state not in over and span.within(new.first, new.last)]
+    def put_where_empty(self, new: Span) -> None:
+        kept = self.parts(new.first, new.last, list(TickState))
         starts = [new.first, *(span.last + INSTANT for span in kept)]
         ends = [*(span.first - INSTANT for span in kept), new.last]
         for part in filter(None, map(new.within, starts, ends)):
@@ -172,16 +158,18 @@ class Ledger:
         is_meant = timing.grid.day(tick) == timing.grid.day(moment) and timing.are_alike(tick, moment)
         return tick if is_meant and tick <= request.started else None
 
-    def _repair_alike(self, timing: Timing, tick: datetime, now: datetime, state: TickState) -> None:
-        """A run also stands for the incomplete ticks of its day that have the same parameters."""
+    def _repair_alike(self, timing: Timing, tick: datetime, now: datetime) -> None:
+        """A success also stands for incomplete ticks with the same parameters, up to the end of its day."""
         day = timing.grid.day(tick)
         start, end = timing.grid.start_of(day), timing.grid.start_of(day + timedelta(days=1)) - INSTANT
-        for part in self.parts(start, min(end, now), INCOMPLETE):
-            for other in part.latest_first():
-                if timing.are_alike(tick, other):
-                    self.put(Span(other, other, state, part.grid))
+        for part in self.parts(self.spans[0].first, min(end, now), INCOMPLETE) if self.spans else ():
+            # A long stretch is not worth walking unless it reaches into the parameters' own time.
+            if part.last >= start or timing.are_alike(tick, part.last):
+                for other in [each for each in part.ticks() if timing.are_alike(tick, each)]:
+                    self.put(Span(other, other, TickState.SUCCEEDED, part.grid))
 
     def put(self, new: Span) -> None:
+        """Enter a span in place of whatever its ticks had."""
         before = [part for span in self.spans if (part := span.within(span.first, new.first - INSTANT))]
         after = [part for span in self.spans if (part := span.within(new.last + INSTANT, span.last))]
         if before and before[-1].state is new.state and before[-1].adjoins(new):
@@ -195,8 +183,9 @@ class Ledger:
     def _condense(self) -> None:
         """Join the oldest neighbours that are both complete or both not, or else the oldest."""
 
-        def cost(index: int) -> tuple[int, int]:
-            return sum(span.state in INCOMPLETE for span in self.spans[index : index + 2]) % 2, index
+        def cost(index: int) -> tuple[bool, bool, int]:
+            one, other = self.spans[index : index + 2]
+            return (one.state in INCOMPLETE) != (other.state in INCOMPLETE), not one.adjoins(other), index
 
         index = min(range(len(self.spans) - 1), key=cost)
         earlier, later = self.spans[index : index + 2]

@@ -22,13 +22,15 @@ from airflow_maxcompute.tasks.graph import TaskGraph, build_graphs
 from airflow_maxcompute.tasks.graph_run import GraphRun, Turn
 from airflow_maxcompute.tasks.health import Health, Status, health_journal
 from airflow_maxcompute.tasks.holds import hold_on, unfinished_error
-from airflow_maxcompute.tasks.journal import PROGRESS_KEY, Journal, MemoryStore, Store, TaskState
+from airflow_maxcompute.tasks.journal import PROGRESS_KEY, Journal, MemoryStore, Store, TaskJournal, TaskState
 from airflow_maxcompute.tasks.namesakes import is_namesake
 from airflow_maxcompute.tasks.progress import Progress
+from airflow_maxcompute.tasks.roster import roster_journal
 from airflow_maxcompute.tasks.run_endings import RunEnding, end_run
 from airflow_maxcompute.tasks.run_requests import RunRequest
 from airflow_maxcompute.tasks.runner import Try
 from airflow_maxcompute.tasks.scheduler import Activity, Entry, Run, Task, ancestors_of, instances_of
+from airflow_maxcompute.tasks.stream_runs import StreamRunJournal
 from airflow_maxcompute.tasks.tick import SPARE_TRIES, Tick, TickContext
 from airflow_maxcompute.tasks.when import Check, check_journal
 
@@ -136,7 +138,7 @@ class MemoryScheduler:
             now=now,
             ancestors=ancestors_of(task, self._state),
             hold=hold_on(self._state, task.graph),
-            ledger=ledger_until_now(self._state, task.graph, task.name, now, task.due, running),
+            ledger=ledger_until_now(self._state, task.graph, task.name, now, running),
         )
 
     def _status(self, name: str) -> Status:
@@ -152,15 +154,27 @@ class MemoryScheduler:
 
     def _forget(self, name: str) -> None:
         self._deleted.pop(name, None)
-        for key in [key for key in self._state if key.partition(".")[0] == name]:
+        for key in [key for key in self._state if key.startswith(f"{name}.")]:
             del self._state[key]
+        with TaskJournal(self._state, name) as state:
+            state.forget()
 
     def _join_graphs(self) -> None:
         by_zone = defaultdict(list)
         for record in self._records.values():
             by_zone[record.default_timezone].append(record.definition)
         graphs = [graph for zone, tasks in by_zone.items() for graph in build_graphs(tasks, zone)[0]]
-        self._graphs = {name: graph for graph in graphs for name in graph.tasks}
+        earlier, self._graphs = self._graphs, {name: graph for graph in graphs for name in graph.tasks}
+        gone = {graph.name for graph in earlier.values()} - {graph.name for graph in graphs}
+        for graph in graphs:
+            if earlier.get(graph.name) != graph:
+                self._follow_version(graph)
+                for root in gone:
+                    StreamRunJournal(self._state, graph).inherit(self._state, root)
+
+    def _follow_version(self, graph: TaskGraph) -> None:
+        with roster_journal(self._state, graph.name) as roster:
+            roster.follow_members(graph, self._clock())
 
     def _request_by_hand(self, task: Task) -> RunRequest:
         """A root runs with its graph, and a child alone."""

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from difflib import get_close_matches
+from zoneinfo import ZoneInfo
 
 from airflow_maxcompute.errors import ProgrammingError
 from airflow_maxcompute.sql.jobs import as_hints
@@ -14,6 +15,7 @@ from airflow_maxcompute.tasks.date_expressions import BUILT_INS, expand, holds_d
 from airflow_maxcompute.tasks.graph import TaskGraph
 from airflow_maxcompute.tasks.properties import PARAMETER_PREFIX
 from airflow_maxcompute.tasks.run_requests import RunRequest
+from airflow_maxcompute.tasks.schedules import INSTANT, ticks_after
 
 _DAY = timedelta(days=1)
 # No two of its fields are equal, so a value that it gives shows which format and offset made it.
@@ -43,35 +45,45 @@ def checked_overrides(graph: TaskGraph, overrides: Mapping[str, object]) -> dict
     return as_hints(given)
 
 
-def moved_tick(graph: TaskGraph, tick: datetime, given: Mapping[str, str]) -> datetime:
+def moved_tick(graph: TaskGraph, name: str, tick: datetime, given: Mapping[str, str]) -> datetime:
     """Return the tick on which the given values would have come about, so that other dates agree with them.
 
     Only a parameter that is the business date, or the tick's own date or time, moves it.
     """
     expressions = overridable(graph) if given else {}
-    anchors = {name: text for name, text in given.items() if _days_before_tick(expressions[name]) is not None}
-    if not anchors:
+    dates = {key: text for key, text in given.items() if holds_date(expressions[key])}
+    if not dates:
         return tick
-    zone = graph.zone(graph.name)
-    for local in _candidates(graph, tick, anchors, expressions):
-        with suppress(ValueError):
-            if all(expand(expressions[name], local) == text for name, text in anchors.items()):
-                return local.replace(tzinfo=zone).astimezone(UTC)
-    used = {name for task in graph.tasks.values() for name in task.parameters}
-    if others := sorted(name for name in used - given.keys() if holds_date(expressions[name])):
-        examples = " and ".join(f"{name} as {expand(expressions[name], _SAMPLE_TICK)}" for name in anchors)
-        raise ProgrammingError(
-            f"this run sets {' and '.join(anchors)}, but no date for {', '.join(others)} follows from that; "
-            f"give one real date, written like {examples}, or set {others[0]} too"
-        )
+    anchors = {key: text for key, text in dates.items() if _days_before_tick(expressions[key]) is not None}
+    zone = graph.zone(name)
+    for wanted in (dates, anchors) if anchors else ():
+        for local in _candidates(graph, zone, tick, anchors, expressions):
+            with suppress(ValueError):
+                if all(expand(expressions[key], local) == text for key, text in wanted.items()):
+                    return local.replace(tzinfo=zone).astimezone(UTC)
+    _refuse_mixed_dates(graph, dates, bool(anchors), expressions)
     return tick
+
+
+def _refuse_mixed_dates(
+    graph: TaskGraph, dates: Mapping[str, str], has_anchor: bool, expressions: Mapping[str, str]
+) -> None:
+    used = {key for task in graph.tasks.values() for key in task.parameters if holds_date(expressions[key])}
+    # Beside the business date, another date is an offset from it, which a run may well set by itself.
+    is_offset = not has_anchor and any(_days_before_tick(expressions[key]) is not None for key in used)
+    if (others := sorted(used - dates.keys())) and not is_offset:
+        raise ProgrammingError(
+            f"this run sets {' and '.join(dates)}, but no date for {', '.join(others)} follows from that; "
+            f"set only bizdate, to a real date such as {expand(expressions['bizdate'], _SAMPLE_TICK)}, "
+            f"or set {others[0]} too"
+        )
 
 
 def tick_served(graph: TaskGraph, request: RunRequest) -> datetime | None:
     """Return the tick whose parameters a run has, or None if its overrides are those of no tick."""
     try:
         given = checked_overrides(graph, request.overrides)
-        tick = moved_tick(graph, request.tick, given)
+        tick = moved_tick(graph, graph.name, request.tick, given)
     except ProgrammingError:
         return None
     local = tick.astimezone(graph.zone(graph.name)).replace(tzinfo=None)
@@ -80,17 +92,24 @@ def tick_served(graph: TaskGraph, request: RunRequest) -> datetime | None:
 
 
 def _candidates(
-    graph: TaskGraph, tick: datetime, anchors: Mapping[str, str], expressions: Mapping[str, str]
+    graph: TaskGraph,
+    zone: ZoneInfo,
+    tick: datetime,
+    anchors: Mapping[str, str],
+    expressions: Mapping[str, str],
 ) -> Iterator[datetime]:
-    """Yield local times: for each value, its day at the time that it names, or else at the usual time."""
-    zone = graph.zone(graph.name)
-    for name, text in anchors.items():
+    """Yield local times on each value's day: the one that it names or else the usual one, then the ticks."""
+    grid = graph.timing.grid
+    for key, text in anchors.items():
         digits = re.sub(r"[^0-9]", "", text)
         with suppress(ValueError, OverflowError):
-            day = datetime.strptime(digits[:8], "%Y%m%d") + _DAY * (_days_before_tick(expressions[name]) or 0)
-            usual = graph.timing.grid.only_tick_on(day.date()) or tick
+            day = datetime.strptime(digits[:8], "%Y%m%d") + _DAY * (_days_before_tick(expressions[key]) or 0)
+            usual = grid.only_tick_on(day.date()) or tick
             clock = digits[8:] + f"{usual.astimezone(zone):%H%M%S}"[len(digits[8:]) :]
             yield datetime.combine(day, datetime.strptime(clock, "%H%M%S").time())
+            start = day.replace(tzinfo=zone)
+            for other in ticks_after(grid.schedule, start - INSTANT, end=start + _DAY - INSTANT):
+                yield other.astimezone(zone).replace(tzinfo=None)
 
 
 def _days_before_tick(expression: str) -> int | None:

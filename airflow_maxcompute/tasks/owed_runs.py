@@ -1,4 +1,4 @@
-"""Owed ticks that the schedule has passed, as when a child was suspended. Each gets a run of its own."""
+"""Owed ticks that the schedule has passed, as after a child's suspension or an edit."""
 
 from __future__ import annotations
 
@@ -8,22 +8,30 @@ from datetime import datetime
 from heapq import merge
 from itertools import groupby
 
+from airflow_maxcompute.tasks.dates import fill_ledger
 from airflow_maxcompute.tasks.graph import TaskGraph
 from airflow_maxcompute.tasks.health import Status, health_journal
 from airflow_maxcompute.tasks.journal import Store
 from airflow_maxcompute.tasks.ledger import INCOMPLETE, Ledger, TickState, ledger_journal
+from airflow_maxcompute.tasks.roster import roster_journal
 from airflow_maxcompute.tasks.run_requests import RunRequest
 from airflow_maxcompute.tasks.scratch_tables import reads_scratch_of
 
 
 def next_owed_run(graph_store: Store, graph: TaskGraph, now: datetime) -> RunRequest | None:
-    """Return a run for the oldest tick that active tasks owe. Those that can never run are marked so."""
+    """Return a run for the oldest tick that active tasks owe. Call it while no run is under way.
+
+    The ticks that can never run are marked so.
+    """
     if not graph.timing.owes_ticks:
         return None
     with ExitStack() as journals:
         ledgers = {name: journals.enter_context(ledger_journal(graph_store, name)) for name in graph.tasks}
-        for ledger in ledgers.values():
-            ledger.age(graph.timing, now)
+        roster = roster_journal(graph_store, graph.name).record
+        # Later ticks are still the schedule's to run.
+        passed = [*filter(None, [ledgers[graph.name].through]), *(period.after for period in roster.periods)]
+        for name, ledger in ledgers.items() if passed else ():
+            fill_ledger(ledger, roster, name, min(max(passed), now), now)
         owing = [name for name, ledger in ledgers.items() if ledger.dates([TickState.OWED])]
         stopped = {
             name
@@ -40,7 +48,7 @@ def next_owed_run(graph_store: Store, graph: TaskGraph, now: datetime) -> RunReq
 
 def _owed_ticks(ledger: Ledger) -> Iterator[datetime]:
     for span in [span for span in ledger.spans if span.state is TickState.OWED]:
-        yield from span.oldest_first()
+        yield from span.ticks()
 
 
 def _ready_tasks(

@@ -41,7 +41,7 @@ class Plan:
     @cached_property
     def dating_tick(self) -> datetime:
         """The tick that the dates count from: the run's own, unless an override moves it."""
-        return moved_tick(self.graph, self.tick, checked_overrides(self.graph, self.overrides))
+        return moved_tick(self.graph, self.name, self.tick, checked_overrides(self.graph, self.overrides))
 
     @property
     def local_tick(self) -> datetime:

@@ -12,7 +12,7 @@ from airflow_maxcompute.errors import Error
 from airflow_maxcompute.tasks.graph import TaskGraph
 from airflow_maxcompute.tasks.journal import TaskJournal
 from airflow_maxcompute.tasks.plan import Plan
-from airflow_maxcompute.tasks.progress import Phase, Progress
+from airflow_maxcompute.tasks.progress import Progress
 from airflow_maxcompute.tasks.runner import Body, Runner, Try
 
 log = logging.getLogger(__name__)
@@ -29,13 +29,13 @@ def runner_of_predecessor(
     """Return a runner on another run's progress, for settling it. It saves to that task's state."""
     log.info("Settling what run %s of task %s left in flight", journal.record.last_run, journal.name)
     body = Body()
-    if progress.phase is Phase.SENDING and progress.tick:
-        # A job that holds a secret was not stored, so it is made again.
-        with suppress(Error):
-            body = Plan(graph, journal.name, progress.tick, default_hints=hints).body(backend)
+    # For the secrets to hide in its error, and because a job that holds one was not stored.
+    with suppress(Error):
+        body = Plan(graph, journal.name, progress.tick or this_try.clock(), default_hints=hints).body(backend)
 
     def save() -> None:
         progress.revision += 1
         journal.save()
 
+    # No try has the number 0, so the predecessor's failure is not taken for this try's.
     return Runner(backend, body, progress, save, replace(this_try, number=0))

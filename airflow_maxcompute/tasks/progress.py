@@ -51,6 +51,8 @@ class Attempt:
     error: str | None = None
     compute_seconds: float | None = None
     unknown: bool = False
+    reported: bool = False
+    """Its outcome is unknown, and the task was stopped for that. If it runs again, someone has resumed it."""
     dismissed: bool = False
     """Its outcome is unknown, and someone has said to go on."""
     writes: bool = False
@@ -81,7 +83,7 @@ class Progress:
     """The id of the `StreamRun` that it is part of."""
     check: str | None = None
     """The instance that is evaluating WHEN."""
-    holds: bool | None = None
+    when: bool | None = None
     """What WHEN gave."""
     statements: list[str] = field(default_factory=list)
     """A digest of each statement."""
@@ -109,9 +111,9 @@ class Progress:
         if self.finished:
             return Phase.FINISHED
         # Once a statement is done WHEN no longer counts: that statement may have consumed the stream.
-        if self.holds or self.done:
+        if self.when or self.done:
             return Phase.READY
-        if self.holds is False:
+        if self.when is False:
             return Phase.SKIPPED
         return Phase.CHECKING if self.check else Phase.UNCHECKED
 
@@ -137,7 +139,7 @@ class Progress:
             self.attempts[-1].statement = None
         self.done = 0 if self.finished else min(self.done, unchanged)
         self.statements, self.finished, self.is_cleared = statements, False, False
-        self.check = self.holds = None
+        self.check = self.when = None
 
     def join(self, stream_run: str, earlier: Progress | None, statements: list[str]) -> None:
         """Become part of a stream run, at the place where the task's last run left it."""
@@ -147,10 +149,10 @@ class Progress:
             # Unless it had ended, being cleared must not make it read the stream again.
             if self.is_cleared and self.phase in ENDED:
                 self.rewind(statements)
-        elif self.stream_run or self.is_cleared:
-            self._continue_from(Progress())
+        elif self.stream_run or (self.is_cleared and (earlier or self.phase in ENDED)):
+            self._continue_from(Progress())  # What it did before is not this run's, so it starts over.
         else:
-            self.has_written = self.done > 0
+            self.has_written = self.done > 0  # It may have begun before its graph was known to read a stream.
         self.stream_run, self.is_cleared = stream_run, False
 
     def keep_in_history(self, attempt: Attempt) -> None:
@@ -169,10 +171,14 @@ class Progress:
         done, left = self.statements[: self.done], self.statements[self.done :]
         places = [len(statements) - len(left)] if left and statements[-len(left) :] == left else []
         places += [self.done] if len(statements) == len(self.statements) else []
-        # A place is wrong if a statement that is done would come again.
-        return next(
-            (at for at in places if not (Counter(statements[at:]) - Counter(left)).keys() & done), None
-        )
+        places += [statements.index(left[0])] if left and left[0] in statements else []
+
+        def is_sound(at: int) -> bool:
+            repeated = (Counter(statements[at:]) - Counter(left)).keys() & done
+            passed_over = (Counter(statements[:at]) - Counter(done)).keys() & left
+            return not (repeated or passed_over)
+
+        return next(filter(is_sound, places), None)
 
     def _continue_from(self, earlier: Progress) -> None:
         # Whatever this copy still shows in flight, the other run has settled.
@@ -180,7 +186,7 @@ class Progress:
         self.dismiss_unknown()
         self.statements, self.has_written = earlier.statements, earlier.has_written
         self.done, self.finished = earlier.done, earlier.finished
-        self.check, self.holds = None, earlier.holds
+        self.check, self.when = None, earlier.when
 
     def _unchanged(self, statements: list[str]) -> int:
         return sum(takewhile(bool, map(eq, statements, self.statements)))

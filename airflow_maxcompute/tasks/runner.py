@@ -212,14 +212,14 @@ class Runner:
 
     def _ask_condition(self) -> None:
         if self.body.condition is None:
-            self.progress.holds = True
+            self.progress.when = True
         else:
             self.progress.check = submit_condition(self._backend, self.body.condition)
 
     def _poll_condition(self, seconds: float) -> None:
         progress, condition = self.progress, self.body.condition
         try:
-            progress.holds = not condition or read_condition(
+            progress.when = not condition or read_condition(
                 self._backend, condition, progress.check or "", seconds
             )
         except Error:
@@ -325,10 +325,14 @@ class Runner:
         if index is not None and instance.outcome is Outcome.SUCCESS:
             progress.done, progress.has_written = index + 1, progress.has_written or attempt.writes
             progress.finished = progress.done == len(progress.statements) and not self.is_cancelled
+        # The next tick would send the statement again, and only a person can tell whether that is safe.
+        attempt.unknown = progress.stream_run is not None and isinstance(error, PartialCommitError)
         self._save()
         seconds = ((instance.ended or instance.created) - instance.created).total_seconds()
         log.info("Instance %s ended as %s after %.1f s", instance.id, instance.outcome, seconds)
         # An earlier try has already failed or died, so this one sends the statement again if that can help.
+        if attempt.unknown:
+            raise OutcomeUnknownError(attempt.error or "")
         if error and index is not None and (attempt.try_number == self._try.number or is_final(error)):
             raise error
 

@@ -6,18 +6,29 @@ changes, and every later run of the graph finishes it before taking more.
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
 
-from airflow_maxcompute.errors import ProgrammingError
-from airflow_maxcompute.tasks.definition import TaskDefinition
 from airflow_maxcompute.tasks.graph import TaskGraph
 from airflow_maxcompute.tasks.journal import Journal, Store, TaskJournal
 from airflow_maxcompute.tasks.progress import ENDED, Phase, Progress
+from airflow_maxcompute.tasks.roster import body_digests, digest_of
 from airflow_maxcompute.tasks.run_requests import RunRequest
 
 STREAM_RUN_SUFFIX = ".stream_run"
+
+# A view may be replaced by one that reads a stream.
+_LOOKUP_LIFE = timedelta(hours=1)
+
+
+@dataclass(frozen=True)
+class Lookup:
+    """What the project has said of the names that a graph reads."""
+
+    digest: str
+    found_stream: bool
+    at: datetime
 
 
 @dataclass
@@ -30,23 +41,27 @@ class StreamRun:
     """What it was started for, and so where its parameters come from."""
     taken_up_by: str | None = None
     """The scheduler's run that worked on it last."""
-    is_resumed: bool = False
-    """It was left unfinished once. From then on, no task that has finished runs again."""
+    taken_up: datetime | None = None
+    """When that one started, unless it was the first."""
     tasks: dict[str, str] = field(default_factory=dict)
-    """A digest of each member's body, by which a renamed one is known."""
-    waived: list[str] = field(default_factory=list)
-    """The members that need not finish."""
+    """The digest of each member's body."""
+    excused: list[str] = field(default_factory=list)
+    """The members that need not finish: they were waived, or the run was for other tasks."""
     is_unfinished: bool = False
-    """As of the end of the last run. This is all that the watcher reads."""
-    sources: str | None = None
-    """A digest of the names that the graph reads."""
-    reads_stream: bool = False
-    """Whether one of those names was a stream."""
+    """A run has ended without finishing it, and none has finished it since. The watcher reads only this."""
+    lookup: Lookup | None = None
 
     def worked_on_by(self, request: RunRequest) -> RunRequest:
         """Return whose work a run has done: an unfinished run's, or else its own."""
         is_displaced = self.request and self.taken_up_by == request.id != self.request.id
         return self.request if self.request and is_displaced else request
+
+    def was_worked_on_by(self, request: RunRequest) -> bool:
+        if self.request is None:
+            return False
+        # Only the first and the last are named. Those between started between them.
+        is_between = self.taken_up is not None and self.request.started <= request.started <= self.taken_up
+        return request.id in (self.request.id, self.taken_up_by) or is_between
 
 
 class StreamRunJournal(Journal[StreamRun]):
@@ -63,9 +78,8 @@ class StreamRunJournal(Journal[StreamRun]):
     @property
     def missing(self) -> list[str]:
         """The members that have left the graph's files. SQL drops a task only on purpose."""
-        run, graph = self.record, self._graph
-        absent = [name for name in run.tasks if name not in graph.tasks and name not in run.waived]
-        return absent if graph.root.location.file else []
+        graph = self._graph
+        return [name for name in self.record.tasks if name not in graph.tasks and graph.root.location.file]
 
     def unfinished(self) -> list[str]:
         """Return the tasks that have yet to end, parents first, or none if nothing has been written."""
@@ -74,7 +88,7 @@ class StreamRunJournal(Journal[StreamRun]):
         if not any(own.may_have_written for own in progress.values()):
             return []
         skipped = {name for name, own in progress.items() if own.phase is Phase.SKIPPED}
-        ended = {*run.waived, *(name for name, own in progress.items() if own.phase in ENDED)}
+        ended = {*run.excused, *(name for name, own in progress.items() if own.phase in ENDED)}
         left: list[str] = []
         for name, task in graph.tasks.items():
             if task.after.keys().isdisjoint(left) and graph.is_skipped_with(name, skipped):
@@ -86,48 +100,55 @@ class StreamRunJournal(Journal[StreamRun]):
     def follow_renames(self) -> None:
         """A new task with the body of a missing one is that one, and goes on where it stopped."""
         run = self.record
+        digests = body_digests(self._graph) if self.missing else {}
+        newcomers = {digest: name for name, digest in digests.items() if name not in run.tasks}
         for old in self.missing:
-            newcomers = (task for name, task in self._graph.tasks.items() if name not in run.tasks)
-            if new := next((task.name for task in newcomers if _digest_of(task) == run.tasks[old]), None):
+            if new := newcomers.pop(run.tasks[old], None):
                 with TaskJournal(self._store, new) as state:
                     state.progress = self.progress_of(old)
                 run.tasks[new] = run.tasks.pop(old)
+                run.excused += [new] if old in run.excused else []
 
-    def require_all_tasks(self) -> None:
-        if missing := self.missing:
-            raise ProgrammingError(
-                f"task {', '.join(missing)} is missing from the graph, so no changes are taken from its "
-                f"stream; restore it, or go on without it by ALTER TASK {self._graph.name} WAIVE"
-            )
+    def inherit(self, other_store: Store, other_root: str) -> None:
+        """Take over the run of a graph that is gone, if its root is now one of our tasks, under any name."""
+        with Journal(other_store, other_root + STREAM_RUN_SUFFIX, StreamRun) as other:
+            digests = body_digests(self._graph).values()
+            # A flow's root has no body to be known by.
+            if self.record.id or other.tasks.get(other_root) not in set(digests) - {digest_of("")}:
+                return
+            run = self.record = replace(other)
+            other.id, other.tasks, other.is_unfinished = None, {}, False
+        for name in run.tasks:
+            with TaskJournal(self._store, name) as state:
+                state.progress = TaskJournal(other_store, name).record.progress
+        self.follow_renames()
+        # A new root must not take changes before the old tasks have finished.
+        run.excused += [self._graph.name] if self._graph.name not in run.tasks else []
+        run.is_unfinished = bool(self.unfinished())
+        self.save()
 
     def take_up(self, request: RunRequest) -> None:
         """Make the unfinished run the work of a later one."""
         run = self.record
-        run.taken_up_by, run.is_resumed = request.id, True
-        run.tasks |= self._members()
+        run.taken_up_by, run.taken_up, run.is_unfinished = request.id, request.started, True
+        run.tasks |= body_digests(self._graph)
 
-    def begin(self, request: RunRequest, sources: Collection[str], reads_stream: Callable[[], bool]) -> None:
-        """Start the next run. The project is asked about the sources only when they have changed."""
-        digest = _digest(" ".join(sorted(sources)))
-        known = self.record.reads_stream if digest == self.record.sources else reads_stream()
-        run = self.record = StreamRun(sources=digest, reads_stream=known)
-        if known:
+    def reads_stream(self, sources: Collection[str], now: datetime, ask: Callable[[], bool]) -> bool:
+        """Call `ask` only if the project's last answer may no longer hold."""
+        known, digest = self.record.lookup, digest_of(" ".join(sorted(sources)))
+        if not (known and known.digest == digest and (known.found_stream or now - known.at < _LOOKUP_LIFE)):
+            known = self.record.lookup = Lookup(digest, ask(), now)
+        return known.found_stream
+
+    def begin(self, request: RunRequest | None) -> None:
+        """Start the next stream run or, given None, note that the graph needs none."""
+        run = self.record = StreamRun(lookup=self.record.lookup)
+        if request:
             # The same for tasks that start side by side, and new once a run that has ended is cleared.
             run.id = f"{request.id} {request.started.isoformat()}"
-            run.request, run.taken_up_by, run.tasks = request, request.id, self._members()
-            run.waived = [name for name in run.tasks if not request.includes(name)]
-
-    def _members(self) -> dict[str, str]:
-        return {name: _digest_of(task) for name, task in self._graph.tasks.items()}
+            run.request, run.taken_up_by, run.tasks = request, request.id, body_digests(self._graph)
+            run.excused = [name for name in run.tasks if not request.includes(name)]
 
 
 def can_stop_halfway(graph: TaskGraph) -> bool:
     return len(graph.tasks) > 1 or len(graph.root.statements) > 1
-
-
-def _digest_of(task: TaskDefinition) -> str:
-    return _digest(task.body.text)
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:12]

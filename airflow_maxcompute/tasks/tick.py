@@ -131,16 +131,15 @@ class Tick:
         for journal in journals:
             if waiting := self._settle_predecessor(journal, backend, hints, patience):
                 return waiting
-        follows_failure = any(each.record.progress and each.record.progress.failure for each in journals)
         assigned = Assigner(
-            self._graph,
-            self._name,
-            self._request,
-            self._progress,
-            self._store,
-            backend,
-            hints,
-            follows_failure,
+            graph=self._graph,
+            name=self._name,
+            request=self._request,
+            progress=self._progress,
+            graph_store=self._store,
+            backend=backend,
+            hints=hints,
+            follows_failure=any(each.record.progress and each.record.progress.failure for each in journals),
         ).assign()
         if isinstance(assigned, Ending):
             return self._pass_over(assigned)
@@ -192,7 +191,8 @@ class Tick:
         plan = Plan(self._graph, self._name, work.request.tick, work.request.overrides, hints)
         body = plan.body(backend, follows_edits=work.stream_run is not None)
         if work.stream_run:
-            progress.join(work.stream_run, self._journal.predecessor, body.digests)
+            earlier = self._journal.predecessor
+            progress.join(work.stream_run, earlier if earlier and earlier.run else None, body.digests)
         elif progress.is_cleared:
             progress.rewind(body.digests)
             if self._is_overtaken:
@@ -221,7 +221,7 @@ class Tick:
             except Error as error:
                 check.note(self._clock(), None, str(error)[:MAX_STORED_ERROR])
                 raise
-            check.note(self._clock(), self._progress.holds)
+            check.note(self._clock(), self._progress.when)
         return None
 
     def _run_body(self, runner: Runner, patience: float) -> Waiting | None:
@@ -270,13 +270,14 @@ class Tick:
         return Ending("skipped", "WHEN is false")
 
     def _stop_in_doubt(self, error: OutcomeUnknownError) -> OutcomeUnknownError:
-        doubtful = self._task.record.progress or self._progress
+        earlier = self._journal.predecessor
+        doubtful = earlier if earlier and self._progress.phase is not Phase.UNKNOWN else self._progress
         if doubtful is self._progress and self._is_overtaken and self._task.record.last_run != doubtful.run:
             advice = CHECK_AND_CLEAR  # A later run has settled it, so the task goes on.
         else:
             advice = _advice_to_resume(self._name, doubtful)
             self._monitor.stop_in_doubt(f"{error} {advice}")
-        doubtful.announced.append(AlertKind.UNKNOWN)
+        doubtful.attempts[-1].reported = True
         return OutcomeUnknownError(f"{error} {advice}")
 
     def _fail(self, error: BaseException) -> None:
@@ -287,7 +288,7 @@ class Tick:
         progress.failure = secrets.hide(str(error))[:MAX_STORED_ERROR]
         progress.failed_tries += not is_spared
         # A retry asks WHEN again. A stream run does not, for the answer could strand what it has staged.
-        progress.check, progress.holds = None, progress.holds if progress.stream_run else None
+        progress.check, progress.when = None, progress.when if progress.stream_run else None
         self._journal.save()
         is_out_of_retries = progress.failed_tries > self._properties.schedule_strategy
         if self._context.is_last_try or is_final(error) or is_out_of_retries:
@@ -314,7 +315,7 @@ class Tick:
 
 def _is_in_doubt(earlier: Progress) -> bool:
     """Tell whether another run's outcome is unknown, matters, and has not yet stopped the task."""
-    if earlier.phase is not Phase.UNKNOWN or AlertKind.UNKNOWN in earlier.announced:
+    if earlier.phase is not Phase.UNKNOWN or earlier.attempts[-1].reported:
         return False
     # A forgotten instance is not running, which is all that a run with work of its own must know.
     return earlier.stream_run is not None or earlier.attempts[-1].instance_id is None

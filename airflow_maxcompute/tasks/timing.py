@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, timedelta
 from functools import lru_cache
 from zoneinfo import ZoneInfo
@@ -97,20 +97,20 @@ class Timing:
                 last = later
         return last
 
-    def following(self, tick: datetime) -> datetime | None:
-        """Return the next tick, passing over one that would repeat a tick of an earlier schedule."""
-        ticks = self.ticks_after(tick)
-        first = next(ticks, None)
-        return next(ticks, None) if first and self._repeats(tick, first) else first
+    def is_too_old(self, tick: datetime, now: datetime) -> bool:
+        oldest = self.oldest_owed(now)
+        return tick < oldest and self.last_alike(tick, now) < oldest
 
     def after_run(self, tick: datetime, now: datetime) -> datetime | None:
         """Return what is due once the run of `tick` has been made."""
-        if self.catchup:
-            return self.following(tick)
-        if self.owes_ticks:
-            return self.first_to_run(self.following(self.last_alike(tick, now)), now)
-        following = self.following(tick)
-        return following and self._latest_since(following, now)
+        following = next(self.ticks_after(self.last_alike(tick, now)), None)
+        return following and self.first_to_run(self.still_due(following, now), now)
+
+    def still_due(self, due: datetime, now: datetime) -> datetime:
+        """A graph that does not owe its ticks moves on to the latest."""
+        if self.owes_ticks or self.catchup or due > now:
+            return due
+        return max(due, self.grid.schedule.latest_tick(min(now, self.end or now)))
 
     def first_to_run(self, due: datetime | None, now: datetime) -> datetime | None:
         """Pass over the ticks that are too old to run."""
@@ -118,47 +118,60 @@ class Timing:
             return next(self.ticks_after(self.oldest_owed(now) - INSTANT), None)
         return due
 
-    def reconsider(self, due: datetime | None, last: datetime | None, now: datetime) -> datetime | None:
-        """Return what is due after the graph was loaded, perhaps for the first time or with an edit.
-
-        :param due: What was due until now, under whatever schedule the graph had.
-        :param last: The tick of its last scheduled run.
-        """
+    def first_tick(
+        self, earlier: Sequence[Period], last_run: datetime | None, now: datetime
+    ) -> datetime | None:
+        """Return the tick with which this timing takes over, so that no date comes twice or not at all."""
         if self.catchup:
-            return (
-                self.following(last)
-                if last
-                else next(self.ticks_after(self.oldest_owed(now) - INSTANT), None)
-            )
-        coming = next(self.ticks_after(max(now, last or now)), None)
-        if last and coming and self._repeats(last, coming):
-            coming = next(self.ticks_after(coming), None)
-        if due is None or not (self.start or due) <= due <= (self.end or due):
-            return coming
-        if due <= now:
-            if self.owes_ticks:
-                return due
-            return self._latest_since(due, now) if self.grid.is_tick(due) else coming
-        # Moved to a time that has passed today, the schedule would lose today's date.
-        passed = self.grid.schedule.latest_tick(now)
-        is_lost = last and self._repeats(due, passed) and not self._is_same_period(last, due)
-        return due if self.owes_ticks and is_lost and not (coming and self._repeats(due, coming)) else coming
+            before = earlier[-1].timing if earlier else self
+            return self._after(before, last_run, last_run or self.oldest_owed(now) - INSTANT)
+        passed = [(period.timing, ticks[1]) for period in earlier if (ticks := period.ticks(None, now))]
+        if not passed:
+            return next(self.ticks_after(now), None)
+        before, last = passed[-1]
+        coming = next(earlier[-1].timing.ticks_after(now), None) if earlier[-1].timing.owes_ticks else None
+        latest = self.grid.schedule.latest_tick(now)
+        # Moved to a time that has passed today, a schedule would lose the date that was to come next.
+        loses_date = coming and self.owes_ticks and self._is_same_date(earlier[-1].timing, coming, latest)
+        if loses_date and not self._is_same_date(before, last, latest):
+            return next(self.ticks_after(latest - INSTANT), None)
+        return self._after(before, last, now)
 
-    def _latest_since(self, tick: datetime, now: datetime) -> datetime:
-        return max(tick, self.grid.schedule.latest_tick(min(now, self.end or now)))
+    def _after(self, before: Timing, last: datetime | None, moment: datetime) -> datetime | None:
+        """Return the first tick after `moment` that does not repeat the last of an earlier timing."""
+        ticks = self.ticks_after(moment)
+        first = next(ticks, None)
+        if first and last and before.grid != self.grid and self._is_same_date(before, last, first):
+            return next(ticks, None)
+        return first
 
-    def _repeats(self, earlier: datetime, tick: datetime) -> bool:
-        """Tell whether `earlier`, from before an edit of the schedule, stands for the same data as `tick`."""
-        return self.is_dated and not self.grid.is_tick(earlier) and self._is_same_period(earlier, tick)
-
-    def _is_same_period(self, tick: datetime, other: datetime) -> bool:
-        day = self.grid.day(tick)
-        return self.are_alike(tick, other) or (
-            day == self.grid.day(other) and bool(self.grid.only_tick_on(day))
-        )
+    def _is_same_date(self, before: Timing, old: datetime, new: datetime) -> bool:
+        """Tell whether a tick of an earlier timing and one of this stand for the same data."""
+        day = self.grid.day(new)
+        if not (before.is_dated and self.is_dated):
+            return False
+        return before.grid.day(old) == day and (bool(self.grid.only_tick_on(day)) or self.are_alike(old, new))
 
     def _values(self, tick: datetime) -> list[str]:
         return [
             expand(text, datetime.fromtimestamp(tick.timestamp(), ZoneInfo(zone)).replace(tzinfo=None))
             for zone, text in self.expressions
         ]
+
+
+@dataclass(frozen=True)
+class Period:
+    """A stretch of time in which a graph had one timing."""
+
+    timing: Timing
+    after: datetime
+    until: datetime | None = None
+
+    def ended_by(self, moment: datetime) -> Period:
+        return replace(self, until=min(moment, self.until or moment))
+
+    def ticks(self, after: datetime | None, until: datetime) -> tuple[datetime, datetime] | None:
+        """Return its first and last tick within these bounds, if it has any."""
+        until = min(filter(None, (until, self.until, self.timing.end)))
+        first = next(self.timing.ticks_after(max(after or self.after, self.after)), None)
+        return (first, self.timing.grid.schedule.latest_tick(until)) if first and first <= until else None

@@ -16,6 +16,7 @@ from airflow_maxcompute.tasks.journal import Store
 from airflow_maxcompute.tasks.memory import MemoryScheduler
 from airflow_maxcompute.tasks.owed_runs import next_owed_run
 from airflow_maxcompute.tasks.plan import Plan
+from airflow_maxcompute.tasks.roster import roster_journal
 from airflow_maxcompute.tasks.run_requests import RunRequest
 from airflow_maxcompute.tasks.scheduler import Task
 from airflow_maxcompute.testing.watcher import Watcher
@@ -47,13 +48,6 @@ class _Lane:
     last: datetime | None = None
     runs: list[GraphRun] = field(default_factory=list)
     was_paused: bool = False
-
-    def edit(self, graph: TaskGraph, now: datetime) -> None:
-        earlier, self.graph = self.graph, graph
-        for run in self.runs:
-            run.graph = graph
-        if (graph.timing, graph.is_watched) != (earlier.timing, earlier.is_watched):
-            self.due = graph.timing.reconsider(None if earlier.is_watched else self.due, self.last, now)
 
     def unpause(self, now: datetime) -> None:
         if self.was_paused and self.graph.is_watched:  # A watcher sleeps through a pause.
@@ -135,21 +129,22 @@ class Timeline(MemoryScheduler):
 
     @property
     def _present_lanes(self) -> list[_Lane]:
-        return [lane for name, lane in self._lanes.items() if self._graphs.get(name) is lane.graph]
+        return [lane for name, lane in self._lanes.items() if self._graphs.get(name) == lane.graph]
 
     def _forget(self, name: str) -> None:
         super()._forget(name)
         self._lanes.pop(name, None)
 
-    def _join_graphs(self) -> None:
-        super()._join_graphs()
-        for name, graph in self._graphs.items():
-            if name != graph.name:
-                self._lanes.pop(name, None)
-            elif name in self._lanes:
-                self._lanes[name].edit(graph, self._clock())
-            else:
-                self._lanes[name] = _Lane(graph, graph.timing.reconsider(None, None, self._clock()))
+    def _follow_version(self, graph: TaskGraph) -> None:
+        super()._follow_version(graph)
+        lane = self._lanes.setdefault(graph.name, _Lane(graph))
+        lane.graph = graph
+        for run in lane.runs:
+            run.graph = graph
+        with roster_journal(self._state, graph.name) as roster:
+            if roster.follow_timing(graph, lane.last, self._clock()):
+                lane.due = roster.first_tick
+        self._start_owed_run(graph)
 
     def _next(self, lane: _Lane) -> tuple[Turn, str, GraphRun | None] | None:
         """Return a lane's next try, with its run, or else its next tick."""

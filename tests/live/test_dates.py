@@ -1,5 +1,6 @@
 """Owed, failed and doubled business dates on a real scheduler."""
 
+import json
 import sqlite3
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
@@ -39,24 +40,27 @@ class Daily:
         return datetime.fromisoformat(self.up.describe(self.name)["NextTick"])
 
     def come_back_after(self, days):
-        """Leave Airflow as a pause that began some days ago would have."""
+        """Leave Airflow as it would be had the task been created and suspended some days ago."""
         self.up.sql(f"ALTER TASK {self.name} SUSPEND")
-        due = f"{self.tick - (days - 1) * DAY:%F %T.%f}"
-
-        def is_set_back():
-            # A parse that is under way may write the old value again.
-            with (
-                closing(sqlite3.connect(self.up.home / "airflow/airflow.db", timeout=60)) as database,
-                database,
-            ):
-                columns = ("", "_create_after", "_data_interval_start", "_data_interval_end")
-                changes = ", ".join(f"next_dagrun{column} = :due" for column in columns)
-                database.execute(
-                    f"UPDATE dag SET {changes} WHERE dag_id = :name", {"due": due, "name": self.name}
-                )
-            return len(self.states(self.name)) == days
-
-        eventually(is_set_back)
+        due = self.tick - (days - 1) * DAY
+        columns = ("", "_create_after", "_data_interval_start", "_data_interval_end")
+        changes = ", ".join(f"next_dagrun{column} = :due" for column in columns)
+        mine = f"asset_id IN (SELECT id FROM asset WHERE name = 'maxcompute.state.{self.name}')"
+        is_roster = f"{mine} AND key LIKE '%.roster'"
+        with closing(sqlite3.connect(self.up.home / "airflow/airflow.db", timeout=60)) as database, database:
+            database.execute(
+                f"UPDATE dag SET {changes} WHERE dag_id = '{self.name}'", {"due": f"{due:%F %T.%f}"}
+            )
+            database.execute(f"DELETE FROM asset_state_store WHERE {mine} AND key LIKE '%.ledger'")
+            roster = json.loads(
+                *database.execute(f"SELECT value FROM asset_state_store WHERE {is_roster}").fetchone()
+            )
+            roster["periods"] = [roster["periods"][-1] | {"after": (due - DAY / 2).isoformat()}]
+            roster["members"] = {name: member | {"since": None} for name, member in roster["members"].items()}
+            database.execute(
+                f"UPDATE asset_state_store SET value = ? WHERE {is_roster}", [json.dumps(roster)]
+            )
+        assert len(self.states(self.name)) == days
         self.up.sql(f"ALTER TASK {self.name} RESUME")
 
 

@@ -44,6 +44,7 @@ def test_staged_rows_outlive_a_failing_child_and_a_missing_one(up, dags):
     staging = Staging(up, dags, "staged")
     staging.feed(1)
     staging.await_description("Unfinished", "task staged_publish failed")
+    eventually(lambda: len(up.runs("staged", state="failed")) > 1)
     staging.publish_to("staged_facts")
     assert eventually(lambda: staging.rows("facts")) == [1]
     events = up.api("GET", "assets/events", params={"source_dag_id": "staged", "source_task_id": "staged"})
@@ -57,6 +58,19 @@ def test_staged_rows_outlive_a_failing_child_and_a_missing_one(up, dags):
     staging.publish_to("staged_facts")
     eventually(lambda: staging.rows("facts") == [1, 2])
     up.sql("ALTER TASK staged SUSPEND")
+
+
+def test_staged_rows_follow_a_renamed_root(up, dags):
+    staging = Staging(up, dags, "moved")
+    staging.feed(1)
+    staging.await_description("Unfinished", "task moved_publish failed")
+    root = dags / "tasks" / "moved.sql"
+    mended = staging.child.read_text().replace("AFTER moved", "AFTER renamed").replace("misspelt", "facts")
+    root.write_text(root.read_text().replace("TASK moved", "TASK renamed"))
+    staging.child.write_text(mended)
+    staging.feed(2)
+    eventually(lambda: staging.rows("facts") == [1, 2])
+    up.sql("ALTER TASK renamed SUSPEND")
 
 
 def test_a_suspended_child_makes_the_run_red_and_marking_it_successful_waives_it(up, dags):

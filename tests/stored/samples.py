@@ -36,6 +36,7 @@ from airflow_maxcompute.tasks.journal import PROGRESS_KEY, TaskState
 from airflow_maxcompute.tasks.ledger import Ledger, TickState, ledger_journal
 from airflow_maxcompute.tasks.progress import Progress
 from airflow_maxcompute.tasks.retention_alerts import RetentionShard
+from airflow_maxcompute.tasks.roster import Roster, roster_journal
 from airflow_maxcompute.tasks.run_requests import RunRequest
 from airflow_maxcompute.tasks.stream_runs import StreamRun
 from airflow_maxcompute.tasks.timing import Grid, Timing
@@ -173,7 +174,10 @@ def _interrupted_run(emulator, graph):
     run_state = tries.runs["interrupted", graph.name]
     run_state[PROGRESS_KEY]["failure"] = graph_state[graph.name]["progress"]["failure"] = None
     with ledger_journal(graph_state, graph.name) as ledger:
-        ledger.record(TIMING, RunRequest("earlier", MADE, MADE, is_scheduled=True), MADE, TickState.FAILED)
+        ledger.enter(TIMING, RunRequest("earlier", MADE, MADE, is_scheduled=True), MADE, TickState.FAILED)
+    with roster_journal(graph_state, graph.name) as roster:
+        roster.follow_members(graph, MADE)
+        roster.follow_timing(graph, None, MADE)
     with uncounting_pools_journal(graph_state) as pools:
         pools.names = ["narrow"]
     with health_journal(graph_state, graph.name) as health:
@@ -194,7 +198,7 @@ def _flow(folder):
 def shapes(home, airflow):
     """Describe the layout of the samples, without their values."""
     records = [Registration, Problem, Progress, TaskState, Health, Check, Inbox, Outbox, Turns]
-    records += [Clearance, Ledger, RetentionShard, StreamRun, Timing, UncountingPools]
+    records += [Clearance, Ledger, RetentionShard, Roster, StreamRun, Timing, UncountingPools]
     _, schemas = msgspec.json.schema_components([*records, *CatalogObject.__subclasses__()])
     with duckdb.connect(home / FILE_NAME, read_only=True) as database:
         tables = database.execute("""

@@ -9,20 +9,26 @@ from itertools import count, takewhile
 import pytest
 
 from airflow_maxcompute import Error, InterfaceError
-from airflow_maxcompute.backend import Job, UnreachableError, run_job, wait_for
+from airflow_maxcompute.backend import Job, Outcome, PartialCommitError, UnreachableError, run_job, wait_for
 from airflow_maxcompute.dbapi import Connection
 from airflow_maxcompute.remote.backend import RemoteBackend
 from airflow_maxcompute.tasks import runner
 from airflow_maxcompute.tasks.health import Status, health_journal
 from airflow_maxcompute.tasks.journal import Journal, MemoryStore, TaskState
 from airflow_maxcompute.tasks.progress import Progress
+from airflow_maxcompute.tasks.run_requests import RunRequest
 from airflow_maxcompute.tasks.runner import OutcomeUnknownError
 from airflow_maxcompute.tasks.stored import from_stored
+from airflow_maxcompute.tasks.waivers import waive_marked, waive_statement
 from tests.tries import Tries, WorkerDied, graph_of
 
 ONE = "INSERT INTO log VALUES (1)"
 TWO = "INSERT INTO log VALUES (2)"
 BROKEN = "INSERT INTO nope VALUES (2)"
+STREAM = """
+    CREATE TABLE src (id BIGINT NOT NULL PRIMARY KEY) TBLPROPERTIES ('transactional'='true');
+    CREATE STREAM s ON TABLE src STRMPROPERTIES ('read_mode'='append');
+    CREATE TABLE stage (id BIGINT); CREATE TABLE facts (id BIGINT)"""
 
 
 class Scheduler(Tries):
@@ -41,7 +47,10 @@ class Scheduler(Tries):
     def put_down(self, tick):
         """Leave a try at its first statement, and return that instance's id."""
         hold = self.proxy.hold("INSERT")
-        instance_id = tick.advance(patience=0).instance_id
+        while not self.backend.job(instance_id := tick.advance(patience=0).instance_id).sql.startswith(
+            "INSERT"
+        ):
+            pass
         hold.release()
         return instance_id
 
@@ -311,10 +320,7 @@ class Mortal:
 
 @pytest.mark.parametrize("next_run", ["a", "b"], ids=["its own next try", "a later run"])
 def test_a_run_that_stages_a_stream_can_be_picked_up_after_any_write(emulator, next_run):
-    Connection(emulator).cursor().execute("""
-        CREATE TABLE src (id BIGINT NOT NULL PRIMARY KEY) TBLPROPERTIES ('transactional'='true');
-        CREATE STREAM s ON TABLE src STRMPROPERTIES ('read_mode'='append');
-        CREATE TABLE stage (id BIGINT); CREATE TABLE facts (id BIGINT)""")
+    Connection(emulator).cursor().execute(STREAM)
     graph = graph_of("""CREATE TASK t SCHEDULE='1 minute' WHEN stream_has_data('s') AS BEGIN
         INSERT OVERWRITE TABLE stage SELECT id FROM s; INSERT INTO facts SELECT id FROM stage; END""")
     for steps in count():
@@ -387,3 +393,67 @@ def test_a_job_with_a_secret_is_resent_without_being_stored(scheduler, proxy):
     assert "hunter22" not in repr([scheduler.graph_store, scheduler.runs])
     scheduler.task(ONE, flags=flags, run="b").run()
     assert scheduler.rows == [1, 1]
+
+
+def test_a_later_run_hides_secrets_in_the_error_of_what_it_settles(scheduler):
+    body, flags = "INSERT INTO hunter22 VALUES (1)", {"my.secret": "hunter22"}
+    scheduler.put_down(scheduler.task(body, flags=flags))
+    scheduler.task(ONE, flags=flags, run="b").run()
+    assert ("Table not found" in repr(scheduler.runs), "hunter22" in repr(scheduler.runs)) == (True, False)
+
+
+class Staging:
+    def __init__(self, scheduler):
+        self.scheduler = scheduler
+        Connection(scheduler.emulator).cursor().execute(f"{STREAM}; INSERT INTO src VALUES (1)")
+        self.graph = graph_of("""CREATE TASK t SCHEDULE='1 minute' WHEN stream_has_data('s') AS BEGIN
+            INSERT OVERWRITE TABLE stage SELECT id FROM s; INSERT INTO log SELECT id FROM stage; END""")
+
+    def run(self, run, **options):
+        return self.scheduler.tick(self.graph, run=run, **options).run()
+
+    def resume(self):
+        with health_journal(self.scheduler.graph_store, "t") as health:
+            health.resume()
+
+
+@pytest.mark.parametrize(("has_run", "rows"), [(True, [1]), (False, [1, 1])])
+def test_a_person_says_whether_a_staged_statement_in_doubt_ran(scheduler, proxy, has_run, rows):
+    staging = Staging(scheduler)
+    for _ in ("WHEN", "stage"):
+        proxy.inject("submit", proxy.forward)
+    proxy.drop_submit_reply(runner.SUBMIT_TRIES)
+    with pytest.raises(UnreachableError):
+        staging.run("a")
+    scheduler.late = timedelta(hours=1)
+    with pytest.raises(OutcomeUnknownError, match=r"statement 2 ran.*WAIVE STATEMENT"):
+        staging.run("b")
+    assert staging.run("c").reason == "task t is SUSPENDED"
+    if has_run:
+        assert waive_statement(scheduler.graph_store, staging.graph, "t")
+    staging.resume()
+    assert (staging.run("d").kind, scheduler.rows) == ("ran", rows)
+
+
+def test_a_partial_commit_of_staged_rows_is_not_sent_again_unasked(scheduler, monkeypatch):
+    staging, poll = Staging(scheduler), scheduler.backend.poll
+
+    def fail_the_rollback(instance_id, wait=0):
+        instance = poll(instance_id, wait)
+        is_publishing = instance.terminated and "INTO log" in scheduler.backend.job(instance_id).sql
+        failed = replace(instance, outcome=Outcome.FAILED, error=PartialCommitError("rollback failed"))
+        return failed if is_publishing else instance
+
+    monkeypatch.setattr(scheduler.backend, "poll", fail_the_rollback)
+    with pytest.raises(OutcomeUnknownError, match="rollback failed"):
+        staging.run("a")
+    assert (staging.run("b").kind, scheduler.rows) == ("skipped", [1])
+
+
+def test_marking_another_run_successful_does_not_waive_the_one_under_way(scheduler):
+    staging = Staging(scheduler)
+    scheduler.put_down(scheduler.tick(staging.graph))
+    later = scheduler.started + timedelta(seconds=5)
+    waive_marked(scheduler.graph_store, staging.graph, RunRequest("queued", later, later), None)
+    staging.run("b")
+    assert scheduler.rows == [1]

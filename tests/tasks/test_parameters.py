@@ -162,3 +162,28 @@ def test_an_override_never_adds_sql(text):
 def test_a_manual_value_leaves_embedded_code_as_code():
     code = "#CODE ('lang'='PYTHON') day = '{}' #END CODE".format
     assert substitute(code("${day}"), {"day": Value("20260101", trusted=False)}) == code("20260101")
+
+
+@pytest.mark.parametrize(
+    ("parameters", "conf", "values"),
+    [
+        ("a=$bizdate b=${yyyymmdd-1}", {"a": "20261205"}, "20261205 20261204"),
+        ("a=${yyyy-mm-dd} b=$[yyyymmddhh24]", {"a": "2026-12-05"}, "2026-12-05 2026120602"),
+        ("a=${yyyymmdd-1} b=${yyyymm}", {"bizdate": "20261205"}, "20261204 202612"),
+        ("a=$cyctime b=$bizdate", {"a": "20261205070000"}, "20261205070000 20261204"),
+        ("a=$bizdate b=${yyyymmdd-6}", {"b": "20260101"}, "20260228 20260101"),
+        ("a=$bizdate b=${yyyymmdd-1}", {"a": "any", "b": "text"}, "any text"),
+        ("a=$bizdate b=${yyyymmdd-1}", {"a": "20261305"}, None),
+        ("a=$bizmonth b=${yyyymm-2}", {"a": "202510"}, None),
+        ("a=${yyyymmdd-1} b=${yyyymmdd-2}", {"a": "20251205"}, None),
+    ],
+)
+def test_an_override_moves_every_date_or_is_refused(read, parameters, conf, values):
+    properties = ", ".join("'param.{}'='{}'".format(*each.split("=")) for each in parameters.split())
+    (graph,) = read("AS SELECT '${a} ${b}'", properties, timezone="Asia/Shanghai").graphs
+    plan = Plan(graph, "t", NIGHT_IN_SHANGHAI, conf)
+    if values is None:
+        with pytest.raises(ProgrammingError, match="no date for b follows from that"):
+            plan.steps()
+    else:
+        assert plan.steps()[0].job.sql == f"SELECT '{values}'"

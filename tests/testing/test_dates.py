@@ -177,7 +177,7 @@ def test_a_false_when_is_no_missing_date(maxcompute):
     [
         ("02:05", "daily at 02:03", "03-04 02:03"),
         ("02:05", "daily at 03:00", "03-04 03:00"),
-        ("01:30", "daily at 01:00", "03-03 02:00"),
+        ("01:30", "daily at 01:00", "03-03 01:00"),
         ("01:30", "daily at 04:00", "03-03 04:00"),
     ],
     ids=["just after its tick", "to later today", "to a time that has passed", "before its tick"],
@@ -246,3 +246,86 @@ def test_a_failed_execute_is_a_failed_date(maxcompute):
     with pytest.raises(Error, match="it is broken"):
         maxcompute.sql(task("t") + "INSERT INTO broken VALUES (1); EXECUTE TASK t")
     assert states(maxcompute) == ["0228 FAILED"]
+
+
+@pytest.mark.parametrize(
+    ("time", "zones"), [("02:00", ["Asia/Shanghai", "UTC"]), ("20:00", ["UTC", "Asia/Shanghai"])]
+)
+def test_an_edit_of_the_zone_neither_doubles_nor_loses_a_date(maxcompute, time, zones):
+    maxcompute.sql(task("t", f"SCHEDULE='daily at {time}'").replace("Asia/Shanghai", zones[0]))
+    for hour in ("03 09:00", "05 22:00"):
+        maxcompute.advance(to=f"2026-03-{hour}")
+        maxcompute.sql(f"ALTER TASK t SET TASKPROPERTIES ('timezone'='{zones[1]}')")
+        zones.reverse()
+    maxcompute.advance("4 days")
+    numbers = [int(day) for day in days(maxcompute) if day.startswith("03")]
+    assert numbers[:7] == list(range(301, 308))
+
+
+def test_two_edits_after_a_run_do_not_repeat_its_date(maxcompute):
+    maxcompute.sql(task("t"))
+    maxcompute.advance(to="2026-03-02 02:30")
+    maxcompute.sql("ALTER TASK t SET SCHEDULE='daily at 03:00'; ALTER TASK t SET SCHEDULE='daily at 04:00'")
+    maxcompute.advance("1 day")
+    assert days(maxcompute) == ["0301"]
+
+
+@pytest.mark.parametrize(
+    "edit", ["SCHEDULE='weekly on mon at 02:00'", "TASKPROPERTIES ('start_date'='2026-03-04')"]
+)
+def test_no_edit_takes_back_what_is_owed(maxcompute, edit):
+    maxcompute.sql(task("t") + "ALTER TASK t SUSPEND")
+    maxcompute.advance("3 days")
+    maxcompute.sql(f"ALTER TASK t SET {edit}; ALTER TASK t RESUME")
+    maxcompute.advance("1 second")
+    assert days(maxcompute) == ["0301", "0302", "0303"]
+
+
+def test_the_time_after_an_end_date_is_not_owed(maxcompute):
+    maxcompute.sql(task("t", properties=", 'end_date'='2026-03-02'"))
+    maxcompute.advance("5 days")
+    maxcompute.sql("ALTER TASK t SET TASKPROPERTIES ('end_date'='')")
+    maxcompute.advance("1 day")
+    assert states(maxcompute) == ["0301 SUCCEEDED", "0306 SUCCEEDED"]
+
+
+def test_ticks_that_ran_without_a_ledger_do_not_run_again(maxcompute):
+    for when in ("", "WHEN true", ""):
+        maxcompute.sql(task("t", f"SCHEDULE='30 minutes' {when}", "${cyctime}"))
+        maxcompute.advance("1 hour")
+    assert len(days(maxcompute)) == len(set(days(maxcompute))) == 6
+
+
+def test_waiving_the_first_date_of_a_long_pause_hides_no_other(maxcompute):
+    maxcompute.sql(task("t") + "ALTER TASK t SUSPEND")
+    maxcompute.advance("9 days")
+    maxcompute.sql("ALTER TASK t WAIVE '20260301'; ALTER TASK t RESUME")
+    maxcompute.advance("1 second")
+    assert states(maxcompute)[:3] == ["0301 WAIVED", "0302 MISSING", "0303 SUCCEEDED"]
+
+
+def test_a_later_success_with_the_same_parameters_repairs_a_failure(maxcompute):
+    maxcompute.sql(task("t", value="${bizmonth}") + "INSERT INTO broken VALUES (1)")
+    maxcompute.advance("1 day", may_fail="t")
+    maxcompute.sql("TRUNCATE TABLE broken")
+    maxcompute.advance("1 day")
+    assert [alert.kind for alert in maxcompute.alerts] == ["failed", "recovered"]
+
+
+def test_a_flows_reader_fails_while_its_writer_is_gone(maxcompute, write_files):
+    folder = write_files(
+        {
+            "flow.toml": 'schedule = "daily at 02:00"\ntimezone = "Asia/Shanghai"',
+            "writer.sql": "INSERT OVERWRITE TABLE scratch SELECT '${bizdate}'",
+            "reader.sql": "INSERT INTO days SELECT 't', day FROM scratch",
+            "other.sql": "INSERT INTO days SELECT 'other', '${bizdate}'",
+        }
+    )
+    maxcompute.load(folder)
+    (folder / "writer.sql").unlink()
+    maxcompute.load(folder)
+    with pytest.raises(AssertionError, match="reads scratch, but task writer, which wrote it, is missing"):
+        maxcompute.advance("1 day")
+    maxcompute.sql("INSERT INTO scratch VALUES ('20260302'); ALTER TASK reader WAIVE")
+    maxcompute.advance(to="2026-03-03 12:00")
+    assert (days(maxcompute), days(maxcompute, "other")) == (["0302"], ["0301", "0302"])

@@ -102,10 +102,15 @@ def test_a_suspended_child_holds_the_graph(pipeline, maxcompute):
     assert pipeline.rows("facts") == pipeline.rows("copies") == [1, 2]
 
 
-@pytest.mark.parametrize("is_unfinished", [False, True])
-def test_a_missing_child_holds_the_graph(pipeline, maxcompute, is_unfinished):
+@pytest.mark.parametrize("before", ["a run", "a failed run", "no run", "a sibling's run"])
+def test_a_missing_child_holds_the_graph(pipeline, maxcompute, before):
     pipeline.load(ROOT, CHILD)
-    pipeline.fail_on_row_1() if is_unfinished else pipeline.feed(1)
+    if before == "a sibling's run":
+        maxcompute.sql("EXECUTE TASK copy")
+    if before == "a failed run":
+        pipeline.fail_on_row_1()
+    else:
+        pipeline.feed(1, "30 seconds" if before == "a run" else "1 second")
     pipeline.load(ROOT)
     pipeline.feed(2)
     assert "task publish is missing from the graph" in pipeline.describe()["LastError"]
@@ -210,3 +215,46 @@ def test_a_graph_that_reads_no_stream_starts_anew(pipeline):
     pipeline.fail_on_row_1()
     pipeline.feed(2)
     assert (pipeline.rows("stage"), pipeline.describe()["Unfinished"]) == ([1, 2], "")
+
+
+def test_an_edit_that_moves_the_failing_statement_does_not_pass_over_it(pipeline):
+    pipeline.load(ONE_TASK)
+    pipeline.fail_on_row_1()
+    pipeline.load(f"CREATE TASK t {WATCHED} AS BEGIN {STAGE}; {PUBLISH}; TRUNCATE TABLE stage; END;")
+    pipeline.mend()
+    assert pipeline.rows("facts") == [1]
+
+
+@pytest.mark.parametrize(
+    "tasks",
+    [
+        ONE_TASK.replace("TASK t", "TASK u"),
+        f"CREATE TASK u {WATCHED} AS SELECT 1;" + ONE_TASK.replace(WATCHED, "AFTER u"),
+    ],
+    ids=["renamed", "under a new root"],
+)
+def test_it_follows_its_root_to_another_graph(pipeline, tasks):
+    pipeline.load(ONE_TASK)
+    pipeline.fail_on_row_1()
+    pipeline.load(tasks)
+    pipeline.feed(2)
+    pipeline.mend()
+    assert pipeline.rows("facts") == pipeline.rows("copies") == [1, 2]
+
+
+def test_waiving_a_missing_child_does_not_give_up_its_sibling(pipeline, maxcompute):
+    pipeline.load(ROOT + CHILD)
+    pipeline.fail_on_row_1()
+    pipeline.load(f"CREATE TASK t {WATCHED} AS {STAGE};" + CHILD)
+    maxcompute.sql("ALTER TASK t WAIVE")
+    pipeline.mend()
+    assert pipeline.rows("facts") == [1]
+
+
+def test_a_child_that_is_dropped_and_made_again_keeps_its_place(pipeline, maxcompute):
+    child = f"CREATE TASK c AFTER t AS BEGIN {COPY}; {PUBLISH}; END"
+    maxcompute.sql(f"{TABLES} CREATE TASK t {WATCHED} AS {STAGE}; {child}")
+    pipeline.fail_on_row_1()
+    maxcompute.sql(f"DROP TASK c; {child}")
+    pipeline.mend()
+    assert pipeline.rows("facts") == pipeline.rows("copies") == [1]

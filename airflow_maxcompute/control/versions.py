@@ -1,0 +1,79 @@
+"""Follows each new version of a task graph that Airflow stores: its roster, its next tick and its pool."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from datetime import UTC, datetime
+
+from airflow.models.dag import DagModel, DagTag
+from airflow.models.dagrun import DagRun
+from airflow.models.serialized_dag import SerializedDagModel
+from airflow.utils.types import DagRunType
+from sqlalchemy import func, select, tuple_
+from sqlalchemy.orm import Session
+
+from airflow_maxcompute.control.catalog import graph_in
+from airflow_maxcompute.control.new_runs import start_owed_run
+from airflow_maxcompute.control.next_runs import set_next_run
+from airflow_maxcompute.control.pools import ensure_graph_pool
+from airflow_maxcompute.control.state import graph_store, read_records
+from airflow_maxcompute.registration import TAG
+from airflow_maxcompute.tasks.graph import TaskGraph
+from airflow_maxcompute.tasks.roster import ROSTER_SUFFIX, Roster, body_digests, roster_journal
+from airflow_maxcompute.tasks.stream_runs import STREAM_RUN_SUFFIX, StreamRun, StreamRunJournal
+
+
+def follow_versions(parsed: Collection[str], returned: Collection[str], session: Session) -> None:
+    """:param returned: Those of the DAGs that were stale until this parse."""
+    stored = SerializedDagModel
+    ours = select(DagTag.dag_id).where(DagTag.name == TAG, DagTag.dag_id.in_(parsed))
+    query = select(stored.dag_id, func.max(stored.last_updated)).where(stored.dag_id.in_(ours))
+    versions = {
+        dag_id: updated.isoformat() for dag_id, updated in session.execute(query.group_by(stored.dag_id))
+    }
+    if not versions:
+        return
+    followed = {
+        dag_id: roster.version
+        for (dag_id, _), roster in read_records(Roster, ROSTER_SUFFIX, versions, session).items()
+    }
+    changed = [
+        dag_id for dag_id in versions if dag_id in returned or versions[dag_id] != followed.get(dag_id)
+    ]
+    graphs = list(
+        filter(None, map(graph_in, stored.get_latest_serialized_dags(dag_ids=changed, session=session)))
+    )
+    gone = _roots_of_gone_graphs(parsed, session) if graphs else {}
+    for graph in graphs:
+        for root in filter(None, map(gone.get, body_digests(graph).values())):
+            StreamRunJournal(graph_store(graph.name, session), graph).inherit(
+                graph_store(root, session), root
+            )
+        _follow(graph, versions[graph.name], session)
+
+
+def _follow(graph: TaskGraph, version: str, session: Session) -> None:
+    now = datetime.now(UTC)
+    ensure_graph_pool(graph, session)
+    with roster_journal(graph_store(graph.name, session), graph.name) as roster:
+        roster.version = version
+        roster.follow_members(graph, now)
+        last_run = _last_scheduled(graph.name, session) if graph.timing.catchup else None
+        if roster.follow_timing(graph, last_run, now) and not graph.is_watched:
+            set_next_run(graph.name, roster.first_tick, session)
+    start_owed_run(graph, session)
+
+
+def _last_scheduled(dag_id: str, session: Session) -> datetime | None:
+    scheduled = (DagRun.dag_id == dag_id) & (DagRun.run_type == DagRunType.SCHEDULED)
+    tick = session.scalar(select(func.max(DagRun.logical_date)).where(scheduled))
+    return tick and datetime.fromtimestamp(tick.timestamp(), UTC)
+
+
+def _roots_of_gone_graphs(parsed: Collection[str], session: Session) -> dict[str, str]:
+    """Return, by the digest of its body, each root with a stream run that its loader no longer makes."""
+    files = select(DagModel.bundle_name, DagModel.relative_fileloc).where(DagModel.dag_id.in_(parsed))
+    of_loader = tuple_(DagModel.bundle_name, DagModel.relative_fileloc).in_(files)
+    gone = set(session.scalars(select(DagModel.dag_id).where(of_loader))) - set(parsed)
+    runs = read_records(StreamRun, STREAM_RUN_SUFFIX, gone, session) if gone else {}
+    return {run.tasks[root]: root for (root, _), run in runs.items() if root in run.tasks}

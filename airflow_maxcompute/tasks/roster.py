@@ -1,0 +1,93 @@
+"""What a graph has been: the tasks that it has had, and when it was on which schedule.
+
+A loader sees only today's files. The scheduler keeps this record as it stores each new version of a graph.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from airflow_maxcompute.sql.lineage import tables_written
+from airflow_maxcompute.tasks.definition import TaskDefinition
+from airflow_maxcompute.tasks.graph import TaskGraph
+from airflow_maxcompute.tasks.journal import Journal, Store
+from airflow_maxcompute.tasks.masked_tasks import masked_tasks
+from airflow_maxcompute.tasks.schedules import INSTANT
+from airflow_maxcompute.tasks.timing import Period
+
+ROSTER_SUFFIX = ".roster"
+
+_PERIODS_KEPT = 20
+
+
+@dataclass
+class Member:
+    digest: str
+    """Of its body, by which it is known again after a rename."""
+    since: datetime | None = None
+    """When it joined, unless it was there from the start."""
+    tables: list[str] = field(default_factory=list)
+    """What a flow's file wrote when it last wrote anything."""
+
+
+@dataclass
+class Roster:
+    members: dict[str, Member] = field(default_factory=dict)
+    """Also those that have left their files, until someone waives them."""
+    periods: list[Period] = field(default_factory=list)
+    """The last is the present one."""
+    version: str | None = None
+    """The scheduler's mark of the version that this has followed."""
+
+    def departed(self, graph: TaskGraph) -> list[str]:
+        """Return the members that have left the graph's files. SQL drops a task only on purpose."""
+        absent = [name for name in self.members if name not in graph.tasks and graph.root.location.file]
+        bodies = set(body_digests(graph).values()) if absent else set()
+        return [name for name in absent if self.members[name].digest not in bodies]
+
+    def follow_members(self, graph: TaskGraph, now: datetime) -> None:
+        earlier = self.members
+        self.members = {name: earlier[name] for name in self.departed(graph)}
+        for name, digest in body_digests(graph).items():
+            known = earlier.get(name) or Member(digest, now if earlier else None)
+            tables = written_by(graph.tasks[name]) if graph.root.flow else []
+            self.members[name] = Member(digest, known.since, tables or known.tables)
+
+    def follow_timing(self, graph: TaskGraph, last_run: datetime | None, now: datetime) -> bool:
+        """Begin a new period if the graph's timing has changed, and tell whether it has.
+
+        :param last_run: The tick of the last scheduled run, from which `catchup` goes on.
+        """
+        timing = graph.timing
+        if self.periods and self.periods[-1].timing == timing:
+            return False
+        first = timing.first_tick(self.periods, last_run, now)
+        after = first - INSTANT if first else now
+        self.periods = [period.ended_by(min(after, now)) for period in self.periods[-_PERIODS_KEPT:]]
+        self.periods.append(Period(timing, after))
+        return True
+
+    @property
+    def first_tick(self) -> datetime | None:
+        """Of the present period."""
+        period = self.periods[-1]
+        return next(period.timing.ticks_after(period.after), None)
+
+
+def roster_journal(graph_store: Store, root: str) -> Journal[Roster]:
+    return Journal(graph_store, root + ROSTER_SUFFIX, Roster)
+
+
+def body_digests(graph: TaskGraph) -> dict[str, str]:
+    """Of the masked bodies, which are all that Airflow's scheduler sees."""
+    return {name: digest_of(task.body.text) for name, task in masked_tasks(graph.tasks).items()}
+
+
+def digest_of(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
+
+
+def written_by(task: TaskDefinition) -> list[str]:
+    return [*tables_written(task.statements), *filter(None, [task.properties.output_table])]
