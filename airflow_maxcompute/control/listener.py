@@ -25,7 +25,9 @@ from airflow_maxcompute.tasks.health import health_journal
 
 
 @hookimpl
-def on_starting(component: Job) -> None:
+def on_starting(component: object) -> None:
+    if not isinstance(component, Job):
+        return  # A task of the LocalExecutor, which has the scheduler's plugins and no database.
     # Workers and parsers are forks, and with a listener they would refuse `end_from_trigger`.
     os.register_at_fork(after_in_child=_withdraw)
     if sys.argv[1:2] == ["dag-processor"]:

@@ -1,3 +1,4 @@
+import re
 import shutil
 from pathlib import Path
 
@@ -8,6 +9,8 @@ from tests.faults import FaultProxy
 from tests.live.rehearsal import COMMAND, Rehearsal
 from tests.live.same_airflow import SameAirflow
 from tests.mail import Mailbox
+
+SWALLOWED = r".*(?:error (?:while )?calling listener|failed to fetch run info|could not complete a parse).*"
 
 
 @pytest.fixture(scope="package")
@@ -27,6 +30,10 @@ def up(dags):
     command = [*COMMAND, "up", dags / "tasks", "--dags", dags, "--templates", dags / "templates", "--port", 0]
     with Rehearsal(command, dags.parent / "home", production) as rehearsal:
         yield rehearsal
+    # Airflow only logs what a listener or a timetable raises.
+    for log in (rehearsal.home / "logs").glob("*.log"):
+        swallowed = re.findall(SWALLOWED, log.read_text(errors="replace"), re.IGNORECASE)
+        assert not swallowed, f"{log}: {swallowed[0]}"
 
 
 @pytest.fixture
