@@ -12,7 +12,7 @@ def stamps_of(dag, tick):
 
 
 def tick_of(run):
-    return datetime.fromisoformat(run["logical_date"])
+    return datetime.fromisoformat(run["run_after"])
 
 
 def minute_after(moment):
