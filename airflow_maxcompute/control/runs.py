@@ -21,7 +21,7 @@ from airflow_maxcompute.control.pools import missing_pool
 from airflow_maxcompute.control.state import graph_store, read_progress
 from airflow_maxcompute.control.watchers import watcher_fault
 from airflow_maxcompute.errors import DatabaseError, OperationalError
-from airflow_maxcompute.tasks.dates import ledger_until_now
+from airflow_maxcompute.tasks.dates import shown_ledger
 from airflow_maxcompute.tasks.health import health_journal
 from airflow_maxcompute.tasks.holds import hold_on, unfinished_error
 from airflow_maxcompute.tasks.journal import Journal, TaskState
@@ -66,7 +66,7 @@ def read_activity(task: Task) -> Activity:
             under_way=under_way,
             ancestors=ancestors_of(task, store),
             hold=hold_on(store, task.graph),
-            ledger=ledger_until_now(
+            ledger=shown_ledger(
                 store, task.graph, name, now, _running_tick(dag_id, session) if under_way else None
             ),
         )

@@ -123,7 +123,7 @@ class Assigner:
 
     def _excuse_by_ledger(self) -> Ending | None:
         timing, request = self.graph.timing, self.request
-        if not (request.is_scheduled and timing.keeps_ledger) or self.progress.attempts:
+        if not (request.is_scheduled and timing.keeps_ledger) or self.progress.has_sent:
             return None
         state = ledger_journal(self.graph_store, self.name).record.state_of(request.tick)
         if state is TickState.WAIVED or (state is TickState.SUCCEEDED and timing.owes_ticks):

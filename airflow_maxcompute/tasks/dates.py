@@ -51,7 +51,7 @@ def record_tick(
 def fill_ledger(ledger: Ledger, roster: Roster, name: str, until: datetime, now: datetime) -> None:
     """Enter a task's ticks up to `until`. One that the roster lacks starts with its first scheduled run."""
     if name in roster.members and roster.periods:
-        ledger.fill(roster.periods, roster.members[name].since, until, now)
+        ledger.fill(name, roster.periods, roster.members[name].since, until, now)
 
 
 def dates_needing_repair(graph: TaskGraph, ledger: Ledger) -> DateRanges:
@@ -81,6 +81,22 @@ def ledger_until_now(
             ledger.change(latest, latest, [TickState.DROPPED], TickState.OWED)
         if running:
             ledger.change(running, running, [TickState.OWED, TickState.DROPPED], TickState.RUNNING)
+    return ledger
+
+
+def shown_ledger(
+    graph_store: Store, graph: TaskGraph, name: str, now: datetime, running: datetime | None
+) -> Ledger:
+    """A flow's root sends nothing and stands for its files, so it shows the worst of their states."""
+    ledger = ledger_until_now(graph_store, graph, name, now, running)
+    if graph.root.flow == name:
+        files = [ledger_until_now(graph_store, graph, file, now, running) for file in graph.descendants(name)]
+        spans = [
+            span for file in files for span in file.spans if span.state.severity > TickState.SKIPPED.severity
+        ]
+        for span in sorted(spans, key=lambda span: span.state.severity):
+            milder = [state for state in TickState if state.severity < span.state.severity]
+            ledger.change(span.first, span.last, milder, span.state)
     return ledger
 
 

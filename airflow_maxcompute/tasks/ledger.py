@@ -119,15 +119,20 @@ class Ledger:
         if state is TickState.SUCCEEDED and timing.is_dated:
             self._repair_alike(timing, tick, request.started)
 
-    def fill(self, periods: Sequence[Period], since: datetime | None, until: datetime, now: datetime) -> None:
+    def fill(
+        self, name: str, periods: Sequence[Period], since: datetime | None, until: datetime, now: datetime
+    ) -> None:
         """Enter the ticks up to `until` that no run has accounted for.
 
         :param since: When the task joined its graph.
         """
         present = periods[-1].timing
         for period in periods:
-            if period.timing.keeps_ledger and (ticks := period.ticks(self.through or since, until)):
-                state = TickState.OWED if period.timing.owes_ticks else TickState.DROPPED
+            is_owed = period.is_owed_by(name)
+            if (is_owed or period.timing.keeps_ledger) and (
+                ticks := period.ticks(self.through or since, until)
+            ):
+                state = TickState.OWED if is_owed else TickState.DROPPED
                 self.put_where_empty(Span(*ticks, state, period.timing.grid))
         self.through = max(until, self.through or until)
         if self.spans and present.owes_ticks:

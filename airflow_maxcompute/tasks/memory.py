@@ -16,7 +16,7 @@ from pathlib import PurePath
 from airflow_maxcompute.backend import Backend
 from airflow_maxcompute.errors import Error
 from airflow_maxcompute.tasks.alerts import Alert
-from airflow_maxcompute.tasks.dates import ledger_until_now
+from airflow_maxcompute.tasks.dates import shown_ledger
 from airflow_maxcompute.tasks.definition import TaskDefinition
 from airflow_maxcompute.tasks.graph import TaskGraph, build_graphs
 from airflow_maxcompute.tasks.graph_run import GraphRun, Turn
@@ -138,7 +138,7 @@ class MemoryScheduler:
             now=now,
             ancestors=ancestors_of(task, self._state),
             hold=hold_on(self._state, task.graph),
-            ledger=ledger_until_now(self._state, task.graph, task.name, now, running),
+            ledger=shown_ledger(self._state, task.graph, task.name, now, running),
         )
 
     def _status(self, name: str) -> Status:

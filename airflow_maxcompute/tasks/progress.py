@@ -118,6 +118,10 @@ class Progress:
         return Phase.CHECKING if self.check else Phase.UNCHECKED
 
     @property
+    def has_sent(self) -> bool:
+        return any(attempt.statement is not None for attempt in self.attempts)
+
+    @property
     def may_have_written(self) -> bool:
         return self.has_written or (self.phase in (*IN_FLIGHT, Phase.UNKNOWN) and self.attempts[-1].writes)
 

@@ -65,8 +65,9 @@ class Roster:
             return False
         first = timing.first_tick(self.periods, last_run, now)
         after = first - INSTANT if first else now
+        owing = [name for name in self.departed(graph) if self.periods and self.periods[-1].is_owed_by(name)]
         self.periods = [period.ended_by(min(after, now)) for period in self.periods[-_PERIODS_KEPT:]]
-        self.periods.append(Period(timing, after))
+        self.periods.append(Period(timing, after, absentees=() if timing.catchup is False else tuple(owing)))
         return True
 
     @property

@@ -149,7 +149,7 @@ class Tick:
     def _skip_if_stopped(self) -> Ending | None:
         """A run that has sent a statement goes on to its end or its next failure, whoever stops the task."""
         progress = self._progress
-        has_begun = bool(progress.attempts) and not (progress.failure or progress.is_cleared)
+        has_begun = progress.has_sent and not (progress.failure or progress.is_cleared)
         if has_begun or progress.phase is Phase.UNKNOWN or not (obstacle := self._monitor.obstacle()):
             return None
         missed = TickState.OWED if self._graph.timing.owes_ticks else TickState.DROPPED

@@ -166,6 +166,11 @@ class Period:
     timing: Timing
     after: datetime
     until: datetime | None = None
+    absentees: tuple[str, ...] = ()
+    """Missing tasks that still owe its ticks, even if the graph uses no date without them."""
+
+    def is_owed_by(self, name: str) -> bool:
+        return self.timing.owes_ticks or name in self.absentees
 
     def ended_by(self, moment: datetime) -> Period:
         return replace(self, until=min(moment, self.until or moment))

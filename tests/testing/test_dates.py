@@ -329,3 +329,18 @@ def test_a_flows_reader_fails_while_its_writer_is_gone(maxcompute, write_files):
     maxcompute.sql("INSERT INTO scratch VALUES ('20260302'); ALTER TASK reader WAIVE")
     maxcompute.advance(to="2026-03-03 12:00")
     assert (days(maxcompute), days(maxcompute, "other")) == (["0302"], ["0301", "0302"])
+    assert states(maxcompute, "tasks") == ["0301 FAILED", "0302 SUCCEEDED"]
+
+
+@pytest.mark.parametrize("schedule", ["daily at 02:00", "30 minutes"])
+def test_a_flow_owes_the_dates_on_which_its_only_dated_file_was_away(maxcompute, write_files, schedule):
+    dated = "INSERT INTO days SELECT 't', '${bizdate}'"
+    settings = f'schedule = "{schedule}"\ntimezone = "Asia/Shanghai"'
+    folder = write_files({"flow.toml": settings, "dated.sql": dated, "plain.sql": "SELECT 1"})
+    maxcompute.load(folder)
+    (folder / "dated.sql").unlink()
+    maxcompute.load(folder)
+    maxcompute.advance("2 days")
+    maxcompute.load(write_files({"dated.sql": dated}))
+    maxcompute.advance("1 second")
+    assert days(maxcompute)[-2:] == ["0301", "0302"]
