@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+import logging
+from collections.abc import Collection, Mapping
 from datetime import UTC, datetime
 
 from airflow.models.dag import DagModel, DagTag
@@ -17,45 +18,45 @@ from airflow_maxcompute.control.new_runs import start_owed_run
 from airflow_maxcompute.control.next_runs import set_next_run
 from airflow_maxcompute.control.pools import ensure_graph_pool
 from airflow_maxcompute.control.state import graph_store, read_records
+from airflow_maxcompute.errors import Error
 from airflow_maxcompute.registration import TAG
 from airflow_maxcompute.tasks.graph import TaskGraph
 from airflow_maxcompute.tasks.roster import ROSTER_SUFFIX, Roster, body_digests, roster_journal
 from airflow_maxcompute.tasks.stream_runs import STREAM_RUN_SUFFIX, StreamRun, StreamRunJournal
 
+log = logging.getLogger(__name__)
+
 
 def follow_versions(parsed: Collection[str], returned: Collection[str], session: Session) -> None:
     """:param returned: Those of the DAGs that were stale until this parse."""
-    stored = SerializedDagModel
-    ours = select(DagTag.dag_id).where(DagTag.name == TAG, DagTag.dag_id.in_(parsed))
-    query = select(stored.dag_id, func.max(stored.last_updated)).where(stored.dag_id.in_(ours))
-    versions = {
-        dag_id: updated.isoformat() for dag_id, updated in session.execute(query.group_by(stored.dag_id))
-    }
-    if not versions:
+    if not (versions := _stored_versions(parsed, session)):
         return
-    followed = {
-        dag_id: roster.version
-        for (dag_id, _), roster in read_records(Roster, ROSTER_SUFFIX, versions, session).items()
-    }
-    changed = [
-        dag_id for dag_id in versions if dag_id in returned or versions[dag_id] != followed.get(dag_id)
-    ]
-    graphs = list(
-        filter(None, map(graph_in, stored.get_latest_serialized_dags(dag_ids=changed, session=session)))
-    )
+    rosters = read_records(Roster, ROSTER_SUFFIX, versions, session)
+    followed = {dag_id: roster.version for (dag_id, _), roster in rosters.items() if dag_id not in returned}
+    changed = [dag_id for dag_id, version in versions.items() if version != followed.get(dag_id)]
+    stored = SerializedDagModel.get_latest_serialized_dags(dag_ids=changed, session=session)
+    graphs = list(filter(None, map(graph_in, stored)))
     gone = _roots_of_gone_graphs(parsed, session) if graphs else {}
     for graph in graphs:
-        for root in filter(None, map(gone.get, body_digests(graph).values())):
-            StreamRunJournal(graph_store(graph.name, session), graph).inherit(
-                graph_store(root, session), root
-            )
-        _follow(graph, versions[graph.name], session)
+        try:
+            _follow(graph, versions[graph.name], gone, session)
+        except Error:
+            log.exception("The state of graph %s cannot be read", graph.name)  # The others must not wait.
 
 
-def _follow(graph: TaskGraph, version: str, session: Session) -> None:
-    now = datetime.now(UTC)
+def _stored_versions(dag_ids: Collection[str], session: Session) -> dict[str, str]:
+    stored = SerializedDagModel
+    ours = select(DagTag.dag_id).where(DagTag.name == TAG, DagTag.dag_id.in_(dag_ids))
+    query = select(stored.dag_id, func.max(stored.last_updated)).where(stored.dag_id.in_(ours))
+    return {dag_id: updated.isoformat() for dag_id, updated in session.execute(query.group_by(stored.dag_id))}
+
+
+def _follow(graph: TaskGraph, version: str, gone: Mapping[str, str], session: Session) -> None:
+    store, now = graph_store(graph.name, session), datetime.now(UTC)
+    for root in filter(None, map(gone.get, body_digests(graph).values())):
+        StreamRunJournal(store, graph).inherit(graph_store(root, session), root)
     ensure_graph_pool(graph, session)
-    with roster_journal(graph_store(graph.name, session), graph.name) as roster:
+    with roster_journal(store, graph.name) as roster:
         roster.version = version
         roster.follow_members(graph, now)
         last_run = _last_scheduled(graph.name, session) if graph.timing.catchup else None
