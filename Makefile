@@ -22,13 +22,13 @@ test-cluster: $(INSTALLED)
 soak: $(INSTALLED)
 	$(BIN)/python -m tests.cluster.soak $(ARGS)
 
-# The tests again on sqlglot's compiled form, which is kept apart so that `make test` runs without it.
+# The tests of SQL again on sqlglot's compiled form, which is kept apart so that `make test` runs without it.
 test-sqlglotc: $(INSTALLED)
 	rm -rf $(SQLGLOTC)
 	$(BIN)/pip install --quiet --no-deps --target $(SQLGLOTC) \
 		$$(grep '^sqlglot==' requirements.lock) $$(sed -n 's/^sqlglot==/sqlglotc==/p' requirements.lock)
 	PYTHONPATH=$(abspath $(SQLGLOTC)) $(BIN)/python -c "import sqlglot.parser as p; assert p.__file__.endswith('.so')"
-	PYTHONPATH=$(abspath $(SQLGLOTC)) $(BIN)/python -m pytest -m "not slow and not cluster" --ignore tests/live $(ARGS)
+	PYTHONPATH=$(abspath $(SQLGLOTC)) $(BIN)/python -m pytest tests/sql tests/engine tests/fuzzing tests/cli $(ARGS)
 
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks $(ARGS)

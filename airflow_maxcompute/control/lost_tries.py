@@ -12,7 +12,7 @@ from airflow.utils.state import TaskInstanceState
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
-from airflow_maxcompute.control.state import graph_store, read_progress
+from airflow_maxcompute.control.state import graph_store, run_store
 from airflow_maxcompute.notifications import OUTBOX_XCOM, Outbox
 from airflow_maxcompute.run_confs import request_of
 from airflow_maxcompute.task_operator import COUNTED_XCOM
@@ -20,8 +20,10 @@ from airflow_maxcompute.tasks.alerts import Alert
 from airflow_maxcompute.tasks.dates import business_date_of, record_tick
 from airflow_maxcompute.tasks.graph import TaskGraph
 from airflow_maxcompute.tasks.health import Monitor
+from airflow_maxcompute.tasks.journal import RunJournal, TaskJournal
 from airflow_maxcompute.tasks.ledger import TickState
 from airflow_maxcompute.tasks.plan import Plan
+from airflow_maxcompute.tasks.progress import LOST_TRY
 from airflow_maxcompute.tasks.stored import to_stored
 from airflow_maxcompute.tasks.stream_runs import StreamRunJournal
 
@@ -59,8 +61,15 @@ def _count(graph: TaskGraph, name: str, run: DagRun, outbox: Outbox, session: Se
     def dag_is_paused() -> bool:
         return bool(session.scalar(select(DagModel.is_paused).where(DagModel.dag_id == run.dag_id)))
 
-    tick = read_progress(run.dag_id, run.run_id, name, session).tick or run.logical_date or run.run_after
     store = graph_store(run.dag_id, session)
+    journal = RunJournal(
+        run_store(run.dag_id, run.run_id, name, session), run.run_id, TaskJournal(store, name)
+    )
+    if journal.progress.finished:
+        # It died after its last statement. With a failure on record, clearing it repeats nothing.
+        journal.progress.failure = LOST_TRY
+        journal.save()
+    tick = journal.progress.tick or run.logical_date or run.run_after
     request = StreamRunJournal(store, graph).record.worked_on_by(request_of(run))
     record_tick(store, graph, name, request, TickState.FAILED)
     monitor = Monitor(Plan(graph, name, tick), run.run_id, store, post, dag_is_paused)

@@ -60,8 +60,12 @@ def forget_state(dag_id: str, session: Session, only: str | None = None) -> None
     session.execute(delete(row).where(mine, row.key.in_([key for key in keys if "." in key])))
 
 
+def run_store(dag_id: str, run_id: str, name: str, session: Session) -> Store:
+    return _StateStore(TaskScope(dag_id, run_id, name), session)
+
+
 def read_progress(dag_id: str, run_id: str, name: str, session: Session) -> Progress:
-    return Journal(_StateStore(TaskScope(dag_id, run_id, name), session), PROGRESS_KEY, Progress).record
+    return Journal(run_store(dag_id, run_id, name, session), PROGRESS_KEY, Progress).record
 
 
 def read_records(

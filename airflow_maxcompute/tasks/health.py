@@ -17,6 +17,7 @@ from airflow_maxcompute.tasks.alerts import (
 from airflow_maxcompute.tasks.journal import Journal, Store
 from airflow_maxcompute.tasks.ledger import DateRanges, missing_dates_advice
 from airflow_maxcompute.tasks.plan import Plan
+from airflow_maxcompute.tasks.progress import LOST_TRY
 
 HEALTH_SUFFIX = ".health"
 
@@ -138,7 +139,7 @@ class Monitor:
         """Count a last try that ended without a worker seeing it."""
         if self._before.status is Status.SUSPENDED:
             self._unknown = self._before.reason
-        self.count_failure("Its worker died, or someone marked it as failed.", business_date, is_lost=True)
+        self.count_failure(LOST_TRY, business_date, is_lost=True)
 
     def count_failure(self, detail: str, business_date: date | None = None, is_lost: bool = False) -> None:
         """A streak gets one alert or, if its runs have business dates, one for each date."""

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Generic, Protocol, TypeVar
 
 from airflow_maxcompute.tasks.progress import IN_FLIGHT, Phase, Progress
 from airflow_maxcompute.tasks.stored import from_stored, to_stored
 
 PROGRESS_KEY = "maxcompute.progress"
+
+_ORPHANS_SUFFIX = ".orphans"
+_ORPHANS_KEPT = 20
 
 T = TypeVar("T")
 
@@ -96,9 +99,23 @@ class TaskJournal(Journal[TaskState]):
         self._in_flight = key
         super().save()
 
+    def orphans(self) -> Journal[Orphans]:
+        return Journal(self._store, self.name + _ORPHANS_SUFFIX, Orphans)
+
     def _key_in_flight(self) -> str | None:
         progress = self.record.progress
         return progress.attempts[-1].key if progress and progress.phase in IN_FLIGHT else None
+
+
+@dataclass
+class Orphans:
+    """The latest runs that died with a statement in flight, as a later run settled them."""
+
+    runs: list[Progress] = field(default_factory=list)
+
+    def add(self, progress: Progress) -> None:
+        others = [each for each in self.runs if each.run != progress.run]
+        self.runs = [*others[-_ORPHANS_KEPT:], replace(progress, attempts=progress.attempts[-1:])]
 
 
 class RunJournal:
@@ -118,6 +135,17 @@ class RunJournal:
         """The progress of another run, if that is what the task's state holds."""
         shared = self._task.record.progress
         return None if shared is self.progress else shared
+
+    def learn_how_it_was_settled(self) -> None:
+        """Before a cleared run goes on: its own copy may predate what a later run found out."""
+        for later in self._task.orphans().record.runs:
+            if later.run == self.progress.run and later.revision > self.progress.revision:
+                settled = [each for each in self.progress.attempts if each.settled]
+                attempts = [
+                    *(each for each in settled if each.key != later.attempts[-1].key),
+                    *later.attempts,
+                ]
+                self.progress = self._own.record = replace(later, attempts=attempts)
 
     def take_over(self) -> None:
         """Replace the predecessor from the next save on. It must have nothing in flight."""

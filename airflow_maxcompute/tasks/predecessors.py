@@ -12,7 +12,7 @@ from airflow_maxcompute.errors import Error
 from airflow_maxcompute.tasks.graph import TaskGraph
 from airflow_maxcompute.tasks.journal import TaskJournal
 from airflow_maxcompute.tasks.plan import Plan
-from airflow_maxcompute.tasks.progress import Progress
+from airflow_maxcompute.tasks.progress import LOST_TRY, Progress
 from airflow_maxcompute.tasks.runner import Body, Runner, Try
 
 log = logging.getLogger(__name__)
@@ -35,7 +35,12 @@ def runner_of_predecessor(
 
     def save() -> None:
         progress.revision += 1
+        # It did not succeed, so clearing it must not start it over even if its last statement has run.
+        progress.failure = progress.failure or LOST_TRY
         journal.save()
+        if progress.run and progress.attempts:
+            with journal.orphans() as orphans:
+                orphans.add(progress)
 
     # No try has the number 0, so the predecessor's failure is not taken for this try's.
     return Runner(backend, body, progress, save, replace(this_try, number=0))

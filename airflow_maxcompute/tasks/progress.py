@@ -31,6 +31,8 @@ class Phase(Enum):
     FINISHED = auto()
 
 
+LOST_TRY = "Its worker died, or someone marked it as failed."
+
 IN_FLIGHT = (Phase.SENDING, Phase.RUNNING)
 ENDED = (Phase.SKIPPED, Phase.FINISHED)
 
@@ -134,6 +136,8 @@ class Progress:
         if round != self.round:
             self.dismiss_unknown()
             self.is_cleared = bool(self.attempts) or self.phase is not Phase.UNCHECKED
+            # A run that failed after its last statement has nothing to send again.
+            self.finished = self.finished and not self.failure
             self.round, self.failed_tries, self.started, self.announced = round, 0, None, []
 
     def rewind(self, statements: list[str]) -> None:

@@ -98,6 +98,8 @@ class Tick:
         """That of the unfinished run, once this try turns out to be going on with one."""
         self._task = TaskJournal(self._store, name)
         self._journal = RunJournal(context.run_store, self._request.id, self._task, context.is_first)
+        if not context.is_first and context.this_try.round != self._journal.progress.round:
+            self._journal.learn_how_it_was_settled()
         self._progress = self._journal.progress
         self._progress.begin_round(context.this_try.round)
         self._is_overtaken = self._task.record.last_run not in (None, self._request.id)

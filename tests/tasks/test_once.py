@@ -261,9 +261,18 @@ def test_a_retry_resumes_even_if_another_run_came_between(scheduler):
     assert scheduler.rows == [1, 2, 2]
 
 
+def test_clearing_an_old_run_repeats_nothing_that_a_later_run_has_settled(scheduler, proxy):
+    lose_every_reply(scheduler, proxy)
+    scheduler.task(TWO, run="b").run()
+    scheduler.late = timedelta(hours=1)
+    assert scheduler.task(ONE, number=2, round=1).run().kind == "ran"
+    assert scheduler.rows == [1, 2]
+
+
 def test_an_old_runs_doubt_does_not_stop_a_task_that_has_moved_on(scheduler, proxy):
     lose_every_reply(scheduler, proxy)
     scheduler.task(TWO, run="b").run()
+    del scheduler.graph_store["t.orphans"]  # Only the latest are kept.
     scheduler.late = timedelta(hours=1)
     with pytest.raises(OutcomeUnknownError):
         scheduler.task(ONE, number=2, round=1).run()

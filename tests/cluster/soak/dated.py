@@ -1,5 +1,6 @@
 """The ticks of the task `dated`, each of which must have its rows or be reported as failed."""
 
+import json
 from datetime import datetime, timedelta
 from urllib.parse import quote
 
@@ -51,4 +52,6 @@ class DatedTicks:
         return [row for row in self._dates() if row["State"] not in ("SUCCEEDED", "RUNNING", "OWED")]
 
     def _dates(self):
-        return self._cluster.sql(f"SHOW DATES FOR TASK {DATED}")
+        # A task is known only on its own connection.
+        command = f'airflow maxcompute sql --conn-id witnessed --format json -e "SHOW DATES FOR TASK {DATED}"'
+        return json.loads(self._cluster.compose.execute("scheduler", command).stdout)

@@ -82,6 +82,7 @@ def run_trial(faults, seed, output):
                 calm = datetime.now(UTC)
                 stalled = _await(lambda: _stalled(cluster, calm))
                 seconds_to_recover = (datetime.now(UTC) - calm).total_seconds()
+            witness.stop_holding()  # So that the backlog of ticks is made up quickly.
             dated = DatedTicks(cluster, first_tick, end=max(first_tick, datetime.now(UTC)))
             failed_ticks, lost_ticks = _repair(dated)
             bad_dates = _await(dated.bad_dates)

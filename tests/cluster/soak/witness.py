@@ -46,6 +46,10 @@ class Witness(FaultProxy):
         self._held[instance_id].hold = Hold("", _LONG_SECONDS)
         self._orphans.add(instance_id)
 
+    def stop_holding(self):
+        for hold in self._holds:
+            hold.seconds = 0
+
     def _serve(self, call):
         if call.instance_id in self._orphans and self._held[call.instance_id].running:
             self.awaited_orphans.add(call.instance_id)
