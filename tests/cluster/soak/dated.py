@@ -54,4 +54,4 @@ class DatedTicks:
     def _dates(self):
         # A task is known only on its own connection.
         command = f'airflow maxcompute sql --conn-id witnessed --format json -e "SHOW DATES FOR TASK {DATED}"'
-        return json.loads(self._cluster.compose.execute("scheduler", command).stdout)
+        return json.loads(self._cluster.compose.execute("scheduler", command).stdout.splitlines()[-1])
