@@ -82,7 +82,8 @@ def serialized(dags):
 
 def test_no_serialized_dag_holds_a_secret(parse):
     texts = serialized(parse())
-    assert set(texts) == {"root", "flow", "operators", "maxcompute_problems.loader.tasks"}
+    of_the_loader = {"maxcompute_problems.loader.tasks", "maxcompute_retention.loader.tasks"}
+    assert set(texts) == {"root", "flow", "operators", *of_the_loader}
     assert re.findall(r".{40}hunter\w*", "".join(texts.values())) == []
 
 
