@@ -31,7 +31,9 @@ DAGS = (*FREQUENT, DATED)
 COPIES = ("source", "copied_by_watched", "copied_by_child", "copied_by_staging", "copied_by_staging_child")
 TASKS = {*FREQUENT, "child", "staging_child", "stamp"} - {"deferred"}
 _RECOVERY_SECONDS = 300
-_FAULTS_BETWEEN_REPORTS = 25
+# Without a lull, the next faults would strike a cluster that had little but restarts under way.
+_FAULTS_BETWEEN_LULLS = 25
+_LULL_SECONDS = 30
 
 
 @dataclass
@@ -77,7 +79,8 @@ def run_trial(faults, seed, output):
                 first_tick = minute_after(datetime.now(UTC))
                 for number in range(1, faults + 1):
                     print(f"{datetime.now(UTC):%T} fault {number}: {saboteur.strike()}", flush=True)
-                    if number % _FAULTS_BETWEEN_REPORTS == 0:
+                    if number % _FAULTS_BETWEEN_LULLS == 0 and number < faults:
+                        time.sleep(_LULL_SECONDS)
                         _report_progress(address)
                 calm = datetime.now(UTC)
                 stalled = _await(lambda: _stalled(cluster, calm))
