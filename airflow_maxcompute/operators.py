@@ -57,7 +57,11 @@ class BaseMaxComputeOperator(BaseOperator):
     def __init__(self, *, conn_id: str = DEFAULT_CONN_ID, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.conn_id = conn_id
-        self.runner: Runner | None = None
+
+    @property
+    def runner(self) -> Runner | None:
+        """The one that is working now, or that worked last."""
+        raise NotImplementedError
 
     @cached_property
     def hook(self) -> MaxComputeHook:
@@ -143,6 +147,11 @@ class MaxComputeOperator(MasksTemplateFields, BaseMaxComputeOperator):
         self.baseline = baseline
         self.script = script
         self.deferrable = deferrable
+        self._runner: Runner | None = None
+
+    @property
+    def runner(self) -> Runner | None:
+        return self._runner
 
     @property
     def last_instance_id(self) -> str | None:
@@ -197,8 +206,8 @@ class MaxComputeOperator(MasksTemplateFields, BaseMaxComputeOperator):
         progress.begin_round(this_try.round)
         if progress.is_cleared:
             progress.rewind(body.digests)
-        self.runner = Runner(self.hook.backend, body, progress, journal.save, this_try)
-        return self.runner
+        self._runner = Runner(self.hook.backend, body, progress, journal.save, this_try)
+        return self._runner
 
     def _steps(self) -> list[Step]:
         texts, own_hints = unmasked(self.sql), as_hints(unmasked(self.hints))

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from airflow_maxcompute.tasks.run_requests import RunRequest
+from airflow_maxcompute.time_zones import in_zone
 
 if TYPE_CHECKING:
     from airflow.models.dagrun import DagRun
@@ -27,8 +28,8 @@ def request_of(run: DagRun | DagRunProtocol, watcher_tick: datetime | None = Non
     tick = watcher_tick or given or run.logical_date or run.run_after
     return RunRequest(
         run.run_id,
-        _plain(tick),
-        _plain(run.start_date or run.run_after),
+        in_zone(tick),
+        in_zone(run.start_date or run.run_after),
         is_scheduled=is_unasked and not getattr(run, "clear_number", 0),
         overrides={key: value for key, value in conf.items() if "/" not in key},
         only=tuple(conf.get(_ONLY, ())),
@@ -44,8 +45,3 @@ def conf_of(request: RunRequest) -> dict[str, Any]:
         FOLLOWS: request.id,
     }
     return request.overrides | {key: value for key, value in own.items() if value}
-
-
-def _plain(moment: datetime) -> datetime:
-    """Pendulum's subclass does its own arithmetic, and cannot be stored."""
-    return datetime.fromtimestamp(moment.timestamp(), UTC)

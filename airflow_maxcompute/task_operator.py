@@ -23,12 +23,12 @@ from airflow_maxcompute.notifications import Courier, Notifier
 from airflow_maxcompute.operators import BaseMaxComputeOperator
 from airflow_maxcompute.registration import Registration
 from airflow_maxcompute.run_confs import request_of
-from airflow_maxcompute.sql.lineage import tables_written
 from airflow_maxcompute.tasks.assignment import Ending
 from airflow_maxcompute.tasks.graph import TaskGraph
 from airflow_maxcompute.tasks.journal import Store
 from airflow_maxcompute.tasks.priority import weight_of_priority
 from airflow_maxcompute.tasks.run_requests import RunRequest
+from airflow_maxcompute.tasks.runner import Runner
 from airflow_maxcompute.tasks.stream_runs import can_stop_halfway
 from airflow_maxcompute.tasks.tick import SPARE_TRIES, Tick, TickContext, Waiting
 from airflow_maxcompute.tasks.turns import runs_ahead
@@ -62,7 +62,7 @@ class TaskOperator(BaseMaxComputeOperator):
     ) -> None:
         definition = registration.definition
         name, properties = definition.name, definition.properties
-        written = [*tables_written(definition.statements), *filter(None, [properties.output_table])]
+        written = definition.tables_written
         own = {"execution_timeout": properties.timeout, "pool": properties.pool}
         super().__init__(
             task_id=name,
@@ -86,6 +86,10 @@ class TaskOperator(BaseMaxComputeOperator):
         self.notifiers = notifiers
         self._tick: Tick | None = None
 
+    @property
+    def runner(self) -> Runner | None:
+        return self._tick.runner if self._tick else None
+
     def execute(self, context: Context) -> None:
         if not self._request(context).includes(self.task_id):
             raise AirflowSkipException("this run is for other tasks")
@@ -102,12 +106,9 @@ class TaskOperator(BaseMaxComputeOperator):
             return super().resume_execution(next_method, next_kwargs, context)
         except (TaskDeferralTimeout, TaskDeferralError) as error:
             self.log.warning("The triggerer did not see the instance end: %s", error)
+            # Airflow has dropped our arguments, but it keeps the try's first start through a deferral.
             started, timeout = context["ti"].start_date, self.execution_timeout
             return self._advance(context, started + timeout if timeout else None)
-
-    def on_kill(self) -> None:
-        if self._tick and self._tick.runner:
-            self._tick.runner.cancel()
 
     def courier(self, context: Context) -> Courier:
         return Courier(self.registration.definition.properties, self.notifiers, context)
@@ -144,8 +145,6 @@ class TaskOperator(BaseMaxComputeOperator):
                 raise
             context["ti"].xcom_push(COUNTED_XCOM, True)
             raise AirflowFailException(str(error)) from error
-        finally:
-            self.runner = tick.runner
         if isinstance(result, Waiting):
             latest = datetime.now(UTC) + _LONGEST_DEFERRAL
             self.wait_in_triggerer(result.instance_id, min(result.until or latest, latest), deadline)

@@ -1,7 +1,8 @@
-"""Looking up a time zone by a name that a user or a server gave."""
+"""Finding a time zone by name, and giving a moment in one."""
 
 from __future__ import annotations
 
+from datetime import UTC, datetime, tzinfo
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 
@@ -12,3 +13,8 @@ def zone_named(name: str) -> ZoneInfo | None:
     # The name is taken as a path, so it may also be a folder, another kind of file, or no path at all.
     except (ZoneInfoNotFoundError, ValueError, OSError):
         return None
+
+
+def in_zone(moment: datetime, zone: tzinfo = UTC) -> datetime:
+    """Return a plain datetime. Those from pendulum do their own arithmetic, and cannot be stored."""
+    return datetime.fromtimestamp(moment.timestamp(), zone)

@@ -13,6 +13,7 @@ from airflow_maxcompute.tasks.calendars import require_zone
 from airflow_maxcompute.tasks.schedules import INSTANT, parse_schedule
 from airflow_maxcompute.tasks.stored import from_stored, to_stored
 from airflow_maxcompute.tasks.timing import Timing
+from airflow_maxcompute.time_zones import in_zone
 
 if TYPE_CHECKING:
     from airflow.models.dagrun import DagRun
@@ -116,7 +117,7 @@ class GraphTimetable(TaskTimetable):
     def _next(
         self, last: DataInterval | None, restriction: TimeRestriction, scheduled: bool
     ) -> DagRunInfo | None:
-        tick = last and datetime.fromtimestamp(last.end.timestamp(), UTC)
+        tick = last and in_zone(last.end)
         # A backfill asks with `catchup` too. It walks the grid, and so never gets past this.
         if restriction.catchup and (tick is None or self.timing.grid.is_tick(tick)):
             return super()._next(last, restriction, scheduled)

@@ -25,7 +25,6 @@ from airflow_maxcompute.tasks.dates import shown_ledger
 from airflow_maxcompute.tasks.health import health_journal
 from airflow_maxcompute.tasks.holds import hold_on, unfinished_error
 from airflow_maxcompute.tasks.journal import Journal, TaskState
-from airflow_maxcompute.tasks.run_requests import RunRequest
 from airflow_maxcompute.tasks.scheduler import Activity, Run, Task, ancestors_of
 from airflow_maxcompute.tasks.when import check_journal
 
@@ -141,8 +140,7 @@ def _obstacle(task: Task, session: Session) -> str | None:
 def start_run(task: Task, user: str) -> str:
     """Start a manual run of a root with its graph, or of a child alone, and return its id."""
     require_alive("scheduler")
-    graph, now = task.graph, datetime.now(UTC)
-    request = RunRequest("", now, now, only=(task.name,) if task.definition.after else ())
+    graph, request = task.graph, task.request_by_hand(datetime.now(UTC))
     with create_session() as session:
         if obstacle := _obstacle(task, session) or missing_pool(
             graph.name, request.only or graph.tasks, session

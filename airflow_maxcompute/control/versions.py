@@ -23,6 +23,7 @@ from airflow_maxcompute.registration import TAG
 from airflow_maxcompute.tasks.graph import TaskGraph
 from airflow_maxcompute.tasks.roster import ROSTER_SUFFIX, Roster, body_digests, roster_journal
 from airflow_maxcompute.tasks.stream_runs import STREAM_RUN_SUFFIX, StreamRun, StreamRunJournal
+from airflow_maxcompute.time_zones import in_zone
 
 log = logging.getLogger(__name__)
 
@@ -68,7 +69,7 @@ def _follow(graph: TaskGraph, version: str, gone: Mapping[str, str], session: Se
 def _last_scheduled(dag_id: str, session: Session) -> datetime | None:
     scheduled = (DagRun.dag_id == dag_id) & (DagRun.run_type == DagRunType.SCHEDULED)
     tick = session.scalar(select(func.max(DagRun.logical_date)).where(scheduled))
-    return tick and datetime.fromtimestamp(tick.timestamp(), UTC)
+    return tick and in_zone(tick)
 
 
 def _roots_of_gone_graphs(parsed: Collection[str], session: Session) -> dict[str, str]:

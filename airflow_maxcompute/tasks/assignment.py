@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
@@ -13,7 +13,7 @@ from airflow_maxcompute.errors import Error, ProgrammingError
 from airflow_maxcompute.sql.lineage import tables_read
 from airflow_maxcompute.sql.split import split
 from airflow_maxcompute.tasks.graph import TaskGraph
-from airflow_maxcompute.tasks.journal import Store
+from airflow_maxcompute.tasks.journal import Store, TaskJournal
 from airflow_maxcompute.tasks.ledger import TickState, ledger_journal
 from airflow_maxcompute.tasks.missing_writers import require_writers
 from airflow_maxcompute.tasks.plan import Plan
@@ -54,13 +54,14 @@ class Assigner:
     graph_store: Store
     backend: Backend
     hints: Mapping[str, str]
-    follows_failure: bool = False
-    """The last run failed, perhaps for want of a stream that has since been made."""
+    tasks: Sequence[TaskJournal]
+    """The state of this task and, if it is the root, of all the others."""
 
     def assign(self) -> Work | Ending:
-        journal = StreamRunJournal(self.graph_store, self.graph)
-        if self.follows_failure and not journal.record.id:
-            journal.record.lookup = None
+        journal = StreamRunJournal(self.graph_store, self.graph, self.tasks)
+        follows_failure = any(task.record.progress and task.record.progress.failure for task in self.tasks)
+        if follows_failure and not journal.record.id:
+            journal.record.lookup = None  # It may have failed for want of a stream that has since been made.
         try:
             journal.follow_renames()
             assigned = self._for_root(journal) if self.name == self.graph.name else self._for_child(journal)

@@ -12,7 +12,7 @@ from zoneinfo import ZoneInfo
 
 from dateutil.relativedelta import relativedelta
 
-from airflow_maxcompute.time_zones import zone_named
+from airflow_maxcompute.time_zones import in_zone, zone_named
 
 CALENDAR_EXAMPLES = (
     "'hourly at :15', 'daily at 02:00', 'every 3 days at 02:00', 'weekly on mon,thu at 06:00', "
@@ -86,7 +86,7 @@ class Calendar:
         return next(tick for tick in ticks if tick <= moment)
 
     def _wall_clock(self, moment: datetime) -> datetime:
-        return datetime.fromtimestamp(moment.timestamp(), self.zone).replace(tzinfo=None, fold=0)
+        return in_zone(moment, self.zone).replace(tzinfo=None, fold=0)
 
     def _ticks(self, around: datetime, direction: Direction) -> Iterator[datetime]:
         return filter(None, map(self._instant, self.rule.times(around, direction)))

@@ -12,6 +12,7 @@ from airflow_maxcompute.backend import Job
 from airflow_maxcompute.errors import Error, Location, semantic_error
 from airflow_maxcompute.sql.flags import PERIODIC_TASKS, PRIORITY, parse_priority
 from airflow_maxcompute.sql.jobs import assignments
+from airflow_maxcompute.sql.lineage import tables_written
 from airflow_maxcompute.sql.parameters import Value, references, substitute
 from airflow_maxcompute.sql.split import Statement, split
 from airflow_maxcompute.sql.task_statements import Clauses, CreateTask, body_statements
@@ -94,6 +95,10 @@ class TaskDefinition:
     def statements(self) -> list[Statement]:
         """The body's statements, with places that count from its start."""
         return statements_of(self.body.text)
+
+    @property
+    def tables_written(self) -> list[str]:
+        return [*tables_written(self.statements), *filter(None, [self.properties.output_table])]
 
     @cached_property
     def parameters(self) -> dict[str, str]:

@@ -64,13 +64,13 @@ class GraphRun:
         for name in self.graph.tasks:
             if (run := self.tasks.get(name)) is None or run.outcome:
                 continue
-            task = self.graph.tasks[name]
-            parents = set(map(self._outcome, task.after))
-            if parents & {"failed", "upstream_failed"}:
+            parents = {parent: self._outcome(parent) for parent in self.graph.tasks[name].after}
+            skipped = [parent for parent, outcome in parents.items() if outcome == "skipped"]
+            if {*parents.values()} & {"failed", "upstream_failed"}:
                 run.outcome = "upstream_failed"
-            elif None in parents:
+            elif None in parents.values():
                 continue
-            elif set(map(self._outcome, task.needs or task.after)) == {"skipped"}:
+            elif self.graph.is_skipped_with(name, skipped):
                 run.outcome = "skipped"
             else:
                 due = run.tries[-1] + self.graph.retry_delay(name) if run.tries else now

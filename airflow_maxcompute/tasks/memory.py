@@ -110,7 +110,7 @@ class MemoryScheduler:
     def execute(self, task: Task) -> None:
         """Nothing moves the clock here, so retries come at once."""
         with self._running:
-            request: RunRequest | None = self._request_by_hand(task)
+            request: RunRequest | None = task.request_by_hand(self._clock())
             while request and not request.is_scheduled:
                 run = self._new_run(task.graph, request)
                 while turn := run.next_turn(self._clock()):
@@ -175,12 +175,6 @@ class MemoryScheduler:
     def _follow_version(self, graph: TaskGraph) -> None:
         with roster_journal(self._state, graph.name) as roster:
             roster.follow_members(graph, self._clock())
-
-    def _request_by_hand(self, task: Task) -> RunRequest:
-        """A root runs with its graph, and a child alone."""
-        return RunRequest(
-            "", self._clock(), self._clock(), only=(task.name,) if task.definition.after else ()
-        )
 
     def _new_run(self, graph: TaskGraph, request: RunRequest) -> GraphRun:
         return GraphRun(graph, replace(request, id=str(next(self._run_numbers)), started=self._clock()))

@@ -8,7 +8,7 @@ from airflow_maxcompute.errors import ProgrammingError
 from airflow_maxcompute.sql.lineage import may_be_same_table, tables_read
 from airflow_maxcompute.tasks.graph import TaskGraph
 from airflow_maxcompute.tasks.journal import Store
-from airflow_maxcompute.tasks.roster import Roster, roster_journal, written_by
+from airflow_maxcompute.tasks.roster import Roster, roster_journal
 
 
 def require_writers(graph_store: Store, flow: TaskGraph, name: str) -> None:
@@ -34,8 +34,8 @@ def _unfilled(roster: Roster, flow: TaskGraph, name: str) -> Iterator[tuple[str,
     read = tables_read(flow.tasks[name].statements)
     for writer, member in roster.members.items():
         tables = [table for table in member.tables if writer != name and _is_among(table, read)]
-        if tables and not (writer in flow.tasks and written_by(flow.tasks[writer])):
-            filled = [table for task in flow.tasks.values() for table in written_by(task)]
+        if tables and not (writer in flow.tasks and flow.tasks[writer].tables_written):
+            filled = [table for task in flow.tasks.values() for table in task.tables_written]
             yield from ((writer, table) for table in tables if not _is_among(table, filled))
 
 

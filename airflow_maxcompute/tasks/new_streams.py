@@ -10,7 +10,7 @@ from functools import cached_property
 
 from airflow_maxcompute.backend import Backend, Job, run_job
 from airflow_maxcompute.errors import Error, ProgrammingError, table_not_found
-from airflow_maxcompute.sql.lineage import derived_objects, short_name, tables_read, tables_written
+from airflow_maxcompute.sql.lineage import derived_objects, short_name, tables_read
 from airflow_maxcompute.sql.split import split
 from airflow_maxcompute.sql.stream_statements import CreateStream, parse_create_stream
 from airflow_maxcompute.sql.tokens import quote_dotted, quote_string
@@ -95,8 +95,7 @@ class NewStreams:
         steps = []
         for task in self._tasks:
             statements += (body := task.statements)
-            outputs = [*tables_written(body), *filter(None, [task.properties.output_table])]
-            steps.append((tables_read(body), outputs, True))
+            steps.append((tables_read(body), task.tables_written, True))
         steps += [(sources, [name], False) for name, sources in derived_objects(statements).items()]
         readers: dict[str, list[tuple[list[str], bool]]] = {}
         for sources, outputs, is_stored in steps:

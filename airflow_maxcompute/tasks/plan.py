@@ -18,6 +18,7 @@ from airflow_maxcompute.tasks.output_tables import appending, creating
 from airflow_maxcompute.tasks.overrides import checked_overrides, moved_tick
 from airflow_maxcompute.tasks.runner import Body
 from airflow_maxcompute.tasks.when import condition_step, evaluate_condition
+from airflow_maxcompute.time_zones import in_zone
 
 # The dots inside a parameter's name do not part a table's name.
 _PART = re.compile(r"(?:\$\{[^}]*\}|[^.])+")
@@ -103,7 +104,7 @@ class Plan:
         return {**self.default_hints, **filled}
 
     def _local(self, tick: datetime) -> datetime:
-        return datetime.fromtimestamp(tick.timestamp(), self.graph.zone(self.name))
+        return in_zone(tick, self.graph.zone(self.name))
 
     def _fill_name(self, part: str) -> str:
         return Fragment(f"`{part}`", self.definition.location).fill(self.values).strip("`")

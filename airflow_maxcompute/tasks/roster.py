@@ -5,16 +5,14 @@ A loader sees only today's files. The scheduler keeps this record as it stores e
 
 from __future__ import annotations
 
-import hashlib
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from airflow_maxcompute.sql.lineage import tables_written
-from airflow_maxcompute.tasks.definition import TaskDefinition
 from airflow_maxcompute.tasks.graph import TaskGraph
 from airflow_maxcompute.tasks.journal import Journal, Store
 from airflow_maxcompute.tasks.masked_tasks import masked_tasks
 from airflow_maxcompute.tasks.schedules import INSTANT
+from airflow_maxcompute.tasks.stored import digest_of
 from airflow_maxcompute.tasks.timing import Period
 
 ROSTER_SUFFIX = ".roster"
@@ -52,7 +50,7 @@ class Roster:
         self.members = {name: earlier[name] for name in self.departed(graph)}
         for name, digest in body_digests(graph).items():
             known = earlier.get(name) or Member(digest, now if earlier else None)
-            tables = written_by(graph.tasks[name]) if graph.root.flow else []
+            tables = graph.tasks[name].tables_written if graph.root.flow else []
             self.members[name] = Member(digest, known.since, tables or known.tables)
 
     def follow_timing(self, graph: TaskGraph, last_run: datetime | None, now: datetime) -> bool:
@@ -84,11 +82,3 @@ def roster_journal(graph_store: Store, root: str) -> Journal[Roster]:
 def body_digests(graph: TaskGraph) -> dict[str, str]:
     """Of the masked bodies, which are all that Airflow's scheduler sees."""
     return {name: digest_of(task.body.text) for name, task in masked_tasks(graph.tasks).items()}
-
-
-def digest_of(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:12]
-
-
-def written_by(task: TaskDefinition) -> list[str]:
-    return [*tables_written(task.statements), *filter(None, [task.properties.output_table])]

@@ -14,7 +14,6 @@ we resend the same key. Only a known failure earns a new key.
 
 from __future__ import annotations
 
-import hashlib
 import logging
 import math
 import time
@@ -45,6 +44,7 @@ from airflow_maxcompute.sql.lineage import is_query
 from airflow_maxcompute.sql.split import split
 from airflow_maxcompute.tasks.masking import Secrets
 from airflow_maxcompute.tasks.progress import ENDED, IN_FLIGHT, Attempt, Phase, Progress
+from airflow_maxcompute.tasks.stored import digest_of
 from airflow_maxcompute.tasks.when import read_condition, submit_condition
 
 DEFAULT_RESEND_WINDOW = timedelta(minutes=10)
@@ -104,7 +104,7 @@ class Body:
 
     @cached_property
     def digests(self) -> list[str]:
-        return [hashlib.sha256(step.job.sql.encode()).hexdigest()[:12] for step in self.steps]
+        return [digest_of(step.job.sql) for step in self.steps]
 
     @cached_property
     def secrets(self) -> Secrets:

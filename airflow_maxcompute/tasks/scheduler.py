@@ -15,6 +15,7 @@ from airflow_maxcompute.tasks.holds import Hold
 from airflow_maxcompute.tasks.journal import Store, TaskState
 from airflow_maxcompute.tasks.ledger import Ledger
 from airflow_maxcompute.tasks.progress import Attempt, Progress
+from airflow_maxcompute.tasks.run_requests import RunRequest
 from airflow_maxcompute.tasks.when import Check, check_journal
 
 
@@ -39,6 +40,10 @@ class Task:
     @property
     def definition(self) -> TaskDefinition:
         return self.graph.tasks[self.name]
+
+    def request_by_hand(self, now: datetime) -> RunRequest:
+        """A root runs with its graph, and a child alone."""
+        return RunRequest("", now, now, only=(self.name,) if self.definition.after else ())
 
     def next_tick(self, now: datetime) -> datetime | None:
         if self.status is not Status.ACTIVE or self.graph_status is not Status.ACTIVE:

@@ -11,6 +11,7 @@ from zoneinfo import ZoneInfo
 
 from airflow_maxcompute.errors import Location, semantic_error
 from airflow_maxcompute.tasks.calendars import CALENDAR_EXAMPLES, parse_calendar
+from airflow_maxcompute.time_zones import in_zone
 
 INSTANT = timedelta(microseconds=1)
 
@@ -56,7 +57,7 @@ class Interval:
 
     def latest_tick(self, moment: datetime) -> datetime:
         # Pendulum's subclass does its own arithmetic, so go through a plain datetime.
-        elapsed = datetime.fromtimestamp(moment.replace(microsecond=0).timestamp(), UTC) - _EPOCH
+        elapsed = in_zone(moment.replace(microsecond=0)) - _EPOCH
         return _EPOCH + elapsed // self.period * self.period
 
     def next_tick(self, moment: datetime) -> datetime:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from typing import Any, TypeVar
 
 import msgspec
@@ -11,6 +12,11 @@ from airflow_maxcompute.errors import InterfaceError
 FORMAT_VERSION = 2
 
 T = TypeVar("T")
+
+
+def digest_of(text: str) -> str:
+    """Stands for SQL in a record, which must stay small and hold no secret."""
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
 
 
 def to_stored(record: object) -> dict[str, Any]:

@@ -6,15 +6,16 @@ changes, and every later run of the graph finishes it before taking more.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
 from airflow_maxcompute.tasks.graph import TaskGraph
 from airflow_maxcompute.tasks.journal import Journal, Store, TaskJournal
 from airflow_maxcompute.tasks.progress import ENDED, Phase, Progress
-from airflow_maxcompute.tasks.roster import body_digests, digest_of
+from airflow_maxcompute.tasks.roster import body_digests
 from airflow_maxcompute.tasks.run_requests import RunRequest
+from airflow_maxcompute.tasks.stored import digest_of
 
 STREAM_RUN_SUFFIX = ".stream_run"
 
@@ -67,12 +68,14 @@ class StreamRun:
 class StreamRunJournal(Journal[StreamRun]):
     """A graph's `StreamRun`, beside the graph as it is now."""
 
-    def __init__(self, graph_store: Store, graph: TaskGraph) -> None:
+    def __init__(self, graph_store: Store, graph: TaskGraph, tasks: Iterable[TaskJournal] = ()) -> None:
+        """:param tasks: The states that the caller has just read, since each read is a round trip."""
         super().__init__(graph_store, graph.name + STREAM_RUN_SUFFIX, StreamRun)
         self._graph = graph
+        self._tasks = {task.name: task for task in tasks}
 
     def progress_of(self, name: str) -> Progress | None:
-        progress = TaskJournal(self._store, name).record.progress
+        progress = self._task(name).record.progress
         return progress if progress and self.record.id and progress.stream_run == self.record.id else None
 
     @property
@@ -104,7 +107,7 @@ class StreamRunJournal(Journal[StreamRun]):
         newcomers = {digest: name for name, digest in digests.items() if name not in run.tasks}
         for old in self.missing:
             if new := newcomers.pop(run.tasks[old], None):
-                with TaskJournal(self._store, new) as state:
+                with self._task(new) as state:
                     state.progress = self.progress_of(old)
                 run.tasks[new] = run.tasks.pop(old)
                 run.excused += [new] if old in run.excused else []
@@ -119,7 +122,7 @@ class StreamRunJournal(Journal[StreamRun]):
             run = self.record = replace(other)
             other.id, other.tasks, other.is_unfinished = None, {}, False
         for name in run.tasks:
-            with TaskJournal(self._store, name) as state:
+            with self._task(name) as state:
                 state.progress = TaskJournal(other_store, name).record.progress
         self.follow_renames()
         # A new root must not take changes before the old tasks have finished.
@@ -148,6 +151,9 @@ class StreamRunJournal(Journal[StreamRun]):
             run.id = f"{request.id} {request.started.isoformat()}"
             run.request, run.taken_up_by, run.tasks = request, request.id, body_digests(self._graph)
             run.excused = [name for name in run.tasks if not request.includes(name)]
+
+    def _task(self, name: str) -> TaskJournal:
+        return self._tasks.get(name) or TaskJournal(self._store, name)
 
 
 def can_stop_halfway(graph: TaskGraph) -> bool:

@@ -141,7 +141,7 @@ class Tick:
             graph_store=self._store,
             backend=backend,
             hints=hints,
-            follows_failure=any(each.record.progress and each.record.progress.failure for each in journals),
+            tasks=journals,
         ).assign()
         if isinstance(assigned, Ending):
             return self._pass_over(assigned)

@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo
 
 from airflow_maxcompute.tasks.date_expressions import expand
 from airflow_maxcompute.tasks.schedules import INSTANT, Interval, Schedule, parse_schedule, ticks_after
+from airflow_maxcompute.time_zones import in_zone
 
 OWED_FOR = timedelta(days=7)
 """An older tick is reported as missing, and not run unasked."""
@@ -28,7 +29,7 @@ class Grid:
         return _schedule(self)
 
     def day(self, tick: datetime) -> date:
-        return datetime.fromtimestamp(tick.timestamp(), ZoneInfo(self.zone)).date()
+        return in_zone(tick, ZoneInfo(self.zone)).date()
 
     def business_date(self, tick: datetime) -> date:
         return self.day(tick) - timedelta(days=1)
@@ -154,7 +155,7 @@ class Timing:
 
     def _values(self, tick: datetime) -> list[str]:
         return [
-            expand(text, datetime.fromtimestamp(tick.timestamp(), ZoneInfo(zone)).replace(tzinfo=None))
+            expand(text, in_zone(tick, ZoneInfo(zone)).replace(tzinfo=None))
             for zone, text in self.expressions
         ]
 

@@ -100,7 +100,7 @@ class Timeline(MemoryScheduler):
 
     def execute(self, task: Task) -> None:
         """The clock moves on for as long as the run waits, for its turn or for a retry."""
-        run = self._awaited = self._enqueue(self._lanes[task.graph.name], self._request_by_hand(task))
+        run = self._awaited = self._enqueue(self._lanes[task.graph.name], task.request_by_hand(self._clock()))
         try:
             for _ in self.play(_FOR_EVER):
                 if self._awaited is None:
