@@ -65,17 +65,15 @@ def read_tasks(conn_id: str | None, only: str | None = None) -> list[Task]:
         root_status = _root_status(root_health, dag is not None and dag.is_paused)
         due = dag.due if dag and not dag.is_stale else None
         for name, task in registrations.items():
-            status = root_status if name == root else healths.get((root, name), healthy).status
+            health = healths.get((root, name), healthy)
+            status = root_status if name == root else health.status
+            replaced = health.replaced or root_health.replaced
             if origin := task.origin:
                 made = (origin.owner, origin.created, origin.modified)
             else:
-                made = (
-                    dags[root].owners or "",
-                    root_health.replaced or dags[root].created,
-                    dags[root].modified,
-                )
+                made = (dags[root].owners or "", replaced or dags[root].created, dags[root].modified)
             if conn_id in (None, task.conn_id) and only in (None, name):
-                since = origin.created if origin else root_health.replaced
+                since = origin.created if origin else replaced
                 tasks[name] = Task(graph, name, *made, status, root_status, task.conn_id, due, since)
     return list(tasks.values())
 

@@ -19,6 +19,7 @@ from airflow_maxcompute.control.state import forget_state, graph_store
 from airflow_maxcompute.tasks.graph import TaskGraph
 from airflow_maxcompute.tasks.health import health_journal
 from airflow_maxcompute.tasks.namesakes import is_namesake
+from airflow_maxcompute.tasks.roster import roster_journal
 
 
 def forget_graph(dag_id: str, session: Session) -> None:
@@ -51,16 +52,28 @@ def follow_return(dag_id: str, session: Session) -> None:
         and graph
         and graph.root.location.file
         and is_namesake(deleted, graph)
-        and not _was_broken(deleted)
+        and not _was_broken(deleted.root.location.file)
     ):
         forget_graph(dag_id, session)
-        with health_journal(graph_store(dag_id, session), dag_id) as health:
-            health.replaced = datetime.now(UTC)
+        _begin_history(dag_id, dag_id, session)
 
 
-def _was_broken(graph: TaskGraph) -> bool:
-    """Tell whether a graph was away because of an error in its root's file, or in a folder above."""
-    file = graph.root.location.file
+def forget_namesake_children(graph: TaskGraph, session: Session) -> None:
+    with roster_journal(graph_store(graph.name, session), graph.name) as roster:
+        for name in roster.namesakes(graph):
+            if not _was_broken(roster.members[name].file):
+                del roster.members[name]
+                forget_state(graph.name, session, only=name)
+                _begin_history(graph.name, name, session)
+
+
+def _begin_history(dag_id: str, name: str, session: Session) -> None:
+    with health_journal(graph_store(dag_id, session), name) as health:
+        health.replaced = datetime.now(UTC)
+
+
+def _was_broken(file: str | None) -> bool:
+    """Tell whether a task was away because of an error in its file, or in a folder above."""
     problems = [
         problem for found in read_problems().values() for problem in found if problem.severity == "error"
     ]

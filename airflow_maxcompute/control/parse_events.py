@@ -36,7 +36,7 @@ def _complete_parse(session: Session) -> None:
         with session.begin_nested():
             for dag_id in (returned := set(filter(parsed.get, parsed))):
                 follow_return(dag_id, session)
-            follow_versions(list(parsed), returned, session)
+            follow_versions(parsed.keys(), returned, session)
     except Exception:
         # Airflow must still store the DAGs. What was left undone is done after the next parse.
         log.exception("The MaxCompute provider could not complete a parse")

@@ -14,6 +14,7 @@ from sqlalchemy import func, select, tuple_
 from sqlalchemy.orm import Session
 
 from airflow_maxcompute.control.catalog import graph_in
+from airflow_maxcompute.control.namesakes import forget_namesake_children
 from airflow_maxcompute.control.new_runs import start_owed_run
 from airflow_maxcompute.control.next_runs import set_next_run
 from airflow_maxcompute.control.pools import ensure_graph_pool
@@ -21,6 +22,7 @@ from airflow_maxcompute.control.state import graph_store, read_records
 from airflow_maxcompute.errors import Error
 from airflow_maxcompute.registration import TAG
 from airflow_maxcompute.tasks.graph import TaskGraph
+from airflow_maxcompute.tasks.renames import follow_renamed_children, follow_renamed_root
 from airflow_maxcompute.tasks.roster import ROSTER_SUFFIX, Roster, body_digests, roster_journal
 from airflow_maxcompute.tasks.stream_runs import STREAM_RUN_SUFFIX, StreamRun, StreamRunJournal
 from airflow_maxcompute.time_zones import in_zone
@@ -37,10 +39,14 @@ def follow_versions(parsed: Collection[str], returned: Collection[str], session:
     changed = [dag_id for dag_id, version in versions.items() if version != followed.get(dag_id)]
     stored = SerializedDagModel.get_latest_serialized_dags(dag_ids=changed, session=session)
     graphs = list(filter(None, map(graph_in, stored)))
-    gone = _roots_of_gone_graphs(parsed, session) if graphs else {}
+    gone = _gone_dags(parsed, session) if graphs else {}
+    stream_roots = _roots_of_stream_runs(gone, session)
+    # Airflow marks a DAG as stale only some time after the parse that has dropped it.
+    just_gone = [dag_id for dag_id, is_stale in gone.items() if not is_stale]
     for graph in graphs:
         try:
-            _follow(graph, versions[graph.name], gone, session)
+            _inherit(graph, stream_roots, [] if graph.name in followed else just_gone, session)
+            _follow(graph, versions[graph.name], session)
         except Error:
             log.exception("The state of graph %s cannot be read", graph.name)  # The others must not wait.
 
@@ -52,11 +58,22 @@ def _stored_versions(dag_ids: Collection[str], session: Session) -> dict[str, st
     return {dag_id: updated.isoformat() for dag_id, updated in session.execute(query.group_by(stored.dag_id))}
 
 
-def _follow(graph: TaskGraph, version: str, gone: Mapping[str, str], session: Session) -> None:
-    store, now = graph_store(graph.name, session), datetime.now(UTC)
-    for root in filter(None, map(gone.get, body_digests(graph).values())):
+def _inherit(
+    graph: TaskGraph, stream_roots: Mapping[str, str], old_names: list[str], session: Session
+) -> None:
+    """:param old_names: Those from which the graph may just have been renamed."""
+    store = graph_store(graph.name, session)
+    for root in filter(None, map(stream_roots.get, body_digests(graph).values())):
         StreamRunJournal(store, graph).inherit(graph_store(root, session), root)
+    for root in old_names:
+        follow_renamed_root(store, graph, graph_store(root, session), root, datetime.now(UTC))
+
+
+def _follow(graph: TaskGraph, version: str, session: Session) -> None:
+    store, now = graph_store(graph.name, session), datetime.now(UTC)
     ensure_graph_pool(graph, session)
+    forget_namesake_children(graph, session)
+    follow_renamed_children(store, graph)
     with roster_journal(store, graph.name) as roster:
         roster.version = version
         roster.follow_members(graph, now)
@@ -72,10 +89,15 @@ def _last_scheduled(dag_id: str, session: Session) -> datetime | None:
     return tick and in_zone(tick)
 
 
-def _roots_of_gone_graphs(parsed: Collection[str], session: Session) -> dict[str, str]:
-    """Return, by the digest of its body, each root with a stream run that its loader no longer makes."""
+def _gone_dags(parsed: Collection[str], session: Session) -> dict[str, bool]:
+    """Return whether each DAG that the parsed files no longer make is stale."""
     files = select(DagModel.bundle_name, DagModel.relative_fileloc).where(DagModel.dag_id.in_(parsed))
     of_loader = tuple_(DagModel.bundle_name, DagModel.relative_fileloc).in_(files)
-    gone = set(session.scalars(select(DagModel.dag_id).where(of_loader))) - set(parsed)
+    known = session.execute(select(DagModel.dag_id, DagModel.is_stale).where(of_loader))
+    return {dag_id: is_stale for dag_id, is_stale in known if dag_id not in parsed}
+
+
+def _roots_of_stream_runs(gone: Collection[str], session: Session) -> dict[str, str]:
+    """Return, by the digest of its body, each root that has left a stream run."""
     runs = read_records(StreamRun, STREAM_RUN_SUFFIX, gone, session) if gone else {}
     return {run.tasks[root]: root for (root, _), run in runs.items() if root in run.tasks}

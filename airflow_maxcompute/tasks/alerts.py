@@ -24,6 +24,7 @@ class AlertKind(StrEnum):
     RECOVERED = "recovered"
     UNKNOWN = "unknown"
     MISSING = "missing"
+    HELD = "held"
     RETENTION = "retention"
 
 
@@ -39,6 +40,7 @@ _KINDS = {
     AlertKind.RECOVERED: ("has recovered", {AlertKind.FAILED, AlertKind.SUCCESS}),
     AlertKind.UNKNOWN: ("has stopped, with an UNKNOWN outcome", {AlertKind.FAILED, AlertKind.QUARANTINE}),
     AlertKind.MISSING: ("has missing dates", {AlertKind.FAILED}),
+    AlertKind.HELD: ("takes no further changes", {AlertKind.FAILED}),
     AlertKind.RETENTION: ("reads a stream that may lose changes", {AlertKind.FAILED, AlertKind.QUARANTINE}),
 }
 

@@ -48,6 +48,8 @@ class Health:
     """The business date of the last failure that someone has heard of."""
     missing_through: date | None = None
     """The latest missing date that an alert has named."""
+    held: datetime | None = None
+    """The tick of the last unfinished run that an alert has named."""
     delayed: datetime | None = None
     """When the last delay alert was raised."""
     replaced: datetime | None = None
@@ -118,6 +120,13 @@ class Monitor:
             with self._changing() as health:
                 health.missing_through = dates[-1][1]
             self._alert(AlertKind.MISSING, missing_dates_advice(self._plan.name, dates))
+
+    def announce_hold(self, tick: datetime, cause: str) -> None:
+        """Once for each unfinished run."""
+        if tick != self._before.held:
+            with self._changing() as health:
+                health.held = tick
+            self._alert(AlertKind.HELD, f"A run is unfinished, because {cause}.")
 
     def stop_in_doubt(self, reason: str) -> None:
         self._unknown = reason

@@ -16,6 +16,8 @@ class Hold(NamedTuple):
     tick: datetime
     """Of the run that is unfinished."""
     cause: str
+    is_by_suspension: bool = False
+    """Someone has suspended a task that it waits for, so no failure tells of it."""
 
 
 def hold_on(graph_store: Store, graph: TaskGraph) -> Hold | None:
@@ -25,7 +27,11 @@ def hold_on(graph_store: Store, graph: TaskGraph) -> Hold | None:
     left = journal.unfinished() if run.is_unfinished else []
     first = [name for name in left if name not in graph.tasks or not {*graph.ancestors(name)} & {*left}]
     causes = [f"task {name} {_state(graph_store, graph, journal, name)}" for name in first]
-    return Hold(run.request.tick, "; ".join(causes)) if causes and run.request else None
+    if not (causes and run.request):
+        return None
+    healths = (health_journal(graph_store, name).record for name in first)
+    is_by_suspension = any(health.status is Status.SUSPENDED and not health.reason for health in healths)
+    return Hold(run.request.tick, "; ".join(causes), is_by_suspension)
 
 
 def unfinished_error(hold: Hold) -> DatabaseError:

@@ -126,12 +126,10 @@ class Ledger:
 
         :param since: When the task joined its graph.
         """
-        present = periods[-1].timing
+        present, after = periods[-1].timing, max(filter(None, (self.through, since)), default=None)
         for period in periods:
             is_owed = period.is_owed_by(name)
-            if (is_owed or period.timing.keeps_ledger) and (
-                ticks := period.ticks(self.through or since, until)
-            ):
+            if (is_owed or period.timing.keeps_ledger) and (ticks := period.ticks(after, until)):
                 state = TickState.OWED if is_owed else TickState.DROPPED
                 self.put_where_empty(Span(*ticks, state, period.timing.grid))
         self.through = max(until, self.through or until)

@@ -25,6 +25,7 @@ from airflow_maxcompute.tasks.holds import hold_on, unfinished_error
 from airflow_maxcompute.tasks.journal import PROGRESS_KEY, Journal, MemoryStore, Store, TaskJournal, TaskState
 from airflow_maxcompute.tasks.namesakes import is_namesake
 from airflow_maxcompute.tasks.progress import Progress
+from airflow_maxcompute.tasks.renames import follow_renamed_children, follow_renamed_root
 from airflow_maxcompute.tasks.roster import roster_journal
 from airflow_maxcompute.tasks.run_endings import RunEnding, end_run
 from airflow_maxcompute.tasks.run_requests import RunRequest
@@ -90,6 +91,10 @@ class MemoryScheduler:
                 deleted.tasks.keys() & self._deleted if deleted and is_namesake(deleted, graph) else ()
             ):
                 self._forget(name)
+            with roster_journal(self._state, graph.name) as roster:
+                for name in roster.namesakes(graph):
+                    del roster.members[name]
+                    self._forget(name)
             for definition in graph.tasks.values():
                 self._keep(definition).default_timezone = graph.default_timezone
         self._join_graphs()
@@ -168,11 +173,14 @@ class MemoryScheduler:
         gone = {graph.name for graph in earlier.values()} - {graph.name for graph in graphs}
         for graph in graphs:
             if earlier.get(graph.name) != graph:
+                for root in gone if graph.name not in earlier else ():
+                    follow_renamed_root(self._state, graph, self._state, root, self._clock())
                 self._follow_version(graph)
                 for root in gone:
                     StreamRunJournal(self._state, graph).inherit(self._state, root)
 
     def _follow_version(self, graph: TaskGraph) -> None:
+        follow_renamed_children(self._state, graph)
         with roster_journal(self._state, graph.name) as roster:
             roster.follow_members(graph, self._clock())
 

@@ -5,7 +5,7 @@ A loader sees only today's files. The scheduler keeps this record as it stores e
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from airflow_maxcompute.tasks.graph import TaskGraph
@@ -16,6 +16,7 @@ from airflow_maxcompute.tasks.stored import digest_of
 from airflow_maxcompute.tasks.timing import Period
 
 ROSTER_SUFFIX = ".roster"
+NO_BODY = digest_of("")
 
 _PERIODS_KEPT = 20
 
@@ -24,6 +25,10 @@ _PERIODS_KEPT = 20
 class Member:
     digest: str
     """Of its body, by which it is known again after a rename."""
+    parameters: str = ""
+    """A digest of their expressions."""
+    file: str | None = None
+    has_left: bool = False
     since: datetime | None = None
     """When it joined, unless it was there from the start."""
     tables: list[str] = field(default_factory=list)
@@ -45,13 +50,18 @@ class Roster:
         bodies = set(body_digests(graph).values()) if absent else set()
         return [name for name in absent if self.members[name].digest not in bodies]
 
+    def namesakes(self, graph: TaskGraph) -> list[str]:
+        """Return the tasks that have taken the name of a departed member, with other SQL."""
+        left = {name: member.digest for name, member in self.members.items() if member.has_left}
+        digests = body_digests(graph) if left else {}
+        return [name for name, digest in digests.items() if left.get(name, digest) != digest]
+
     def follow_members(self, graph: TaskGraph, now: datetime) -> None:
         earlier = self.members
-        self.members = {name: earlier[name] for name in self.departed(graph)}
-        for name, digest in body_digests(graph).items():
-            known = earlier.get(name) or Member(digest, now if earlier else None)
-            tables = graph.tasks[name].tables_written if graph.root.flow else []
-            self.members[name] = Member(digest, known.since, tables or known.tables)
+        self.members = {name: replace(earlier[name], has_left=True) for name in self.departed(graph)}
+        for name, member in members_of(graph).items():
+            known = earlier.get(name) or replace(member, since=now if earlier else None)
+            self.members[name] = replace(member, since=known.since, tables=member.tables or known.tables)
 
     def follow_timing(self, graph: TaskGraph, last_run: datetime | None, now: datetime) -> bool:
         """Begin a new period if the graph's timing has changed, and tell whether it has.
@@ -59,7 +69,7 @@ class Roster:
         :param last_run: The tick of the last scheduled run, from which `catchup` goes on.
         """
         timing = graph.timing
-        if self.periods and self.periods[-1].timing == timing:
+        if self.periods and self.periods[-1].timing == timing and not self.periods[-1].until:
             return False
         first = timing.first_tick(self.periods, last_run, now)
         after = first - INSTANT if first else now
@@ -77,6 +87,18 @@ class Roster:
 
 def roster_journal(graph_store: Store, root: str) -> Journal[Roster]:
     return Journal(graph_store, root + ROSTER_SUFFIX, Roster)
+
+
+def members_of(graph: TaskGraph) -> dict[str, Member]:
+    return {
+        name: Member(
+            digest_of(task.body.text),
+            digest_of(repr([*sorted(task.parameters.items()), task.properties.output_table])),
+            task.location.file,
+            tables=graph.tasks[name].tables_written if graph.root.flow else [],
+        )
+        for name, task in masked_tasks(graph.tasks).items()
+    }
 
 
 def body_digests(graph: TaskGraph) -> dict[str, str]:

@@ -13,7 +13,7 @@ from datetime import datetime, timedelta
 from airflow_maxcompute.tasks.graph import TaskGraph
 from airflow_maxcompute.tasks.journal import Journal, Store, TaskJournal
 from airflow_maxcompute.tasks.progress import ENDED, Phase, Progress
-from airflow_maxcompute.tasks.roster import body_digests
+from airflow_maxcompute.tasks.roster import NO_BODY, body_digests
 from airflow_maxcompute.tasks.run_requests import RunRequest
 from airflow_maxcompute.tasks.stored import digest_of
 
@@ -117,7 +117,7 @@ class StreamRunJournal(Journal[StreamRun]):
         with Journal(other_store, other_root + STREAM_RUN_SUFFIX, StreamRun) as other:
             digests = body_digests(self._graph).values()
             # A flow's root has no body to be known by.
-            if self.record.id or other.tasks.get(other_root) not in set(digests) - {digest_of("")}:
+            if self.record.id or other.tasks.get(other_root) not in set(digests) - {NO_BODY}:
                 return
             run = self.record = replace(other)
             other.id, other.tasks, other.is_unfinished = None, {}, False

@@ -24,6 +24,7 @@ from airflow_maxcompute.tasks.dates import (
 )
 from airflow_maxcompute.tasks.graph import TaskGraph
 from airflow_maxcompute.tasks.health import Monitor
+from airflow_maxcompute.tasks.holds import hold_on
 from airflow_maxcompute.tasks.journal import RunJournal, Store, TaskJournal
 from airflow_maxcompute.tasks.ledger import DateRanges, TickState
 from airflow_maxcompute.tasks.masked_tasks import secret_parameters
@@ -186,6 +187,9 @@ class Tick:
             self._record(TickState.MISSING)
             ledger = ledger_until_now(self._store, self._graph, self._name, self._request.started)
             self._monitor.announce_missing(dates_needing_repair(self._graph, ledger))
+        hold = hold_on(self._store, self._graph) if self._name == self._graph.name else None
+        if hold and hold.is_by_suspension:
+            self._monitor.announce_hold(hold.tick, hold.cause)
         return ending
 
     def _start(self, work: Work, backend: Backend, hints: Mapping[str, str]) -> Runner:

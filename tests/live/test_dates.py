@@ -134,3 +134,28 @@ def test_a_namesake_gets_neither_the_queued_run_nor_the_streak(up, dags, owner):
     assert (up.describe(name)["FailuresInARow"], up.sql(f"SHOW HISTORY FOR TASK {name}")) == ("0", [])
     up.sql(f"ALTER TASK {name} RESUME; EXECUTE TASK {name}")
     assert up.values("SELECT * FROM log").count((name,)) == 1
+
+
+def test_a_renamed_root_keeps_its_dates_and_a_childs_namesake_gets_none(up, dags):
+    daily, file = Daily(up, "maiden"), dags / "tasks" / "renamed.sql"
+
+    def define(root, child_body, gone=""):
+        child = f"CREATE TASK ward AFTER {root} AS {child_body}" if child_body else ""
+        file.write_text(f"{daily.head.replace('maiden', root)} AS {daily.stamp('root')}; {child}")
+        eventually(lambda: (names := up.statuses()) and root in names and gone not in names)
+        eventually(lambda: ("ward" in up.statuses()) == bool(child_body))
+
+    define("maiden", "SELECT * FROM nope")
+    daily.come_back_after(days=2)
+    eventually(lambda: len(up.runs("maiden", state="failed")) == 2)
+    define("married", "SELECT * FROM nope", gone="maiden")
+    assert (daily.states("married"), daily.states("ward")) == (["SUCCEEDED"] * 2, ["FAILED"] * 2)
+    assert datetime.fromisoformat(up.describe("married")["NextTick"]) == daily.tick + DAY
+    assert (up.runs("married"), len(daily.days("root"))) == ([], 2)
+
+    up.trigger("married").await_end("ward")
+    assert up.describe("ward")["FailuresInARow"] == "1"
+    define("married", None)
+    define("married", daily.stamp("ward"))
+    assert (up.describe("ward")["FailuresInARow"], daily.states("ward")) == ("0", [])
+    file.unlink()

@@ -218,6 +218,76 @@ def test_a_file_that_returns_is_the_same_task_and_one_with_other_sql_is_new(
     assert days(maxcompute) == ran
 
 
+def test_a_child_with_a_deleted_ones_name_and_other_sql_is_new(maxcompute, write_files):
+    maxcompute.load(write_files({"t.sql": task("t"), "c.sql": "CREATE TASK c AFTER t AS SELECT * FROM nope"}))
+    maxcompute.advance("1 day", may_fail="c")
+    for child in ("", task("c", "AFTER t")):
+        maxcompute.load(write_files({"c.sql": child}))
+        assert not child or maxcompute.records("DESC EXTENDED TASK c")[0]["FailuresInARow"] == "0"
+        maxcompute.advance("1 day")
+    assert (days(maxcompute, "c"), states(maxcompute, "c")) == (["0303"], ["0303 SUCCEEDED"])
+
+
+@pytest.fixture
+def load_pair(maxcompute, write_files):
+    """Loads a root that always writes as `t`, and a child that always writes as `c`."""
+
+    def load(root="t", child="c", clauses=DAILY, properties=""):
+        texts = (task("t", clauses, properties=properties), task("c", f"AFTER {root}"))
+        sql = texts[0].replace("TASK t", f"TASK {root}") + texts[1].replace("TASK c", f"TASK {child}")
+        maxcompute.load(write_files({"t.sql": sql}))
+
+    return load
+
+
+@pytest.mark.parametrize("properties", ["", ", 'catchup'='true', 'start_date'='2026-03-02'"])
+@pytest.mark.parametrize("names", [("u", "c"), ("t", "d"), ("u", "d")])
+def test_a_rename_and_its_undoing_repeat_no_date(maxcompute, load_pair, names, properties):
+    for root, child in (("t", "c"), names, ("t", "c")):
+        load_pair(root, child, properties=properties)
+        maxcompute.advance("2 days")
+    assert days(maxcompute) == days(maxcompute, "c") == [f"030{day}" for day in range(1, 7)]
+    assert states(maxcompute) == states(maxcompute, "c") == [f"030{day} SUCCEEDED" for day in range(1, 7)]
+
+
+def test_a_renamed_root_shows_what_failed_or_was_owed(maxcompute, load_pair):
+    load_pair()
+    maxcompute.sql("INSERT INTO broken VALUES (1)")
+    maxcompute.advance("1 day", may_fail="t")
+    maxcompute.sql("TRUNCATE TABLE broken; ALTER TASK t SUSPEND")
+    maxcompute.advance("1 day")
+    load_pair("u")
+    maxcompute.advance("1 day")
+    assert states(maxcompute, "u") == ["0301 FAILED", "0302 MISSING", "0303 SUCCEEDED"]
+    assert (maxcompute.alerts[-1].kind, days(maxcompute)) == ("missing", ["0303"])
+
+
+def test_a_renamed_child_makes_up_what_it_owed(maxcompute, load_pair):
+    load_pair()
+    maxcompute.sql("ALTER TASK c SUSPEND")
+    maxcompute.advance("2 days")
+    load_pair(child="d")
+    maxcompute.advance("1 second")
+    assert days(maxcompute, "c") == ["0301", "0302"]
+
+
+def test_a_rename_with_a_later_time_of_day_does_not_repeat_todays_date(maxcompute, load_pair):
+    load_pair()
+    maxcompute.advance("1 day")
+    load_pair("u", clauses="SCHEDULE='daily at 13:00'")
+    maxcompute.advance("26 hours")
+    assert days(maxcompute) == ["0301", "0302"]
+
+
+def test_the_same_body_with_other_parameters_is_no_rename(maxcompute, write_files):
+    for name in ("eu", "us"):
+        properties = f", 'catchup'='true', 'start_date'='2026-03-02', 'param.region'='{name}'"
+        sql = task("${region}", properties=properties).replace("TASK ${region}", f"TASK {name}")
+        maxcompute.load(write_files({"t.sql": sql}))
+        maxcompute.advance("1 day")
+    assert (days(maxcompute, "eu"), days(maxcompute, "us")) == (["0301"], ["0301", "0302"])
+
+
 def test_the_delay_alert_counts_from_the_tick_and_comes_once_for_a_backlog(maxcompute):
     maxcompute.sql(task("t", properties=", 'alert_after'='1 hour'"))
     pause(maxcompute, "3 days")

@@ -100,6 +100,9 @@ def test_a_suspended_child_holds_the_graph(pipeline, maxcompute):
     maxcompute.sql("ALTER TASK publish RESUME")
     maxcompute.advance("30 seconds")
     assert pipeline.rows("facts") == pipeline.rows("copies") == [1, 2]
+    assert [(alert.task, alert.kind, alert.detail) for alert in maxcompute.alerts] == [
+        ("t", "held", "A run is unfinished, because task publish is SUSPENDED.")
+    ]
 
 
 @pytest.mark.parametrize("before", ["a run", "a failed run", "no run", "a sibling's run"])
