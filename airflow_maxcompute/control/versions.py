@@ -22,7 +22,8 @@ from airflow_maxcompute.control.state import graph_store, read_records
 from airflow_maxcompute.errors import Error
 from airflow_maxcompute.registration import TAG
 from airflow_maxcompute.tasks.graph import TaskGraph
-from airflow_maxcompute.tasks.renames import follow_renamed_children, follow_renamed_root
+from airflow_maxcompute.tasks.graph_versions import follow_tasks
+from airflow_maxcompute.tasks.renames import follow_renamed_root
 from airflow_maxcompute.tasks.roster import ROSTER_SUFFIX, Roster, body_digests, roster_journal
 from airflow_maxcompute.tasks.stream_runs import STREAM_RUN_SUFFIX, StreamRun, StreamRunJournal
 from airflow_maxcompute.time_zones import in_zone
@@ -73,10 +74,9 @@ def _follow(graph: TaskGraph, version: str, session: Session) -> None:
     store, now = graph_store(graph.name, session), datetime.now(UTC)
     ensure_graph_pool(graph, session)
     forget_namesake_children(graph, session)
-    follow_renamed_children(store, graph)
+    follow_tasks(store, graph, now)
     with roster_journal(store, graph.name) as roster:
         roster.version = version
-        roster.follow_members(graph, now)
         last_run = _last_scheduled(graph.name, session) if graph.timing.catchup else None
         if roster.follow_timing(graph, last_run, now) and not graph.is_watched:
             set_next_run(graph.name, roster.first_tick, session)

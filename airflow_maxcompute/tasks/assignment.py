@@ -4,24 +4,20 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from airflow_maxcompute.backend import Backend
-from airflow_maxcompute.errors import Error, ProgrammingError
-from airflow_maxcompute.sql.lineage import tables_read
-from airflow_maxcompute.sql.split import split
+from airflow_maxcompute.errors import ProgrammingError
 from airflow_maxcompute.tasks.graph import TaskGraph
 from airflow_maxcompute.tasks.journal import Store, TaskJournal
 from airflow_maxcompute.tasks.ledger import TickState, ledger_journal
 from airflow_maxcompute.tasks.missing_writers import require_writers
-from airflow_maxcompute.tasks.plan import Plan
 from airflow_maxcompute.tasks.progress import Phase, Progress
 from airflow_maxcompute.tasks.roster import roster_journal
 from airflow_maxcompute.tasks.run_requests import RunRequest
+from airflow_maxcompute.tasks.stream_readers import reads_stream
 from airflow_maxcompute.tasks.stream_runs import StreamRunJournal, can_stop_halfway
-from airflow_maxcompute.tasks.streams import streams_among, streams_asked_about
 
 log = logging.getLogger(__name__)
 
@@ -151,18 +147,4 @@ class Assigner:
         return Work(self.request, journal.record.id)
 
     def _reads_stream(self, journal: StreamRunJournal) -> bool:
-        if any(map(streams_asked_about, self.graph.tasks.values())):
-            return True
-        sources, hints = self._sources(), {**self.hints, **self.graph.root.hints}
-        return bool(sources) and journal.reads_stream(
-            sources, self.request.started, lambda: bool(streams_among(self.backend, sources, hints))
-        )
-
-    def _sources(self) -> set[str]:
-        names = set()
-        for name in self.graph.tasks:
-            # A task whose SQL cannot be filled in fails when its turn comes.
-            with suppress(Error):
-                for step in Plan(self.graph, name, self.request.tick, self.request.overrides).steps():
-                    names.update(tables_read(split(step.job.sql)))
-        return names
+        return reads_stream(self.graph, self.request, journal, self.backend, self.hints)

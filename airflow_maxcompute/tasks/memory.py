@@ -20,12 +20,13 @@ from airflow_maxcompute.tasks.dates import shown_ledger
 from airflow_maxcompute.tasks.definition import TaskDefinition
 from airflow_maxcompute.tasks.graph import TaskGraph, build_graphs
 from airflow_maxcompute.tasks.graph_run import GraphRun, Turn
+from airflow_maxcompute.tasks.graph_versions import follow_tasks
 from airflow_maxcompute.tasks.health import Health, Status, health_journal
 from airflow_maxcompute.tasks.holds import hold_on, unfinished_error
 from airflow_maxcompute.tasks.journal import PROGRESS_KEY, Journal, MemoryStore, Store, TaskJournal, TaskState
 from airflow_maxcompute.tasks.namesakes import is_namesake
 from airflow_maxcompute.tasks.progress import Progress
-from airflow_maxcompute.tasks.renames import follow_renamed_children, follow_renamed_root
+from airflow_maxcompute.tasks.renames import follow_renamed_root
 from airflow_maxcompute.tasks.roster import roster_journal
 from airflow_maxcompute.tasks.run_endings import RunEnding, end_run
 from airflow_maxcompute.tasks.run_requests import RunRequest
@@ -180,9 +181,7 @@ class MemoryScheduler:
                     StreamRunJournal(self._state, graph).inherit(self._state, root)
 
     def _follow_version(self, graph: TaskGraph) -> None:
-        follow_renamed_children(self._state, graph)
-        with roster_journal(self._state, graph.name) as roster:
-            roster.follow_members(graph, self._clock())
+        follow_tasks(self._state, graph, self._clock())
 
     def _new_run(self, graph: TaskGraph, request: RunRequest) -> GraphRun:
         return GraphRun(graph, replace(request, id=str(next(self._run_numbers)), started=self._clock()))

@@ -31,8 +31,6 @@ class Member:
     has_left: bool = False
     since: datetime | None = None
     """When it joined, unless it was there from the start."""
-    tables: list[str] = field(default_factory=list)
-    """What a flow's file wrote when it last wrote anything."""
 
 
 @dataclass
@@ -61,7 +59,7 @@ class Roster:
         self.members = {name: replace(earlier[name], has_left=True) for name in self.departed(graph)}
         for name, member in members_of(graph).items():
             known = earlier.get(name) or replace(member, since=now if earlier else None)
-            self.members[name] = replace(member, since=known.since, tables=member.tables or known.tables)
+            self.members[name] = replace(member, since=known.since)
 
     def follow_timing(self, graph: TaskGraph, last_run: datetime | None, now: datetime) -> bool:
         """Begin a new period if the graph's timing has changed, and tell whether it has.
@@ -95,7 +93,6 @@ def members_of(graph: TaskGraph) -> dict[str, Member]:
             digest_of(task.body.text),
             digest_of(repr([*sorted(task.parameters.items()), task.properties.output_table])),
             task.location.file,
-            tables=graph.tasks[name].tables_written if graph.root.flow else [],
         )
         for name, task in masked_tasks(graph.tasks).items()
     }
