@@ -16,6 +16,7 @@ from sqlalchemy.orm import Session, object_session
 
 from airflow_maxcompute.control.catalog import graph_of_run
 from airflow_maxcompute.control.ended_runs import end_dag_run
+from airflow_maxcompute.control.handovers import take_over_stream_runs
 from airflow_maxcompute.control.lost_tries import count_lost_tries
 from airflow_maxcompute.control.parse_events import follow_parses
 from airflow_maxcompute.control.pools import note_uncounting_pools
@@ -45,6 +46,7 @@ def _withdraw() -> None:
 def on_dag_run_running(dag_run: DagRun) -> None:
     if (session := object_session(dag_run)) and (graph := graph_of_run(dag_run, session)):
         note_uncounting_pools(graph, session)
+        take_over_stream_runs(graph, session)
 
 
 @hookimpl

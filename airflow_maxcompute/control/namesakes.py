@@ -39,6 +39,7 @@ def forget_graph(dag_id: str, session: Session) -> None:
         session.execute(statement.execution_options(synchronize_session=False))
     set_next_run(dag_id, None, session)
     forget_state(dag_id, session)
+    _begin_history(dag_id, dag_id, session)
 
 
 def follow_return(dag_id: str, session: Session) -> None:
@@ -55,7 +56,6 @@ def follow_return(dag_id: str, session: Session) -> None:
         and not _was_broken(deleted.root.location.file)
     ):
         forget_graph(dag_id, session)
-        _begin_history(dag_id, dag_id, session)
 
 
 def forget_namesake_children(graph: TaskGraph, session: Session) -> None:

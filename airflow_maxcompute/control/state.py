@@ -21,6 +21,7 @@ from airflow_maxcompute.tasks.journal import PROGRESS_KEY, Journal, MemoryStore,
 from airflow_maxcompute.tasks.progress import Progress
 from airflow_maxcompute.tasks.scheduler import Run
 from airflow_maxcompute.tasks.stored import from_stored
+from airflow_maxcompute.tasks.stream_runs import STREAM_RUN_SUFFIX, disown_stream_run
 
 _PAGE = 200
 
@@ -54,10 +55,14 @@ def forget_state(dag_id: str, session: Session, only: str | None = None) -> None
     keys = [
         key for key in session.scalars(select(row.key).where(mine)) if only in (None, key.partition(".")[0])
     ]
+    store = graph_store(dag_id, session)
     for name in (key for key in keys if "." not in key):
-        with TaskJournal(graph_store(dag_id, session), name) as state:
+        with TaskJournal(store, name) as state:
             state.forget()
-    session.execute(delete(row).where(mine, row.key.in_([key for key in keys if "." in key])))
+    if only in (None, dag_id):
+        disown_stream_run(store, dag_id)
+    others = [key for key in keys if "." in key and not key.endswith(STREAM_RUN_SUFFIX)]
+    session.execute(delete(row).where(mine, row.key.in_(others)))
 
 
 def run_store(dag_id: str, run_id: str, name: str, session: Session) -> Store:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from datetime import UTC, datetime
+from functools import partial
+from typing import TypeVar
 
 from airflow.models.dag import DagModel, DagTag
 from airflow.models.dagrun import DagRun
@@ -14,6 +16,7 @@ from sqlalchemy import func, select, tuple_
 from sqlalchemy.orm import Session
 
 from airflow_maxcompute.control.catalog import graph_in
+from airflow_maxcompute.control.handovers import stop_scheduling, take_over_stream_runs
 from airflow_maxcompute.control.namesakes import forget_namesake_children
 from airflow_maxcompute.control.new_runs import start_owed_run
 from airflow_maxcompute.control.next_runs import set_next_run
@@ -21,12 +24,18 @@ from airflow_maxcompute.control.pools import ensure_graph_pool
 from airflow_maxcompute.control.state import graph_store, read_records
 from airflow_maxcompute.errors import Error
 from airflow_maxcompute.registration import TAG
+from airflow_maxcompute.tasks.dates import fill_ledger
 from airflow_maxcompute.tasks.graph import TaskGraph
-from airflow_maxcompute.tasks.graph_versions import follow_tasks
-from airflow_maxcompute.tasks.renames import follow_renamed_root
-from airflow_maxcompute.tasks.roster import ROSTER_SUFFIX, Roster, body_digests, roster_journal
+from airflow_maxcompute.tasks.graph_versions import follow_tasks, follow_timing
+from airflow_maxcompute.tasks.handovers import Handovers
+from airflow_maxcompute.tasks.health import health_journal
+from airflow_maxcompute.tasks.ledger import ledger_journal
+from airflow_maxcompute.tasks.moves import Moves
+from airflow_maxcompute.tasks.roster import ROSTER_SUFFIX, Roster, roster_journal
 from airflow_maxcompute.tasks.stream_runs import STREAM_RUN_SUFFIX, StreamRun, StreamRunJournal
 from airflow_maxcompute.time_zones import in_zone
+
+T = TypeVar("T")
 
 log = logging.getLogger(__name__)
 
@@ -35,18 +44,24 @@ def follow_versions(parsed: Collection[str], returned: Collection[str], session:
     """:param returned: Those of the DAGs that were stale until this parse."""
     if not (versions := _stored_versions(parsed, session)):
         return
-    rosters = read_records(Roster, ROSTER_SUFFIX, versions, session)
-    followed = {dag_id: roster.version for (dag_id, _), roster in rosters.items() if dag_id not in returned}
-    changed = [dag_id for dag_id, version in versions.items() if version != followed.get(dag_id)]
-    stored = SerializedDagModel.get_latest_serialized_dags(dag_ids=changed, session=session)
-    graphs = list(filter(None, map(graph_in, stored)))
-    gone = _gone_dags(parsed, session) if graphs else {}
-    stream_roots = _roots_of_stream_runs(gone, session)
+    rosters = _by_root(Roster, ROSTER_SUFFIX, versions, session)
+    followed = {root: roster.version for root, roster in rosters.items() if root not in returned}
+    if not (changed := [root for root, version in versions.items() if version != followed.get(root)]):
+        return
+    gone, store_of = _gone_dags(parsed, session), partial(graph_store, session=session)
     # Airflow marks a DAG as stale only some time after the parse that has dropped it.
-    just_gone = [dag_id for dag_id, is_stale in gone.items() if not is_stale]
-    for graph in graphs:
+    just_gone = {dag_id for dag_id, is_stale in gone.items() if not is_stale}
+    moves = Moves(rosters | _by_root(Roster, ROSTER_SUFFIX, just_gone, session), just_gone, store_of)
+    handovers = Handovers(_by_root(StreamRun, STREAM_RUN_SUFFIX, gone, session), store_of)
+    stored = SerializedDagModel.get_latest_serialized_dags(dag_ids=changed, session=session)
+    for graph in filter(None, map(graph_in, stored)):
         try:
-            _inherit(graph, stream_roots, [] if graph.name in followed else just_gone, session)
+            forget_namesake_children(graph, session)
+            awaited = handovers.arrange(graph)
+            stop_scheduling(just_gone & {*awaited, *moves.follow(graph, datetime.now(UTC))}, session)
+            # A graph with a run of its own may be working on that, and takes over as its next run starts.
+            if awaited and not StreamRunJournal(store_of(graph.name), graph).record.id:
+                take_over_stream_runs(graph, session)
             _follow(graph, versions[graph.name], session)
         except Error:
             log.exception("The state of graph %s cannot be read", graph.name)  # The others must not wait.
@@ -59,34 +74,8 @@ def _stored_versions(dag_ids: Collection[str], session: Session) -> dict[str, st
     return {dag_id: updated.isoformat() for dag_id, updated in session.execute(query.group_by(stored.dag_id))}
 
 
-def _inherit(
-    graph: TaskGraph, stream_roots: Mapping[str, str], old_names: list[str], session: Session
-) -> None:
-    """:param old_names: Those from which the graph may just have been renamed."""
-    store = graph_store(graph.name, session)
-    for root in filter(None, map(stream_roots.get, body_digests(graph).values())):
-        StreamRunJournal(store, graph).inherit(graph_store(root, session), root)
-    for root in old_names:
-        follow_renamed_root(store, graph, graph_store(root, session), root, datetime.now(UTC))
-
-
-def _follow(graph: TaskGraph, version: str, session: Session) -> None:
-    store, now = graph_store(graph.name, session), datetime.now(UTC)
-    ensure_graph_pool(graph, session)
-    forget_namesake_children(graph, session)
-    follow_tasks(store, graph, now)
-    with roster_journal(store, graph.name) as roster:
-        roster.version = version
-        last_run = _last_scheduled(graph.name, session) if graph.timing.catchup else None
-        if roster.follow_timing(graph, last_run, now) and not graph.is_watched:
-            set_next_run(graph.name, roster.first_tick, session)
-    start_owed_run(graph, session)
-
-
-def _last_scheduled(dag_id: str, session: Session) -> datetime | None:
-    scheduled = (DagRun.dag_id == dag_id) & (DagRun.run_type == DagRunType.SCHEDULED)
-    tick = session.scalar(select(func.max(DagRun.logical_date)).where(scheduled))
-    return tick and in_zone(tick)
+def _by_root(kind: type[T], suffix: str, roots: Collection[str], session: Session) -> dict[str, T]:
+    return {root: record for (root, _), record in read_records(kind, suffix, roots, session).items()}
 
 
 def _gone_dags(parsed: Collection[str], session: Session) -> dict[str, bool]:
@@ -97,7 +86,30 @@ def _gone_dags(parsed: Collection[str], session: Session) -> dict[str, bool]:
     return {dag_id: is_stale for dag_id, is_stale in known if dag_id not in parsed}
 
 
-def _roots_of_stream_runs(gone: Collection[str], session: Session) -> dict[str, str]:
-    """Return, by the digest of its body, each root that has left a stream run."""
-    runs = read_records(StreamRun, STREAM_RUN_SUFFIX, gone, session) if gone else {}
-    return {run.tasks[root]: root for (root, _), run in runs.items() if root in run.tasks}
+def _follow(graph: TaskGraph, version: str, session: Session) -> None:
+    store, now = graph_store(graph.name, session), datetime.now(UTC)
+    ensure_graph_pool(graph, session)
+    follow_tasks(store, graph, now)
+    replaced = health_journal(store, graph.name).record.replaced if graph.timing.catchup else None
+    is_retimed = follow_timing(store, graph, _last_scheduled(graph, replaced, session), now)
+    with roster_journal(store, graph.name) as roster:
+        roster.version = version
+    if is_retimed and not graph.is_watched:
+        due = roster.first_tick
+        # A deleted namesake's runs hold those logical dates, so the ticks up to its last become owed runs.
+        if replaced and due and (taken := _last_scheduled(graph, None, session)) and due <= taken:
+            with ledger_journal(store, graph.name) as ledger:
+                fill_ledger(ledger, roster, graph.name, taken, now)
+            due = next(graph.timing.ticks_after(taken), None)
+        set_next_run(graph.name, due, session)
+    start_owed_run(graph, session)
+
+
+def _last_scheduled(graph: TaskGraph, made_after: datetime | None, session: Session) -> datetime | None:
+    """Return the tick of the last scheduled run, if `catchup` has to know it."""
+    if not graph.timing.catchup:
+        return None
+    query = select(func.max(DagRun.logical_date))
+    query = query.where(DagRun.dag_id == graph.name, DagRun.run_type == DagRunType.SCHEDULED)
+    tick = session.scalar(query.where(DagRun.created_at > made_after) if made_after else query)
+    return tick and in_zone(tick)

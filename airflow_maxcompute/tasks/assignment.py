@@ -13,6 +13,7 @@ from airflow_maxcompute.tasks.graph import TaskGraph
 from airflow_maxcompute.tasks.journal import Store, TaskJournal
 from airflow_maxcompute.tasks.ledger import TickState, ledger_journal
 from airflow_maxcompute.tasks.missing_writers import require_writers
+from airflow_maxcompute.tasks.moved_statements import refuse_moved_statements
 from airflow_maxcompute.tasks.progress import Phase, Progress
 from airflow_maxcompute.tasks.roster import roster_journal
 from airflow_maxcompute.tasks.run_requests import RunRequest
@@ -59,6 +60,8 @@ class Assigner:
         if follows_failure and not journal.record.id:
             journal.record.lookup = None  # It may have failed for want of a stream that has since been made.
         try:
+            if journal.record.is_disowned:
+                journal.claim()
             journal.follow_renames()
             assigned = self._for_root(journal) if self.name == self.graph.name else self._for_child(journal)
         finally:
@@ -74,7 +77,7 @@ class Assigner:
             return self._part_in(journal)
         self._require_all_tasks(journal)
         if journal.unfinished():
-            journal.take_up(self.request)
+            self._take_up(journal)
             return self._part_in(journal)
         return self._excuse_by_ledger() or self._begin(journal, self.request)
 
@@ -84,7 +87,7 @@ class Assigner:
         is_in_order = is_taken_up and len(self.graph.tasks[self.name].after) == 1
         unfinished = [] if is_in_order else journal.unfinished()
         if unfinished and not is_taken_up:
-            journal.take_up(self.request)
+            self._take_up(journal)
         if ahead := [name for name in self.graph.ancestors(self.name) if name in unfinished]:
             return Ending("skipped", f"task {ahead[0]} has yet to finish its part")
         if is_taken_up or unfinished:
@@ -142,7 +145,13 @@ class Assigner:
                 f"stream; restore it, or go on without it by ALTER TASK {self.graph.name} WAIVE"
             )
 
-    def _begin(self, journal: StreamRunJournal, request: RunRequest) -> Work:
+    def _take_up(self, journal: StreamRunJournal) -> None:
+        refuse_moved_statements(self.graph, journal)
+        journal.take_up(self.request)
+
+    def _begin(self, journal: StreamRunJournal, request: RunRequest) -> Work | Ending:
+        if awaited := journal.record.awaited:
+            return Ending("skipped", f"the last run of {awaited[0]}, whose tasks these were, has yet to end")
         journal.begin(request if can_stop_halfway(self.graph) and self._reads_stream(journal) else None)
         return Work(self.request, journal.record.id)
 

@@ -82,6 +82,13 @@ class Ledger:
     def state_of(self, tick: datetime) -> TickState | None:
         return next((span.state for span in self.spans if span.within(tick, tick)), None)
 
+    @property
+    def last_covered(self) -> datetime | None:
+        """The latest tick up to `through` that has had its run, or will get one unasked."""
+        states = set(TickState) - {TickState.MISSING, TickState.DROPPED}
+        parts = self.parts(self.spans[0].first, self.through, states) if self.spans and self.through else []
+        return parts[-1].last if parts else None
+
     def has_run_after(self, tick: datetime) -> bool:
         return any(
             span.last > tick and span.state in (TickState.SUCCEEDED, TickState.FAILED) for span in self.spans
@@ -200,6 +207,11 @@ class Ledger:
 
 def ledger_journal(graph_store: Store, name: str) -> Journal[Ledger]:
     return Journal(graph_store, name + LEDGER_SUFFIX, Ledger)
+
+
+def store_ledger(graph_store: Store, name: str, ledger: Ledger) -> None:
+    with ledger_journal(graph_store, name) as own:
+        own.spans, own.through = ledger.spans, ledger.through
 
 
 def spell_dates(ranges: DateRanges) -> str:

@@ -6,12 +6,13 @@ import getpass
 import logging
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from itertools import count, islice
+from itertools import count, filterfalse, islice
 from pathlib import PurePath
+from typing import TypeVar
 
 from airflow_maxcompute.backend import Backend
 from airflow_maxcompute.errors import Error
@@ -21,20 +22,23 @@ from airflow_maxcompute.tasks.definition import TaskDefinition
 from airflow_maxcompute.tasks.graph import TaskGraph, build_graphs
 from airflow_maxcompute.tasks.graph_run import GraphRun, Turn
 from airflow_maxcompute.tasks.graph_versions import follow_tasks
+from airflow_maxcompute.tasks.handovers import Handovers, complete_handovers
 from airflow_maxcompute.tasks.health import Health, Status, health_journal
 from airflow_maxcompute.tasks.holds import hold_on, unfinished_error
 from airflow_maxcompute.tasks.journal import PROGRESS_KEY, Journal, MemoryStore, Store, TaskJournal, TaskState
+from airflow_maxcompute.tasks.moves import Moves
 from airflow_maxcompute.tasks.namesakes import is_namesake
 from airflow_maxcompute.tasks.progress import Progress
-from airflow_maxcompute.tasks.renames import follow_renamed_root
-from airflow_maxcompute.tasks.roster import roster_journal
+from airflow_maxcompute.tasks.roster import ROSTER_SUFFIX, Roster, roster_journal
 from airflow_maxcompute.tasks.run_endings import RunEnding, end_run
 from airflow_maxcompute.tasks.run_requests import RunRequest
 from airflow_maxcompute.tasks.runner import Try
 from airflow_maxcompute.tasks.scheduler import Activity, Entry, Run, Task, ancestors_of, instances_of
-from airflow_maxcompute.tasks.stream_runs import StreamRunJournal
+from airflow_maxcompute.tasks.stream_runs import STREAM_RUN_SUFFIX, StreamRun, disown_stream_run
 from airflow_maxcompute.tasks.tick import SPARE_TRIES, Tick, TickContext
 from airflow_maxcompute.tasks.when import Check, check_journal
+
+T = TypeVar("T")
 
 log = logging.getLogger(__name__)
 
@@ -160,8 +164,9 @@ class MemoryScheduler:
 
     def _forget(self, name: str) -> None:
         self._deleted.pop(name, None)
-        for key in [key for key in self._state if key.startswith(f"{name}.")]:
+        for key in {key for key in self._state if key.startswith(f"{name}.")} - {name + STREAM_RUN_SUFFIX}:
             del self._state[key]
+        disown_stream_run(self._state, name)
         with TaskJournal(self._state, name) as state:
             state.forget()
 
@@ -172,18 +177,36 @@ class MemoryScheduler:
         graphs = [graph for zone, tasks in by_zone.items() for graph in build_graphs(tasks, zone)[0]]
         earlier, self._graphs = self._graphs, {name: graph for graph in graphs for name in graph.tasks}
         gone = {graph.name for graph in earlier.values()} - {graph.name for graph in graphs}
-        for graph in graphs:
-            if earlier.get(graph.name) != graph:
-                for root in gone if graph.name not in earlier else ():
-                    follow_renamed_root(self._state, graph, self._state, root, self._clock())
+        if changed := [graph for graph in graphs if earlier.get(graph.name) != graph]:
+            rosters = self._by_root(Roster, ROSTER_SUFFIX, [*gone, *(graph.name for graph in graphs)])
+            moves = Moves(rosters, gone, lambda _: self._state)
+            roots = [
+                key.removesuffix(STREAM_RUN_SUFFIX) for key in self._state if key.endswith(STREAM_RUN_SUFFIX)
+            ]
+            left = self._by_root(StreamRun, STREAM_RUN_SUFFIX, filterfalse(self._is_root, roots))
+            handovers = Handovers(left, lambda _: self._state)
+            for graph in changed:
+                handovers.arrange(graph)
+                moves.follow(graph, self._clock())
+                self._take_over_stream_runs(graph)
                 self._follow_version(graph)
-                for root in gone:
-                    StreamRunJournal(self._state, graph).inherit(self._state, root)
+
+    def _by_root(self, kind: type[T], suffix: str, roots: Iterable[str]) -> dict[str, T]:
+        return {root: Journal(self._state, root + suffix, kind).record for root in roots}
+
+    def _is_root(self, name: str) -> bool:
+        return name in self._graphs and self._graphs[name].name == name
+
+    def _take_over_stream_runs(self, graph: TaskGraph) -> None:
+        complete_handovers(
+            self._state, graph, lambda root: MemoryStore() if self._is_root(root) else self._state
+        )
 
     def _follow_version(self, graph: TaskGraph) -> None:
         follow_tasks(self._state, graph, self._clock())
 
     def _new_run(self, graph: TaskGraph, request: RunRequest) -> GraphRun:
+        self._take_over_stream_runs(graph)
         return GraphRun(graph, replace(request, id=str(next(self._run_numbers)), started=self._clock()))
 
     def _end(self, run: GraphRun) -> RunEnding:

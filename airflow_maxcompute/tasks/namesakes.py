@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from airflow_maxcompute.tasks.graph import TaskGraph
+from airflow_maxcompute.tasks.signatures import signatures
 
 
 def is_namesake(deleted: TaskGraph, new: TaskGraph) -> bool:
     """Files also go missing by accident, as in a slow deploy, and then some of their SQL comes back."""
-    return _bodies(deleted).isdisjoint(_bodies(new))
+    return _sql(deleted).isdisjoint(_sql(new))
 
 
-def _bodies(graph: TaskGraph) -> set[str]:
-    return {" ".join(task.body.text.split()) for task in graph.tasks.values() if task.body.text}
+def _sql(graph: TaskGraph) -> set[str]:
+    bodies = {" ".join(task.body.text.split()) for task in graph.tasks.values() if task.body.text}
+    return bodies | {each.first_copy for each in signatures(graph).values() if each.first_copy}

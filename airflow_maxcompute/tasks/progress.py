@@ -89,6 +89,8 @@ class Progress:
     """What WHEN gave."""
     statements: list[str] = field(default_factory=list)
     """A digest of each statement."""
+    targets: list[str] = field(default_factory=list)
+    """In a stream run, a digest of the tables that each fills, by which it is known after an edit."""
     done: int = 0
     has_written: bool = False
     """Followed only in a stream run."""
@@ -172,29 +174,36 @@ class Progress:
         """Tell whether the statements that are done still open the body, unchanged."""
         return self._unchanged(statements) >= self.done
 
-    def place_in(self, statements: list[str]) -> int | None:
+    def place_in(self, statements: list[str], targets: list[str]) -> int | None:
         """Return where to go on in a body that may have been edited, or None if that cannot be told."""
         if self.has_done_only(statements):
             return self.done
-        done, left = self.statements[: self.done], self.statements[self.done :]
+        left = self.statements[self.done :]
         places = [len(statements) - len(left)] if left and statements[-len(left) :] == left else []
         places += [self.done] if len(statements) == len(self.statements) else []
         places += [statements.index(left[0])] if left and left[0] in statements else []
-
-        def is_sound(at: int) -> bool:
-            repeated = (Counter(statements[at:]) - Counter(left)).keys() & done
-            passed_over = (Counter(statements[:at]) - Counter(done)).keys() & left
-            return not (repeated or passed_over)
-
-        return next(filter(is_sound, places), None)
+        # Not the first statement: a body that opens with this table would not read what has been staged.
+        target = next(iter(self.targets[self.done :]), "")
+        places += [targets.index(target, 1)] if target and target in targets[1:] else []
+        views = ((self.statements, statements), (self.targets, targets))
+        return next((at for at in places if all(_is_sound(*view, self.done, at) for view in views)), None)
 
     def _continue_from(self, earlier: Progress) -> None:
         # Whatever this copy still shows in flight, the other run has settled.
         self.attempts = [attempt for attempt in self.attempts if attempt.settled]
         self.dismiss_unknown()
-        self.statements, self.has_written = earlier.statements, earlier.has_written
+        self.statements, self.targets = earlier.statements, earlier.targets
+        self.has_written = earlier.has_written
         self.done, self.finished = earlier.done, earlier.finished
         self.check, self.when = None, earlier.when
 
     def _unchanged(self, statements: list[str]) -> int:
         return sum(takewhile(bool, map(eq, statements, self.statements)))
+
+
+def _is_sound(old: list[str], new: list[str], stop: int, at: int) -> bool:
+    """Tell whether going on `at` a place in the new body repeats nothing, and passes over nothing."""
+    done, left = Counter(filter(None, old[:stop])), Counter(filter(None, old[stop:]))
+    repeated = (Counter(new[at:]) - left).keys() & done
+    passed_over = (Counter(new[:at]) - done).keys() & left
+    return not (repeated or passed_over)

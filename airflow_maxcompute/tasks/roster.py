@@ -10,27 +10,32 @@ from datetime import datetime
 
 from airflow_maxcompute.tasks.graph import TaskGraph
 from airflow_maxcompute.tasks.journal import Journal, Store
-from airflow_maxcompute.tasks.masked_tasks import masked_tasks
 from airflow_maxcompute.tasks.schedules import INSTANT
-from airflow_maxcompute.tasks.stored import digest_of
+from airflow_maxcompute.tasks.signatures import Signature, renames, signatures
 from airflow_maxcompute.tasks.timing import Period
 
 ROSTER_SUFFIX = ".roster"
-NO_BODY = digest_of("")
 
 _PERIODS_KEPT = 20
 
 
 @dataclass
 class Member:
-    digest: str
-    """Of its body, by which it is known again after a rename."""
-    parameters: str = ""
-    """A digest of their expressions."""
+    signature: Signature
+    tables: list[str] = field(default_factory=list)
+    """Those that it writes."""
     file: str | None = None
-    has_left: bool = False
     since: datetime | None = None
     """When it joined, unless it was there from the start."""
+    has_left: bool = False
+    has_moved: bool = False
+    """Another graph has taken it over, with its ledger."""
+
+    def may_be(self, namesake: Member) -> bool:
+        """Tell whether a task of the same name is this one, perhaps edited."""
+        return self.signature.body == namesake.signature.body or not {*self.tables}.isdisjoint(
+            namesake.tables
+        )
 
 
 @dataclass
@@ -42,38 +47,48 @@ class Roster:
     version: str | None = None
     """The scheduler's mark of the version that this has followed."""
 
+    def renamed(self, graph: TaskGraph) -> dict[str, str]:
+        """Return the new name of each member that the graph has under another."""
+        if self.members.keys() <= graph.tasks.keys():
+            return {}
+        return renames({name: member.signature for name, member in self.members.items()}, signatures(graph))
+
     def departed(self, graph: TaskGraph) -> list[str]:
         """Return the members that have left the graph's files. SQL drops a task only on purpose."""
-        absent = [name for name in self.members if name not in graph.tasks and graph.root.location.file]
-        bodies = set(body_digests(graph).values()) if absent else set()
-        return [name for name in absent if self.members[name].digest not in bodies]
+        present = {*graph.tasks, *self.renamed(graph)}
+        return [name for name in self.members if name not in present and graph.root.location.file]
 
     def namesakes(self, graph: TaskGraph) -> list[str]:
-        """Return the tasks that have taken the name of a departed member, with other SQL."""
-        left = {name: member.digest for name, member in self.members.items() if member.has_left}
-        digests = body_digests(graph) if left else {}
-        return [name for name, digest in digests.items() if left.get(name, digest) != digest]
+        """Return the new tasks that have taken the name of a departed member."""
+        back = [name for name, member in self.members.items() if member.has_left and name in graph.tasks]
+        members = members_of(graph) if back else {}
+        return [name for name in back if not self.members[name].may_be(members[name])]
+
+    def newcomers(self, graph: TaskGraph) -> list[str]:
+        return [name for name in graph.tasks if name not in self.members or self.members[name].has_moved]
 
     def follow_members(self, graph: TaskGraph, now: datetime) -> None:
-        earlier = self.members
+        earlier, newcomers = self.members, self.newcomers(graph)
+        joined = now if earlier or self.periods else None
         self.members = {name: replace(earlier[name], has_left=True) for name in self.departed(graph)}
         for name, member in members_of(graph).items():
-            known = earlier.get(name) or replace(member, since=now if earlier else None)
-            self.members[name] = replace(member, since=known.since)
+            self.members[name] = replace(member, since=joined if name in newcomers else earlier[name].since)
 
     def follow_timing(self, graph: TaskGraph, last_run: datetime | None, now: datetime) -> bool:
         """Begin a new period if the graph's timing has changed, and tell whether it has.
 
-        :param last_run: The tick of the last scheduled run, from which `catchup` goes on.
+        :param last_run: The tick from which `catchup` goes on.
         """
-        timing = graph.timing
-        if self.periods and self.periods[-1].timing == timing and not self.periods[-1].until:
+        timing, present = graph.timing, self.periods[-1] if self.periods else None
+        if present and present.timing == timing and not present.until:
             return False
-        first = timing.first_tick(self.periods, last_run, now)
+        period = Period(timing, now, made=now)
+        if present and timing.catchup is not False:
+            period = period.still_owed_by(present, self.departed(graph))
+        first = period.owed_timing.first_tick(self.periods, last_run, now)
         after = first - INSTANT if first else now
-        owing = [name for name in self.departed(graph) if self.periods and self.periods[-1].is_owed_by(name)]
-        self.periods = [period.ended_by(min(after, now)) for period in self.periods[-_PERIODS_KEPT:]]
-        self.periods.append(Period(timing, after, absentees=() if timing.catchup is False else tuple(owing)))
+        self.periods = [each.ended_by(min(after, now)) for each in self.periods[-_PERIODS_KEPT:]]
+        self.periods.append(replace(period, after=after))
         return True
 
     @property
@@ -89,15 +104,6 @@ def roster_journal(graph_store: Store, root: str) -> Journal[Roster]:
 
 def members_of(graph: TaskGraph) -> dict[str, Member]:
     return {
-        name: Member(
-            digest_of(task.body.text),
-            digest_of(repr([*sorted(task.parameters.items()), task.properties.output_table])),
-            task.location.file,
-        )
-        for name, task in masked_tasks(graph.tasks).items()
+        name: Member(signature, graph.tasks[name].tables_written, graph.tasks[name].location.file)
+        for name, signature in signatures(graph).items()
     }
-
-
-def body_digests(graph: TaskGraph) -> dict[str, str]:
-    """Of the masked bodies, which are all that Airflow's scheduler sees."""
-    return {name: digest_of(task.body.text) for name, task in masked_tasks(graph.tasks).items()}

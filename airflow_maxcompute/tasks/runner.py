@@ -42,6 +42,7 @@ from airflow_maxcompute.errors import DatabaseError, Error, NotSupportedError, P
 from airflow_maxcompute.sql.jobs import Step
 from airflow_maxcompute.sql.lineage import is_query
 from airflow_maxcompute.sql.split import split
+from airflow_maxcompute.sql.table_uses import WRITES, table_uses
 from airflow_maxcompute.tasks.masking import Secrets
 from airflow_maxcompute.tasks.progress import ENDED, IN_FLIGHT, Attempt, Phase, Progress
 from airflow_maxcompute.tasks.stored import digest_of
@@ -105,6 +106,12 @@ class Body:
     @cached_property
     def digests(self) -> list[str]:
         return [digest_of(step.job.sql) for step in self.steps]
+
+    @cached_property
+    def targets(self) -> list[str]:
+        uses = (table_uses(split(step.job.sql)) for step in self.steps)
+        filled = (" ".join(use.table for use in each if use.action in WRITES) for each in uses)
+        return [tables and digest_of(tables) for tables in filled]
 
     @cached_property
     def secrets(self) -> Secrets:
@@ -231,6 +238,7 @@ class Runner:
         if self.is_cancelled:
             raise cancelled("the run was stopped")
         progress.done, progress.statements = self._place_to_go_on(), self.body.digests
+        progress.targets = self.body.targets if progress.stream_run else []
         if progress.done >= len(steps):
             progress.finished = True
             self._save()
@@ -249,7 +257,8 @@ class Runner:
             return progress.done
         # A try that was put down while it waited must not fail because of a deploy in the meantime.
         is_same_try = any(attempt.try_number == self._try.number for attempt in progress.attempts[-1:])
-        place = progress.place_in(digests) if self.body.follows_edits or is_same_try else None
+        may_go_on = self.body.follows_edits or is_same_try
+        place = progress.place_in(digests, self.body.targets) if may_go_on else None
         if place is None:
             fix = (
                 "undo that, or WAIVE the unfinished run"

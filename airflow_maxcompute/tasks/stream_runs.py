@@ -13,8 +13,8 @@ from datetime import datetime, timedelta
 from airflow_maxcompute.tasks.graph import TaskGraph
 from airflow_maxcompute.tasks.journal import Journal, Store, TaskJournal
 from airflow_maxcompute.tasks.progress import ENDED, Phase, Progress
-from airflow_maxcompute.tasks.roster import NO_BODY, body_digests
 from airflow_maxcompute.tasks.run_requests import RunRequest
+from airflow_maxcompute.tasks.signatures import Signature, recognise, renames, signatures
 from airflow_maxcompute.tasks.stored import digest_of
 
 STREAM_RUN_SUFFIX = ".stream_run"
@@ -44,13 +44,21 @@ class StreamRun:
     """The scheduler's run that worked on it last."""
     taken_up: datetime | None = None
     """When that one started, unless it was the first."""
-    tasks: dict[str, str] = field(default_factory=dict)
-    """The digest of each member's body."""
+    tasks: dict[str, Signature] = field(default_factory=dict)
     excused: list[str] = field(default_factory=list)
     """The members that need not finish: they were waived, or the run was for other tasks."""
     is_unfinished: bool = False
-    """A run has ended without finishing it, and none has finished it since. The watcher reads only this."""
+    """A run has ended without finishing it, and none has finished it since."""
+    is_disowned: bool = False
+    """Its root was deleted. A task of that name goes on with it only if it has the same SQL."""
+    awaited: list[str] = field(default_factory=list)
+    """The roots of graphs that are gone, whose runs this graph must take over before it starts another."""
     lookup: Lookup | None = None
+
+    @property
+    def needs_run(self) -> bool:
+        """Whatever WHEN says."""
+        return self.is_unfinished or bool(self.awaited)
 
     def worked_on_by(self, request: RunRequest) -> RunRequest:
         """Return whose work a run has done: an unfinished run's, or else its own."""
@@ -101,40 +109,51 @@ class StreamRunJournal(Journal[StreamRun]):
         return [*left, *(name for name in self.missing if name not in ended)]
 
     def follow_renames(self) -> None:
-        """A new task with the body of a missing one is that one, and goes on where it stopped."""
+        """A new task with the SQL of a missing one is that one, and goes on where it stopped."""
         run = self.record
-        digests = body_digests(self._graph) if self.missing else {}
-        newcomers = {digest: name for name, digest in digests.items() if name not in run.tasks}
-        for old in self.missing:
-            if new := newcomers.pop(run.tasks[old], None):
-                with self._task(new) as state:
-                    state.progress = self.progress_of(old)
-                run.tasks[new] = run.tasks.pop(old)
-                run.excused += [new] if old in run.excused else []
+        is_any_gone = not run.tasks.keys() <= self._graph.tasks.keys()
+        for old, new in renames(run.tasks, signatures(self._graph)).items() if is_any_gone else ():
+            with self._task(new) as state:
+                state.progress = self.progress_of(old)
+            run.tasks[new] = run.tasks.pop(old)
+            run.excused += [new] if old in run.excused else []
 
-    def inherit(self, other_store: Store, other_root: str) -> None:
-        """Take over the run of a graph that is gone, if its root is now one of our tasks, under any name."""
-        with Journal(other_store, other_root + STREAM_RUN_SUFFIX, StreamRun) as other:
-            digests = body_digests(self._graph).values()
-            # A flow's root has no body to be known by.
-            if self.record.id or other.tasks.get(other_root) not in set(digests) - {NO_BODY}:
-                return
-            run = self.record = replace(other)
-            other.id, other.tasks, other.is_unfinished = None, {}, False
-        for name in run.tasks:
-            with self._task(name) as state:
-                state.progress = TaskJournal(other_store, name).record.progress
-        self.follow_renames()
-        # A new root must not take changes before the old tasks have finished.
-        run.excused += [self._graph.name] if self._graph.name not in run.tasks else []
-        run.is_unfinished = bool(self.unfinished())
+    def claim(self) -> None:
+        """Keep a deleted root's run if it is unfinished and this graph has its SQL, and else forget it."""
+        run, present = self.record, signatures(self._graph)
+        run.is_disowned = False
+        is_ours = any(present[name].first_copy for name in recognise(run.tasks, present).values())
+        if not (is_ours and self.unfinished()):
+            self.begin(None)
+
+    def inherit(self, old_store: Store, old_root: str) -> None:
+        """Put the run of a graph that is gone in the place of our own, which must be finished."""
+        with Journal(old_store, old_root + STREAM_RUN_SUFFIX, StreamRun) as old:
+            run = replace(old, is_disowned=False, awaited=self.record.awaited, lookup=None)
+            old.id, old.tasks, old.excused, old.is_unfinished = None, {}, [], False
+        if run.id:
+            self.record = run
+            for name in run.tasks:
+                with self._task(name) as state:
+                    state.progress = TaskJournal(old_store, name).record.progress
+            self.follow_renames()
+            self._excuse_bystanders(old_root)
+            run.is_unfinished = bool(self.unfinished())
         self.save()
+
+    def _excuse_bystanders(self, old_root: str) -> None:
+        """The graph's other tasks must neither take changes nor repeat their work while ours finish."""
+        run, graph = self.record, self._graph
+        if old_root not in graph.tasks and (part := self.progress_of(old_root)) and part.phase in ENDED:
+            run.tasks.pop(old_root, None)
+        joining = {*run.tasks, *(each for name in run.tasks for each in graph.descendants(name))}
+        run.excused += [name for name in graph.tasks if name not in joining]
 
     def take_up(self, request: RunRequest) -> None:
         """Make the unfinished run the work of a later one."""
         run = self.record
         run.taken_up_by, run.taken_up, run.is_unfinished = request.id, request.started, True
-        run.tasks |= body_digests(self._graph)
+        run.tasks |= signatures(self._graph)
 
     def reads_stream(self, sources: Collection[str], now: datetime, ask: Callable[[], bool]) -> bool:
         """Call `ask` only if the project's last answer may no longer hold."""
@@ -145,15 +164,21 @@ class StreamRunJournal(Journal[StreamRun]):
 
     def begin(self, request: RunRequest | None) -> None:
         """Start the next stream run or, given None, note that the graph needs none."""
-        run = self.record = StreamRun(lookup=self.record.lookup)
+        run = self.record = StreamRun(awaited=self.record.awaited, lookup=self.record.lookup)
         if request:
             # The same for tasks that start side by side, and new once a run that has ended is cleared.
             run.id = f"{request.id} {request.started.isoformat()}"
-            run.request, run.taken_up_by, run.tasks = request, request.id, body_digests(self._graph)
+            run.request, run.taken_up_by, run.tasks = request, request.id, signatures(self._graph)
             run.excused = [name for name in run.tasks if not request.includes(name)]
 
     def _task(self, name: str) -> TaskJournal:
         return self._tasks.get(name) or TaskJournal(self._store, name)
+
+
+def disown_stream_run(graph_store: Store, root: str) -> None:
+    """To drop a task and create it again is a way to mend it, which must not lose what it has staged."""
+    with Journal(graph_store, root + STREAM_RUN_SUFFIX, StreamRun) as run:
+        run.is_disowned, run.awaited, run.lookup = run.id is not None, [], None
 
 
 def can_stop_halfway(graph: TaskGraph) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, timedelta
 from functools import lru_cache
@@ -124,19 +124,26 @@ class Timing:
     ) -> datetime | None:
         """Return the tick with which this timing takes over, so that no date comes twice or not at all."""
         if self.catchup:
-            before = earlier[-1].timing if earlier else self
+            made = [period.timing for period in earlier if last_run and period.has_tick(last_run)]
+            before = made[-1] if made else earlier[-1].timing if earlier else self
             return self._after(before, last_run, last_run or self.oldest_owed(now) - INSTANT)
-        passed = [(period.timing, ticks[1]) for period in earlier if (ticks := period.ticks(None, now))]
-        if not passed:
-            return next(self.ticks_after(now), None)
-        before, last = passed[-1]
-        coming = next(earlier[-1].timing.ticks_after(now), None) if earlier[-1].timing.owes_ticks else None
+        passed = [(period.owed_timing, ticks[1]) for period in earlier if (ticks := period.ticks(None, now))]
+        before, last = passed[-1] if passed else (self, None)
         latest = self.grid.schedule.latest_tick(now)
-        # Moved to a time that has passed today, a schedule would lose the date that was to come next.
-        loses_date = coming and self.owes_ticks and self._is_same_date(earlier[-1].timing, coming, latest)
-        if loses_date and not self._is_same_date(before, last, latest):
+        # A tick from before the graph was made is nobody's.
+        is_open = (
+            not self._is_same_date(before, last, latest)
+            if last
+            else earlier and latest > (earlier[0].made or now)
+        )
+        if is_open and self._would_lose(earlier[-1].owed_timing, latest, now):
             return next(self.ticks_after(latest - INSTANT), None)
         return self._after(before, last, now)
+
+    def _would_lose(self, before: Timing, latest: datetime, now: datetime) -> bool:
+        """Moved to a time that has passed, a schedule would lose the date that was to come next."""
+        coming = next(before.ticks_after(now), None) if before.owes_ticks and self.owes_ticks else None
+        return coming is not None and self._is_same_date(before, coming, latest)
 
     def _after(self, before: Timing, last: datetime | None, moment: datetime) -> datetime | None:
         """Return the first tick after `moment` that does not repeat the last of an earlier timing."""
@@ -151,7 +158,13 @@ class Timing:
         day = self.grid.day(new)
         if not (before.is_dated and self.is_dated):
             return False
-        return before.grid.day(old) == day and (bool(self.grid.only_tick_on(day)) or self.are_alike(old, new))
+        if before.grid.day(old) == day:
+            return bool(self.grid.only_tick_on(day)) or self.are_alike(old, new)
+        # As under a monthly schedule. Where ticks share their values anyway, one more repeats nothing.
+        schedule = self.grid.schedule
+        neighbours = (schedule.latest_tick(new - INSTANT), schedule.next_tick(new))
+        is_alike = before._values(old) == self._values(new)
+        return is_alike and not any(self.are_alike(new, other) for other in neighbours)
 
     def _values(self, tick: datetime) -> list[str]:
         return [
@@ -166,9 +179,27 @@ class Period:
 
     timing: Timing
     after: datetime
+    """Its first tick is the first after this."""
     until: datetime | None = None
     absentees: tuple[str, ...] = ()
     """Missing tasks that still owe its ticks, even if the graph uses no date without them."""
+    absent_expressions: tuple[tuple[str, str], ...] = ()
+    """The graph's date expressions when it last had them."""
+    made: datetime | None = None
+    """When the edit was saved."""
+
+    @property
+    def owed_timing(self) -> Timing:
+        """The timing as it would be with the absentees."""
+        return replace(self.timing, expressions=self.timing.expressions or self.absent_expressions)
+
+    def still_owed_by(self, earlier: Period, departed: Iterable[str]) -> Period:
+        absentees = tuple(filter(earlier.is_owed_by, departed))
+        expressions = earlier.owed_timing.expressions if absentees else ()
+        return replace(self, absentees=absentees, absent_expressions=expressions)
+
+    def has_tick(self, moment: datetime) -> bool:
+        return self.ticks(moment - INSTANT, moment) is not None
 
     def is_owed_by(self, name: str) -> bool:
         return self.timing.owes_ticks or name in self.absentees

@@ -52,6 +52,6 @@ class UnfinishedPoll:
             except Exception:
                 log.exception("The record %s could not be read", self._key)
                 return False
-        is_unfinished = stored is not None and from_stored(StreamRun, stored).is_unfinished
+        is_unfinished = stored is not None and from_stored(StreamRun, stored).needs_run
         self._is_worth_asking = self._can_stop_halfway or is_unfinished
         return is_unfinished

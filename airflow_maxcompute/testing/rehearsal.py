@@ -74,7 +74,7 @@ class Rehearsal:
         :param timezone: As for `load_task_dags`, the zone of the graphs that name none.
         """
         loaded = read_folder(self._root / folder, Path(folder), timezone and require_zone(timezone).key)
-        if errors := loaded.errors or self._namesakes(loaded):
+        if errors := loaded.errors or self._namesakes(loaded, Path(folder)):
             raise AssertionError("\n".join([f"{folder} cannot be loaded:", *map(str, errors)]))
         _warn(map(str, loaded.problems))
         if at is not None:
@@ -177,12 +177,14 @@ class Rehearsal:
         self._is_untouched = False
         self._retention.forget()
 
-    def _namesakes(self, folder: TaskFolder) -> list[Problem]:
+    def _namesakes(self, loaded: TaskFolder, folder: Path) -> list[Problem]:
+        """Within the folder that is loaded again, a task may have moved to another file."""
         return [
             Problem(task.location, f"task {task.name} is already defined at {other.definition.location}")
-            for task in folder.tasks
+            for task in loaded.tasks
             if (other := self._timeline.find(task.name))
             and other.definition.location.file != task.location.file
+            and folder not in Path(other.definition.location.file or "").parents
         ]
 
     def _refuse_replay(self, declaration: Declaration, new_streams: NewStreams) -> None:

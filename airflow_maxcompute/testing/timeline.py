@@ -11,6 +11,7 @@ from datetime import UTC, datetime
 from airflow_maxcompute.backend import Backend
 from airflow_maxcompute.tasks.graph import TaskGraph
 from airflow_maxcompute.tasks.graph_run import GraphRun, TaskRun, Turn
+from airflow_maxcompute.tasks.graph_versions import follow_timing
 from airflow_maxcompute.tasks.health import Status
 from airflow_maxcompute.tasks.journal import Store
 from airflow_maxcompute.tasks.memory import MemoryScheduler
@@ -141,9 +142,8 @@ class Timeline(MemoryScheduler):
         lane.graph = graph
         for run in lane.runs:
             run.graph = graph
-        with roster_journal(self._state, graph.name) as roster:
-            if roster.follow_timing(graph, lane.last, self._clock()):
-                lane.due = roster.first_tick
+        if follow_timing(self._state, graph, lane.last, self._clock()):
+            lane.due = roster_journal(self._state, graph.name).record.first_tick
         self._start_owed_run(graph)
 
     def _next(self, lane: _Lane) -> tuple[Turn, str, GraphRun | None] | None:

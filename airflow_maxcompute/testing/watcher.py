@@ -32,7 +32,7 @@ class Watcher:
 
     def wants_run(self, plan: Plan) -> bool:
         """An unfinished run gets one, and so does a WHEN that fails: the run counts that failure."""
-        if StreamRunJournal(self._task_store, plan.graph).record.is_unfinished:
+        if StreamRunJournal(self._task_store, plan.graph).record.needs_run:
             return True
         try:
             if self._holds(plan):

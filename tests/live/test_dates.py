@@ -137,25 +137,52 @@ def test_a_namesake_gets_neither_the_queued_run_nor_the_streak(up, dags, owner):
 
 
 def test_a_renamed_root_keeps_its_dates_and_a_childs_namesake_gets_none(up, dags):
-    daily, file = Daily(up, "maiden"), dags / "tasks" / "renamed.sql"
+    daily, file = Daily(up, "former"), dags / "tasks" / "renamed.sql"
 
     def define(root, child_body, gone=""):
-        child = f"CREATE TASK ward AFTER {root} AS {child_body}" if child_body else ""
-        file.write_text(f"{daily.head.replace('maiden', root)} AS {daily.stamp('root')}; {child}")
+        child = f"CREATE TASK below AFTER {root} AS {child_body}" if child_body else ""
+        file.write_text(f"{daily.head.replace('former', root)} AS {daily.stamp('root')}; {child}")
         eventually(lambda: (names := up.statuses()) and root in names and gone not in names)
-        eventually(lambda: ("ward" in up.statuses()) == bool(child_body))
+        eventually(lambda: ("below" in up.statuses()) == bool(child_body))
 
-    define("maiden", "SELECT * FROM nope")
+    define("former", "SELECT * FROM nope")
     daily.come_back_after(days=2)
-    eventually(lambda: len(up.runs("maiden", state="failed")) == 2)
-    define("married", "SELECT * FROM nope", gone="maiden")
-    assert (daily.states("married"), daily.states("ward")) == (["SUCCEEDED"] * 2, ["FAILED"] * 2)
-    assert datetime.fromisoformat(up.describe("married")["NextTick"]) == daily.tick + DAY
-    assert (up.runs("married"), len(daily.days("root"))) == ([], 2)
+    eventually(lambda: len(up.runs("former", state="failed")) == 2)
+    define("latter", "SELECT * FROM nope", gone="former")
+    assert (daily.states("latter"), daily.states("below")) == (["SUCCEEDED"] * 2, ["FAILED"] * 2)
+    assert datetime.fromisoformat(up.describe("latter")["NextTick"]) == daily.tick + DAY
+    assert (up.runs("latter"), len(daily.days("root"))) == ([], 2)
 
-    up.trigger("married").await_end("ward")
-    assert up.describe("ward")["FailuresInARow"] == "1"
-    define("married", None)
-    define("married", daily.stamp("ward"))
-    assert (up.describe("ward")["FailuresInARow"], daily.states("ward")) == ("0", [])
+    up.trigger("latter").await_end("below")
+    assert up.describe("below")["FailuresInARow"] == "1"
+    define("latter", None)
+    define("latter", daily.stamp("below"))
+    assert (up.describe("below")["FailuresInARow"], daily.states("below")) == ("0", [])
     file.unlink()
+
+
+def test_a_namesake_catches_up_on_the_dates_that_the_deleted_task_ran(up):
+    daily = Daily(up, "again")
+    catchup = f"'catchup'='true', 'start_date'='{daily.tick - DAY:%F}', 'timezone'"
+    head = daily.head.replace("'timezone'", catchup)
+    for life in ("first", "second"):
+        up.sql(f"{head} AS {daily.stamp(life)}")
+        eventually(lambda: daily.states("again") == ["SUCCEEDED"] * 2)
+        assert daily.days(life) == [daily.date(1), daily.date(0)]
+        up.sql("DROP TASK again")
+
+
+def test_a_flows_reader_fails_while_its_writer_is_gone(up, dags):
+    flow = dags / "tasks" / "supply"
+    flow.mkdir()
+    up.sql("CREATE TABLE supplied (n BIGINT); CREATE TABLE supply_totals (n BIGINT)")
+    (flow / "flow.toml").write_text('schedule = "yearly on 02-29"')
+    (flow / "supplier.sql").write_text("INSERT OVERWRITE TABLE supplied SELECT 1")
+    (flow / "consumer.sql").write_text("INSERT INTO supply_totals SELECT count(*) FROM supplied")
+    eventually(lambda: {"supplier", "consumer"} <= up.statuses().keys())
+    (flow / "supplier.sql").unlink()
+    eventually(lambda: "supplier" not in up.statuses())
+    assert up.trigger("supply").await_end("consumer")["state"] == "failed"
+    assert "task supplier, which wrote it, is missing" in up.describe("consumer")["LastError"]
+    up.sql("ALTER TASK consumer WAIVE; EXECUTE TASK supply")
+    assert up.values("SELECT n FROM supply_totals") == [(0,)]

@@ -73,6 +73,46 @@ def test_staged_rows_follow_a_renamed_root(up, dags):
     up.sql("ALTER TASK renamed SUSPEND")
 
 
+def test_a_root_that_is_renamed_while_it_runs_hands_over_once_it_has_stopped(up, dags, proxy):
+    up.sql("""
+        CREATE TABLE relay_src (id BIGINT NOT NULL PRIMARY KEY) TBLPROPERTIES ('transactional'='true');
+        CREATE STREAM relay_s ON TABLE relay_src STRMPROPERTIES ('read_mode'='append');
+        CREATE TABLE relay_stage (id BIGINT); CREATE TABLE relay_facts (id BIGINT);
+        INSERT INTO relay_src VALUES (1)""")
+    hold, file = proxy.hold("relay_stage SELECT"), dags / "faulty_tasks" / "relay.sql"
+    sql = f"""CREATE TASK relay_old {NEVER} AS BEGIN
+        INSERT OVERWRITE TABLE relay_stage SELECT id FROM relay_s;
+        INSERT INTO relay_facts SELECT id FROM relay_stage; END"""
+    file.write_text(sql)
+    eventually(lambda: up.dag("relay_old"))
+    old = up.trigger("relay_old")
+    old.await_state("relay_old", "deferred")
+    file.write_text(sql.replace("relay_old", "relay_new"))
+    eventually(lambda: up.dag("relay_new"))
+    up.sql("INSERT INTO relay_src VALUES (2)")
+    assert up.trigger("relay_new").await_end("relay_new")["state"] == "skipped"
+    hold.release()
+    old.await_state("relay_old", "up_for_reschedule")  # Its worker finds no DAG of that name any more.
+    up.trigger("relay_new")
+    eventually(lambda: up.values("SELECT id FROM relay_facts ORDER BY id LIMIT 9") == [(1,), (2,)])
+
+
+def test_a_root_that_is_dropped_and_made_again_keeps_its_staged_rows_and_its_sets(up):
+    up.sql("""
+        CREATE TABLE remade_src (id BIGINT NOT NULL PRIMARY KEY) TBLPROPERTIES ('transactional'='true');
+        CREATE STREAM remade_s ON TABLE remade_src STRMPROPERTIES ('read_mode'='append');
+        CREATE TABLE remade_stage (id BIGINT) PARTITIONED BY (p STRING);
+        CREATE TABLE remade_facts (id BIGINT)""")
+    task = f"""CREATE TASK remade {NEVER} AS BEGIN
+        INSERT OVERWRITE TABLE remade_stage PARTITION (p = 'a') SELECT id FROM remade_s;
+        INSERT INTO remade_facts SELECT id FROM remade_stage; END"""
+    up.sql(f"INSERT INTO remade_src VALUES (1); {task}")
+    assert up.trigger("remade").await_end("remade")["state"] == "failed"
+    up.sql(f"DROP TASK remade; INSERT INTO remade_src VALUES (2); SET odps.sql.allow.fullscan=true; {task}")
+    up.sql("EXECUTE TASK remade; DROP TASK remade")
+    assert sorted(up.values("SELECT id FROM remade_facts")) == [(1,), (2,)]
+
+
 def test_a_suspended_child_makes_the_run_red_and_marking_it_successful_waives_it(up, dags):
     staging = Staging(up, dags, "waived")
     up.sql("ALTER TASK waived_publish SUSPEND")

@@ -34,6 +34,7 @@ from airflow_maxcompute.tasks.graph import TaskGraph
 from airflow_maxcompute.tasks.health import Health, health_journal
 from airflow_maxcompute.tasks.journal import PROGRESS_KEY, Orphans, TaskState
 from airflow_maxcompute.tasks.ledger import Ledger, TickState, ledger_journal
+from airflow_maxcompute.tasks.missing_writers import Writers
 from airflow_maxcompute.tasks.progress import Progress
 from airflow_maxcompute.tasks.retention_alerts import RetentionShard
 from airflow_maxcompute.tasks.roster import Roster, roster_journal
@@ -198,7 +199,17 @@ def _flow(folder):
 def shapes(home, airflow):
     """Describe the layout of the samples, without their values."""
     records = [Registration, Problem, Progress, TaskState, Health, Check, Inbox, Outbox, Turns]
-    records += [Clearance, Ledger, Orphans, RetentionShard, Roster, StreamRun, Timing, UncountingPools]
+    records += [
+        Clearance,
+        Ledger,
+        Orphans,
+        RetentionShard,
+        Roster,
+        StreamRun,
+        Timing,
+        UncountingPools,
+        Writers,
+    ]
     _, schemas = msgspec.json.schema_components([*records, *CatalogObject.__subclasses__()])
     with duckdb.connect(home / FILE_NAME, read_only=True) as database:
         tables = database.execute("""

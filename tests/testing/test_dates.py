@@ -9,6 +9,7 @@ TABLES = """
     CREATE TABLE scratch (day STRING);
 """
 DAILY = "SCHEDULE='daily at 02:00'"
+CATCHUP = ", 'catchup'='true', 'start_date'='2026-03-02'"
 GUARD = "WHERE failif((SELECT count(*) FROM broken) > 0, 'it is broken')"
 
 
@@ -16,6 +17,10 @@ def task(name, clauses=DAILY, value="${bizdate}", properties=""):
     return f"""CREATE OR REPLACE TASK {name} {clauses}
         TASKPROPERTIES ('timezone'='Asia/Shanghai' {properties})
         AS INSERT INTO days SELECT '{name}', '{value}' FROM (SELECT 1) one {GUARD};"""
+
+
+def daily_at(time):
+    return f"SCHEDULE='daily at {time}'"
 
 
 @pytest.fixture(autouse=True)
@@ -240,7 +245,7 @@ def load_pair(maxcompute, write_files):
     return load
 
 
-@pytest.mark.parametrize("properties", ["", ", 'catchup'='true', 'start_date'='2026-03-02'"])
+@pytest.mark.parametrize("properties", ["", CATCHUP])
 @pytest.mark.parametrize("names", [("u", "c"), ("t", "d"), ("u", "d")])
 def test_a_rename_and_its_undoing_repeat_no_date(maxcompute, load_pair, names, properties):
     for root, child in (("t", "c"), names, ("t", "c")):
@@ -281,11 +286,95 @@ def test_a_rename_with_a_later_time_of_day_does_not_repeat_todays_date(maxcomput
 
 def test_the_same_body_with_other_parameters_is_no_rename(maxcompute, write_files):
     for name in ("eu", "us"):
-        properties = f", 'catchup'='true', 'start_date'='2026-03-02', 'param.region'='{name}'"
+        properties = f"{CATCHUP}, 'param.region'='{name}'"
         sql = task("${region}", properties=properties).replace("TASK ${region}", f"TASK {name}")
         maxcompute.load(write_files({"t.sql": sql}))
         maxcompute.advance("1 day")
     assert (days(maxcompute, "eu"), days(maxcompute, "us")) == (["0301"], ["0301", "0302"])
+
+
+@pytest.mark.parametrize(
+    ("times", "ran", "shown"),
+    [
+        (("02:00", "05:00"), ["0301", "0302", "0303"], "SUCCEEDED"),
+        (("05:00", "02:00"), ["0301", "0303"], "MISSING"),
+    ],
+)
+def test_a_child_that_moves_to_another_root_repeats_and_hides_no_date(
+    maxcompute, write_files, times, ran, shown
+):
+    roots = task("t", daily_at(times[0])) + task("u", daily_at(times[1]))
+    for root, until in (("t", "2026-03-03 03:00"), ("u", "2026-03-04 12:00")):
+        maxcompute.load(write_files({"t.sql": roots + task("c", f"AFTER {root}")}))
+        maxcompute.advance(to=until)
+    assert days(maxcompute, "c") == ran
+    assert states(maxcompute, "c") == ["0301 SUCCEEDED", f"0302 {shown}", "0303 SUCCEEDED"]
+
+
+def test_a_child_that_returns_mended_makes_up_its_dates(maxcompute, write_files):
+    for child in (task("c", "AFTER t"), "", task("c", "AFTER t").replace("(SELECT 1)", "(SELECT 2)")):
+        maxcompute.load(write_files({"t.sql": task("t"), "c.sql": child}))
+        maxcompute.advance("1 day")
+    assert days(maxcompute, "c") == ["0301", "0302", "0303"]
+
+
+@pytest.mark.parametrize(
+    ("edited", "times"),
+    [("2026-03-02 01:00", ["00:30"]), ("2026-03-03 01:00", ["04:00", "00:30", "00:45"])],
+    ids=["before the first run", "thrice"],
+)
+def test_a_move_to_a_time_that_has_passed_loses_no_date(maxcompute, edited, times):
+    maxcompute.sql(task("t"))
+    maxcompute.advance(to=edited)
+    maxcompute.sql("".join(task("t", daily_at(time)) for time in times))
+    maxcompute.advance(to="2026-03-04 12:00")
+    assert days(maxcompute) == ["0301", "0302", "0303"]
+
+
+def test_a_move_to_a_time_before_the_task_was_made_runs_nothing(maxcompute):
+    maxcompute.sql(task("t", daily_at("13:00")) + task("t", daily_at("11:55")))
+    maxcompute.advance("2 hours")
+    assert (days(maxcompute), next_tick(maxcompute)) == ([], "03-02 11:55")
+
+
+@pytest.mark.parametrize(("edited", "time"), [("02:30", "03:00"), ("01:00", "00:30")])
+def test_an_edit_while_the_only_dated_child_is_away_keeps_each_date_once(
+    maxcompute, write_files, edited, time
+):
+    child = task("c", "AFTER t")
+    maxcompute.load(write_files({"t.sql": task("t", value="undated"), "c.sql": child}))
+    maxcompute.advance(to=f"2026-03-03 {edited}")
+    maxcompute.load(write_files({"t.sql": task("t", daily_at(time), "undated"), "c.sql": ""}))
+    maxcompute.advance("2 hours")
+    maxcompute.load(write_files({"c.sql": child}))
+    maxcompute.advance(to="2026-03-04 12:00")
+    assert days(maxcompute, "c") == ["0301", "0302", "0303"]
+
+
+@pytest.mark.parametrize(("old", "new", "months"), [(1, 5, ["03", "04"]), (5, 1, ["02", "03", "04"])])
+def test_an_edit_of_a_monthly_schedule_neither_doubles_nor_loses_a_month(maxcompute, old, new, months):
+    for day, until in ((old, "2026-04-02 12:00"), (new, "2026-05-10 12:00")):
+        maxcompute.sql(task("t", f"SCHEDULE='monthly on {day} at 02:00'", "${bizmonth}"))
+        maxcompute.advance(to=until)
+    assert days(maxcompute) == months
+
+
+def test_two_edits_of_a_catchup_task_do_not_repeat_its_date(maxcompute):
+    maxcompute.sql(task("t", properties=CATCHUP))
+    maxcompute.advance(to="2026-03-02 02:30")
+    for more in ("", ", 'end_date'='2026-12-31'"):
+        maxcompute.sql(task("t", daily_at("03:00"), properties=CATCHUP + more))
+    maxcompute.advance(to="2026-03-03 12:00")
+    assert days(maxcompute) == ["0301", "0302"]
+
+
+def test_turning_catchup_on_does_not_repeat_the_dates_that_were_made_up(maxcompute):
+    maxcompute.sql(task("t") + "ALTER TASK t SUSPEND")
+    maxcompute.advance("3 days")
+    for properties in ("", CATCHUP):
+        maxcompute.sql(task("t", daily_at("03:00"), properties=properties) + "ALTER TASK t RESUME")
+        maxcompute.advance("1 minute")
+    assert days(maxcompute) == ["0301", "0302", "0303"]
 
 
 def test_the_delay_alert_counts_from_the_tick_and_comes_once_for_a_backlog(maxcompute):

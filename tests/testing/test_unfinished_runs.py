@@ -3,50 +3,20 @@
 import pytest
 
 from airflow_maxcompute import Error
-
-TABLES = """
-    CREATE TABLE src (id BIGINT NOT NULL PRIMARY KEY) TBLPROPERTIES ('transactional'='true');
-    CREATE STREAM s ON TABLE src VERSION AS OF 1 STRMPROPERTIES ('read_mode'='append');
-    CREATE TABLE stage (id BIGINT); CREATE TABLE facts (id BIGINT); CREATE TABLE copies (id BIGINT);
-    CREATE TABLE broken (flag BIGINT);
-"""
-WATCHED = "SCHEDULE='10 seconds' WHEN stream_has_data('s')"
-STAGE = "INSERT OVERWRITE TABLE stage SELECT id FROM s"
-COPY = "INSERT INTO copies SELECT id FROM stage"
-PUBLISH = """INSERT INTO facts SELECT id FROM stage
-    WHERE failif(id > 0 AND (SELECT count(*) FROM broken) > 0, 'it is broken')"""
-
-ONE_TASK = f"CREATE TASK t {WATCHED} AS BEGIN {STAGE}; {COPY}; {PUBLISH}; END;"
-ROOT = f"CREATE TASK t {WATCHED} AS {STAGE}; CREATE TASK copy AFTER t AS {COPY};"
-CHILD = f"CREATE TASK publish AFTER t AS {PUBLISH};"
-
-
-class Pipeline:
-    def __init__(self, maxcompute, write_files):
-        self.maxcompute, self._write_files = maxcompute, write_files
-        maxcompute.advance(to="2026-03-01 12:00")
-
-    def load(self, tasks, child=None):
-        folder = self._write_files({"tables.sql": TABLES, "t.sql": tasks, "child.sql": child or ""})
-        self.maxcompute.load(folder, timezone="Asia/Shanghai")
-
-    def feed(self, row, then="30 seconds"):
-        self.maxcompute.insert("src", [(row,)])
-        self.maxcompute.advance(then, may_fail=True)
-
-    def fail_on_row_1(self, then="30 seconds"):
-        self.maxcompute.insert("broken", [(1,)])
-        self.feed(1, then)
-
-    def mend(self, then="30 seconds"):
-        self.maxcompute.sql("TRUNCATE TABLE broken")
-        self.maxcompute.advance(then)
-
-    def rows(self, table):
-        return sorted(row for (row,) in self.maxcompute.sql(f"SELECT id FROM {table}"))
-
-    def describe(self, task="t"):
-        return self.maxcompute.records(f"DESC EXTENDED TASK {task}")[0]
+from tests.testing.staging import (
+    CHILD,
+    COPY,
+    MENDED,
+    ONE_TASK,
+    PUBLISH,
+    ROOT,
+    STAGE,
+    TABLES,
+    WATCHED,
+    Pipeline,
+    child_task,
+    one_task,
+)
 
 
 @pytest.fixture
@@ -228,21 +198,61 @@ def test_an_edit_that_moves_the_failing_statement_does_not_pass_over_it(pipeline
     assert pipeline.rows("facts") == [1]
 
 
-@pytest.mark.parametrize(
-    "tasks",
-    [
-        ONE_TASK.replace("TASK t", "TASK u"),
-        f"CREATE TASK u {WATCHED} AS SELECT 1;" + ONE_TASK.replace(WATCHED, "AFTER u"),
-    ],
-    ids=["renamed", "under a new root"],
-)
-def test_it_follows_its_root_to_another_graph(pipeline, tasks):
+def test_an_edit_that_drops_a_done_statement_and_adds_one_does_not_pass_over_the_mended(pipeline):
     pipeline.load(ONE_TASK)
     pipeline.fail_on_row_1()
-    pipeline.load(tasks)
+    pipeline.load(one_task(STAGE, MENDED, "TRUNCATE TABLE broken"))
     pipeline.feed(2)
-    pipeline.mend()
+    assert pipeline.rows("facts") == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "refusal"),
+    [
+        (ONE_TASK, one_task(STAGE, MENDED, f"{COPY} WHERE true"), "were edited"),
+        (
+            one_task(STAGE) + child_task("publish", COPY, PUBLISH),
+            ROOT + CHILD,
+            "moved into task copy while a run is unfinished, and would run twice",
+        ),
+        (
+            one_task(STAGE) + child_task("publish", PUBLISH, COPY),
+            one_task(STAGE, PUBLISH) + child_task("publish", COPY),
+            "moved into task t while a run is unfinished, and might never run",
+        ),
+    ],
+    ids=["reordered", "a done one moved", "an owed one moved"],
+)
+def test_an_edit_that_would_repeat_or_lose_a_statement_is_refused(pipeline, before, after, refusal):
+    pipeline.load(before)
+    pipeline.fail_on_row_1()
+    pipeline.load(after)
+    pipeline.feed(2)
+    assert refusal in pipeline.describe()["LastError"]
+    assert (pipeline.rows("s"), pipeline.rows("stage"), pipeline.rows("facts")) == ([2], [1], [])
+    assert pipeline.rows("copies") in ([], [1])
+
+
+def test_the_failing_statement_may_move_to_a_new_child(pipeline):
+    pipeline.load(ONE_TASK)
+    pipeline.fail_on_row_1()
+    pipeline.load(one_task(STAGE, COPY) + child_task("publish", MENDED))
+    pipeline.feed(2)
     assert pipeline.rows("facts") == pipeline.rows("copies") == [1, 2]
+
+
+def test_children_that_differ_only_in_a_parameter_are_not_taken_for_each_other(pipeline):
+    def twin(table):
+        target = f"TASKPROPERTIES ('param.target'='{table}')"
+        return f"CREATE TASK to_{table} AFTER t {target} AS INSERT INTO ${{target}} SELECT id FROM stage;"
+
+    pipeline.load(one_task(STAGE), twin("facts"))
+    pipeline.load(one_task(STAGE), twin("copies"))
+    pipeline.feed(1)
+    assert "task to_facts is missing" in pipeline.describe()["LastError"]
+    pipeline.load(one_task(STAGE), twin("facts") + twin("copies"))
+    pipeline.mend()
+    assert pipeline.rows("facts") == pipeline.rows("copies") == [1]
 
 
 def test_waiving_a_missing_child_does_not_give_up_its_sibling(pipeline, maxcompute):
