@@ -7,6 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from typing import Literal
 
@@ -19,6 +20,7 @@ from airflow_maxcompute.tasks.declarations import Declaration, parse_declaration
 from airflow_maxcompute.tasks.definition import TaskDefinition, define
 from airflow_maxcompute.tasks.flows import Flow, find_flows, load_flow
 from airflow_maxcompute.tasks.graph import TaskGraph, build_graphs
+from airflow_maxcompute.tasks.masked_tasks import secrets_of_tasks
 from airflow_maxcompute.tasks.masking import Secrets
 from airflow_maxcompute.tasks.sql_files import (
     FLOW_FILE,
@@ -134,21 +136,32 @@ def read_folder(
     _drop_duplicates(content)
     graphs, errors = build_graphs(content.tasks, timezone, content.broken)
     problems = [*content.problems, *(Problem.of(error, str(path)) for error in errors)]
-    problems = [_without_secrets(problem, path, shown_as or path) for problem in problems]
+    problems = [*_without_secrets(problems, content, path, shown_as or path)] if problems else []
     problems.sort(key=Problem.sort_key)
     wanted = [graph for graph in graphs if only in (None, graph.name)]
     return TaskFolder(wanted, content.declarations, problems, content.held, content.virtual)
 
 
-def _without_secrets(problem: Problem, path: Path, shown_as: Path) -> Problem:
-    """A message may quote what stands at its place, and a secret's name may be on the line before."""
-    place = problem.location
-    try:
-        lines = read_sql_file(path / os.path.relpath(place.file or "", shown_as), "").splitlines()
-    except (Error, ValueError):
-        return problem
-    secrets = Secrets.of_malformed("\n".join(lines[max(place.line - 2, 0) : place.line]))
-    return replace(problem, message=secrets.hide(problem.message))
+def _without_secrets(
+    problems: list[Problem], content: _Content, path: Path, shown_as: Path
+) -> Iterator[Problem]:
+    """A message may quote any secret of its file or flow, or whatever stands at its place."""
+    of_flows = secrets_of_tasks([task for task in (*content.tasks, *content.held) if task.flow])
+
+    @cache
+    def read(file: str) -> tuple[list[str], Secrets]:
+        try:
+            text = read_sql_file(path / os.path.relpath(file, shown_as), "")
+        except (Error, ValueError):
+            text = ""
+        return text.splitlines(), Secrets.of_file(text).including(of_flows.values)
+
+    for problem in problems:
+        place = problem.location
+        lines, known = read(place.file or "")
+        # A secret's name may be on the line before.
+        guessed = Secrets.of_malformed("\n".join(lines[max(place.line - 2, 0) : place.line]))
+        yield replace(problem, message=guessed.including(known.values).hide(problem.message))
 
 
 def _files_of_graph(root: str, search: WordSearch, content: _Content) -> Iterator[str]:

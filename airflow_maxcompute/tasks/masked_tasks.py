@@ -17,13 +17,22 @@ _DATE = re.compile(r"\$\{[^{}]*\}|\$\[[^\[\]]*\]|\$(bizdate|cyctime|gmtdate|bizm
 
 def masked_tasks(tasks: Mapping[str, TaskDefinition]) -> Mapping[str, TaskDefinition]:
     """Mask a graph's tasks together, since a flow shares its parameters. They still form the same graph."""
-    written = _written_secrets(tasks.values())
-    names = _secret_parameters(tasks.values(), written)
-    given = (task.properties.parameters[name] for task in tasks.values() for name in _defined(task, names))
-    secrets = written.including(given)
+    secrets, names = _secrets_and_parameters(tasks.values())
     if not secrets:
         return tasks
     return {name: _masked(task, secrets, names) for name, task in tasks.items()}
+
+
+def secrets_of_tasks(tasks: Collection[TaskDefinition]) -> Secrets:
+    """Find the secrets as they are written, before any date or override is filled in."""
+    return _secrets_and_parameters(tasks)[0]
+
+
+def _secrets_and_parameters(tasks: Collection[TaskDefinition]) -> tuple[Secrets, set[str]]:
+    written = _written_secrets(tasks)
+    names = _secret_parameters(tasks, written)
+    given = (task.properties.parameters[name] for task in tasks for name in _defined(task, names))
+    return written.including(given), names
 
 
 def secret_parameters(tasks: Collection[TaskDefinition]) -> set[str]:

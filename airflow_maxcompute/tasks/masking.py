@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
@@ -20,12 +20,24 @@ _WORDS = r"secret|passw|passphrase|pwd|token|access.?id|(?:access|api|private).?
 _SECRET = re.compile(_WORDS, re.IGNORECASE)
 _SECRET_NAME = rf"(?=[\w.-]*?(?:{_WORDS}))[\w.-]++"
 _JINJA = r"\{\{[^{}]*+\}\}"
-# A key may hold a slash or an at sign. Digits and then a slash are a port.
+# A key too may start with digits and a slash, so those are a port only if more of it looks like an address.
+_HOST_AND_PORT = r"""
+    (?:localhost|[\w-]*+\.[\w.-]*+) : \d{1,5}/
+  | [^\s'"/:@]*+ : \d{1,5} (?: \? | ;\w++= | /[^\s'"@?:]*+[?:] | /[^\s'"@{]{0,7}+@ )
+"""
+# A key may hold a slash or an at sign. The last one is optional, so that no text is searched twice.
 _LOGIN = re.compile(
-    rf"""://( (?:{_JINJA}|[^\s'"/:@])*+ : (?!\d++[/?]) (?:{_JINJA}|[^\s'"@])++ (?:@[^\s'"/@]++(?=@))*+ )@""",
+    rf"""://(?!{_HOST_AND_PORT})
+    ( (?:{_JINJA}|[^\s'"/:@]){{0,256}}+ : (?:{_JINJA}|[^\s'"@])++ (?:@[^\s'"/@]++(?=@))*+ ) (@)?""",
     re.VERBOSE,
 )
-_QUERY_ARGUMENT = re.compile(rf"""[?&]{_SECRET_NAME}=([^\s'"&;*\\]++)""", re.IGNORECASE)
+# Outside a string, the end of a statement or of a comment ends an argument too.
+_ARGUMENT_IN_SQL = re.compile(rf"""[?&;]{_SECRET_NAME}=((?:{_JINJA}|(?!\*/)[^\s'"&;\\])++)""", re.IGNORECASE)
+# Only the sign that parts the arguments ends one. After a semicolon, braces quote a value.
+_ARGUMENTS_IN_VALUE = (
+    re.compile(rf"""[?&]{_SECRET_NAME}=((?:{_JINJA}|\\[^'"]|[^\s'"&\\])++)""", re.IGNORECASE),
+    re.compile(rf""";[ ]?{_SECRET_NAME}=((?:\{{[^{{}}]*+\}}|{_JINJA}|\\[^'"]|[^'";\\])++)""", re.IGNORECASE),
+)
 _SETTING_IN_COMMENT = re.compile(
     rf"""(?<![\w.-]){_SECRET_NAME}['"]?[ \t]*+=((?:(?!\*/)[^;\r\n])++)""", re.IGNORECASE
 )
@@ -62,11 +74,22 @@ class Secrets:
         return cls().including(found)
 
     @classmethod
+    def of_file(cls, text: str) -> Secrets:
+        """Find the secrets of a file whose tasks may be faulty, and the parameters that fill them in."""
+        written = cls.of([Job(text)])
+        names = {f"param.{name}" for name in written.parameters}
+        filling = _properties(_tokens(text), names.__contains__) if names else ()
+        return written.including(_readings(text[start:end] for start, end in filling))
+
+    @classmethod
     def of_malformed(cls, text: str) -> Secrets:
         """Guess generously at the secrets in a few lines that could not be parsed."""
         values = [*(_unquoted(match[1]) for match in _AFTER_NAME.finditer(text)), *_in_addresses(text)]
-        # A parser's error may quote a single token of a value.
-        return cls().including([*values, *re.findall(r"\w+", " ".join(values))])
+        return cls().including(values).with_words()
+
+    def with_words(self) -> Secrets:
+        """A parser's error may quote a single token of a value."""
+        return self.including(re.findall(r"\w+", " ".join(self.values)))
 
     def including(self, values: Iterable[str]) -> Secrets:
         return Secrets(self.values.union(value for value in values if value.lower() not in _NO_SECRETS))
@@ -163,15 +186,27 @@ def _in_settings(settings: Iterable[tuple[str, str]]) -> Iterator[str]:
 
 
 def _in_text(sql: str) -> Iterator[str]:
-    for start, end in _setting_spans(sql):
-        written = _unquoted(sql[start:end])
+    yield from _readings(_unquoted(sql[start:end]) for start, end in _setting_spans(sql))
+    yield from _readings(_parts_of_addresses(sql, _address_spans_in_sql(sql)))
+
+
+def _readings(texts: Iterable[str]) -> Iterator[str]:
+    """Yield each text as it is written, and as it reads inside a string."""
+    for written in texts:
         yield from (written, string_value(f"'{written}'"))
-    yield from _in_addresses(sql)
 
 
 def _in_addresses(text: str) -> Iterator[str]:
-    for start, end in _address_spans(text):
-        yield from text[start:end].split(":", 1)
+    return _parts_of_addresses(text, _address_spans(text))
+
+
+def _parts_of_addresses(text: str, spans: Iterable[_Span]) -> Iterator[str]:
+    for start, end in spans:
+        found = text[start:end]
+        if text.endswith("://", 0, start):
+            yield from found.split(":", 1)
+        else:
+            yield from (found, found[1:-1]) if found[0] + found[-1] == "{}" else (found,)
 
 
 def _unquoted(text: str) -> str:
@@ -207,22 +242,44 @@ def _around_references(text: str, spans: Iterable[_Span]) -> Iterator[_Span]:
 
 
 def _secret_spans(text: str) -> list[_Span]:
-    return [*_setting_spans(text), *_address_spans(text)]
+    return [*_setting_spans(text), *_address_spans_in_sql(text)]
 
 
-def _address_spans(text: str) -> list[_Span]:
-    patterns = (_LOGIN, _QUERY_ARGUMENT) if "://" in text else ()
-    return [match.span(1) for pattern in patterns for match in pattern.finditer(text)]
+def _address_spans(value: str) -> list[_Span]:
+    """Return where the secrets stand in the addresses of a hint's, property's or parameter's value."""
+    return [*_login_spans(value), *_argument_spans(value, 0, len(value))] if "://" in value else []
+
+
+def _address_spans_in_sql(sql: str) -> list[_Span]:
+    if "://" not in sql:
+        return []
+    strings = [_inside(token) for token in _tokens(sql) if token.kind is Kind.STRING]
+    spans = [span for string in strings for span in _argument_spans(sql, *string)]
+    starts = {start for start, _ in spans}
+    spans += [match.span(1) for match in _ARGUMENT_IN_SQL.finditer(sql) if match.start(1) not in starts]
+    return [*_login_spans(sql), *spans]
+
+
+def _login_spans(text: str) -> list[_Span]:
+    return [match.span(1) for match in _LOGIN.finditer(text) if match[2]]
+
+
+def _argument_spans(text: str, start: int, end: int) -> list[_Span]:
+    return [match.span(1) for pattern in _ARGUMENTS_IN_VALUE for match in pattern.finditer(text, start, end)]
+
+
+def _tokens(sql: str) -> Sequence[Token]:
+    try:
+        return tokenize(Source(sql))
+    except Error:
+        return []  # Text that is not SQL is searched as one comment.
 
 
 def _setting_spans(sql: str) -> list[_Span]:
     if not _SECRET.search(sql):
         return []
-    try:
-        tokens = tokenize(Source(sql))
-    except Error:
-        tokens = []  # Text that is not SQL is searched as one comment.
-    return [*_secret_hints(sql, tokens), *_secret_properties(tokens), *_in_comments(sql, tokens)]
+    tokens = _tokens(sql)
+    return [*_secret_hints(sql, tokens), *_properties(tokens, is_secret_name), *_in_comments(sql, tokens)]
 
 
 def _secret_hints(sql: str, tokens: Sequence[Token]) -> Iterator[_Span]:
@@ -244,10 +301,10 @@ def _secret_hints(sql: str, tokens: Sequence[Token]) -> Iterator[_Span]:
         yield value_start, tokens[-1].end
 
 
-def _secret_properties(tokens: Sequence[Token]) -> Iterator[_Span]:
+def _properties(tokens: Sequence[Token], is_wanted: Callable[[str], bool]) -> Iterator[_Span]:
     """Yield where the value stands in each `'name'='value'`, as an external table has its keys."""
     for name, sign, value in zip(tokens, tokens[1:], tokens[2:], strict=False):
-        if sign.key == "=" and name.kind is value.kind is Kind.STRING and _SECRET.search(name.text):
+        if sign.key == "=" and name.kind is value.kind is Kind.STRING and is_wanted(name.text[1:-1]):
             yield _inside(value)
 
 

@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
 
 from airflow_maxcompute.backend import Backend
+from airflow_maxcompute.errors import Error
 from airflow_maxcompute.sql.jobs import Step, plan_steps
 from airflow_maxcompute.sql.parameters import Value, substitute
 from airflow_maxcompute.sql.tokens import quote_string, string_value
 from airflow_maxcompute.tasks.definition import Fragment, TaskDefinition, statements_of
 from airflow_maxcompute.tasks.graph import TaskGraph
+from airflow_maxcompute.tasks.masked_tasks import secret_parameters, secrets_of_tasks
+from airflow_maxcompute.tasks.masking import Secrets
 from airflow_maxcompute.tasks.output_tables import appending, creating
 from airflow_maxcompute.tasks.overrides import checked_overrides, moved_tick
 from airflow_maxcompute.tasks.runner import Body
@@ -58,6 +62,15 @@ class Plan:
     def texts(self) -> dict[str, str]:
         return {name: value.text for name, value in self.values.items()}
 
+    @cached_property
+    def filled_secrets(self) -> Secrets:
+        """What this run's parameters hold of secrets."""
+        texts = self.texts
+        # Only a defined parameter can be secret, and the search reads the whole graph.
+        has_own = texts.keys() & self.definition.properties.parameters.keys()
+        names = secret_parameters(self.graph.tasks.values()) if has_own else set()
+        return Secrets.of([], texts).including(texts[name] for name in names & texts.keys())
+
     @property
     def output_table(self) -> str | None:
         table = self.definition.properties.output_table
@@ -67,21 +80,22 @@ class Plan:
         """Return the query that evaluates WHEN."""
         if (condition := self.definition.condition) is None:
             return None
-        return condition_step(
-            condition.fill(self.values), condition.location, self._hints, self.graph.priority(self.name)
-        )
+        values = self.values
+        with self._hiding_secrets():
+            return condition_step(
+                condition.fill(values), condition.location, self._hints, self.graph.priority(self.name)
+            )
 
     def steps(self, create_output: bool = False) -> list[Step]:
         """Return what the body sends, in order."""
-        body = self.definition.body
-        statements = statements_of(body.fill(self.values))
-        if table := self.output_table:
-            query = statements[-1]
-            text = (
-                creating(query, table, self.definition.comment) if create_output else appending(query, table)
-            )
-            statements = statements_of(text)
-        steps = plan_steps(statements, self._hints, self.graph.priority(self.name))
+        body, values = self.definition.body, self.values
+        with self._hiding_secrets():
+            statements = statements_of(body.fill(values))
+            if table := self.output_table:
+                query, comment = statements[-1], self.definition.comment
+                text = creating(query, table, comment) if create_output else appending(query, table)
+                statements = statements_of(text)
+            steps = plan_steps(statements, self._hints, self.graph.priority(self.name))
         return [replace(step, location=step.location.within(body.location)) for step in steps]
 
     def body(self, backend: Backend, follows_edits: bool = False) -> Body:
@@ -93,7 +107,16 @@ class Plan:
             is_missing = evaluate_condition(backend, condition_step(missing, last.location, last.job.hints))
             return self.steps(create_output=True)[-1] if is_missing else last
 
-        return Body(self.steps(), self.condition(), self.texts, follows_edits, create_missing_output)
+        steps, condition = self.steps(), self.condition()
+        return Body(steps, condition, self.texts, follows_edits, create_missing_output, self.filled_secrets)
+
+    @contextmanager
+    def _hiding_secrets(self) -> Iterator[None]:
+        try:
+            yield
+        except Error as error:
+            secrets = secrets_of_tasks(self.graph.tasks.values()).including(self.filled_secrets.values)
+            raise secrets.hide_error(error) from None
 
     @property
     def _hints(self) -> dict[str, str]:

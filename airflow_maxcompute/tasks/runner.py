@@ -101,6 +101,8 @@ class Body:
     """A retry goes on even if statements that are done now read differently."""
     finalize: Callable[[Step], Step] = lambda step: step
     """May put another step in the place of the last, just before that goes out."""
+    filled_secrets: Secrets = field(default_factory=Secrets)
+    """The values of the secret parameters. The SQL does not show which part of a secret one has filled."""
 
     @cached_property
     def digests(self) -> list[str]:
@@ -108,7 +110,8 @@ class Body:
 
     @cached_property
     def secrets(self) -> Secrets:
-        return Secrets.of((step.job for step in (*self.steps, self.condition) if step), self.parameters)
+        jobs = (step.job for step in (*self.steps, self.condition) if step)
+        return Secrets.of(jobs, self.parameters).including(self.filled_secrets.values)
 
 
 class Runner:

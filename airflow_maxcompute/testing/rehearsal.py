@@ -22,6 +22,7 @@ from airflow_maxcompute.tasks.calendars import require_zone
 from airflow_maxcompute.tasks.declarations import Declaration, in_creation_order
 from airflow_maxcompute.tasks.folder import Problem, TaskFolder, read_folder
 from airflow_maxcompute.tasks.graph_run import TaskRun
+from airflow_maxcompute.tasks.masking import Secrets
 from airflow_maxcompute.tasks.new_streams import NewStreams
 from airflow_maxcompute.tasks.properties import parse_duration
 from airflow_maxcompute.tasks.streams import Backlog, describe_stream, read_backlog
@@ -202,7 +203,8 @@ class Rehearsal:
         except Error as error:
             # As `apply` does, leave alone what the test or another folder has made.
             if error.code != already_exists.code:
-                raise AssertionError(f"{declaration} cannot be created: {step.relocate(error)}") from None
+                shown = Secrets.of([step.job]).hide_error(step.relocate(error))
+                raise AssertionError(f"{declaration} cannot be created: {shown}") from None
         if declaration.kind == "stream" and declaration.name[:-1] not in ((), (self._emulator.project,)):
             self._retention.declared.add(".".join(declaration.name))
 

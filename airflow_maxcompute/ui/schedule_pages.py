@@ -98,7 +98,7 @@ class _Subject:
         plan = Plan(graphs[0], task.name, ticks[0])
         jobs = [step.job for step in plan.steps()]
         sql = "\n".join(f"{job.sql};" for job in jobs)
-        return {"ticks": ticks, "sql": Secrets.of(jobs, plan.texts).hide(sql)}
+        return {"ticks": ticks, "sql": Secrets.of(jobs).including(plan.filled_secrets.values).hide(sql)}
 
 
 def _shown(task: Task) -> TaskDefinition:

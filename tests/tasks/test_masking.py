@@ -1,4 +1,5 @@
 import logging
+import time
 import traceback
 from datetime import UTC, datetime
 from pathlib import Path
@@ -39,6 +40,12 @@ PARAMETERS = {"password": "it's", "p": "plain", "token_count": "1"}
         ),
         ("LOCATION 'oss://id:key@host/bucket'", "LOCATION 'oss://***@host/bucket'"),
         ("SELECT 'http://host:80/a@b'", "SELECT 'http://host:80/a@b'"),
+        ("SELECT 'oss://id:123/Ab+c/dEf=@host/b'", "SELECT 'oss://***@host/b'"),
+        ("SELECT 'http://a.com:80/users/alice@b.com'", "SELECT 'http://a.com:80/users/alice@b.com'"),
+        ("SELECT 'http://h:80/go?to=oss://id:key@h'", "SELECT 'http://h:80/go?to=oss://***@h'"),
+        (r"SELECT 'x://h?pwd=a*/b;c\\d&ssl=1'", "SELECT 'x://h?pwd=***&ssl=1'"),
+        ("SELECT 'x://h:1433;user=a@b;pwd={a;b};ssl=1'", "SELECT 'x://h:1433;user=a@b;pwd=***;ssl=1'"),
+        ("SET a.b=x://h?pwd=a*b;SELECT 1", "SET a.b=x://h?pwd=***;SELECT 1"),
         ("UPDATE t SET token = 1", "UPDATE t SET token = 1"),
     ],
 )
@@ -73,6 +80,8 @@ def test_a_run_sends_a_secret_and_does_not_log_it(maxcompute, write_files, caplo
         (Job("CREATE TABLE t TBLPROPERTIES ('jdbc.pwd'=R'(Hunter2)')"), {}),
         (Job("SELECT 'oss://id:Hunter2@host'"), {}),
         (Job("SELECT 'jdbc:mysql://host:3306/db?user=me&password=Hunter2&ssl=1'"), {}),
+        (Job("SELECT 'jdbc:sqlserver://host;password=Hunter2;ssl=1'"), {}),
+        (Job("SELECT 1", {"a.source": "jdbc:sqlserver://host; password={Hunter2}"}), {}),
         (Job("SELECT 1"), {"api_token": "Hunter2"}),
     ],
 )
@@ -133,6 +142,8 @@ def test_errors_and_descriptions_show_no_secret(maxcompute, write_files):
         "AS SELECT ${password}",
         "CREATE TASK t SCHEDULE='hourly' TASKPROPERTIES('param.k'='hunter2--')\n\n\n"
         "AS BEGIN SET a.secret=${k}; SELECT 1; END",
+        "CREATE TASK t SCHEDULE='hourly' TASKPROPERTIES('param.k'='hunter2;', 'a.token'='x${k}')\n\n\n"
+        "AS SELECT ${k}",
         "CREATE TASK t SCHEDULE='oss://id:hunter2@host' AS SELECT 1",
     ],
 )
@@ -146,6 +157,35 @@ def test_an_override_that_cannot_be_used_is_not_quoted(write_files):
     (graph,) = read_folder(write_files({"t.sql": text})).graphs
     with pytest.raises(Error, match=r"so '\*\*\*' may hold only"):
         Plan(graph, "t", datetime.now(UTC), {"token": "hunter-2"}).steps()
+
+
+def test_an_override_that_fills_a_secret_hint_is_not_quoted(write_files):
+    text = "CREATE TASK t SCHEDULE='hourly' TASKPROPERTIES('param.k'='a', 'a.pwd'='${k}') AS SELECT t_${k}"
+    (graph,) = read_folder(write_files({"t.sql": text})).graphs
+    with pytest.raises(Error, match=r"so '\*\*\*' may hold only"):
+        Plan(graph, "t", datetime.now(UTC), {"k": "hunter-2"}).steps()
+
+
+def test_a_parameter_that_is_part_of_a_secret_is_hidden(maxcompute, write_files, caplog):
+    text = """CREATE TASK t SCHEDULE='hourly' TASKPROPERTIES('param.k'='hunter2')
+              AS BEGIN SET my.password=pre${k}post; SELECT failif(true, 'bad ${k}'); END"""
+    maxcompute.load(write_files({"t.sql": text}))
+    with caplog.at_level(logging.INFO, "airflow_maxcompute"):
+        maxcompute.advance("1 hour", may_fail=True)
+    for shown in (maxcompute.alerts[0].text, str(maxcompute.sql("DESC EXTENDED TASK t")), caplog.text):
+        assert ("bad ***" in shown, "hunter2" in shown) == (True, False)
+
+
+@pytest.mark.parametrize("piece", ["://a:", "://a:1/", "://{{", "://{{://}}", ";pwd={", "?pwd", "@a", "a."])
+def test_the_search_for_addresses_takes_linear_time(piece):
+    started = time.process_time()
+    Secrets().hide(f"SELECT 'x://a:{piece * 10_000}'")
+    assert time.process_time() - started < 2
+
+
+def test_a_declaration_that_the_fixture_cannot_create_quotes_no_secret(maxcompute, write_files):
+    with pytest.raises(AssertionError, match=r"column \*\*\* cannot be resolved"):
+        maxcompute.load(write_files({"t.sql": "SET a.token=hunter2; CREATE VIEW v AS SELECT hunter2"}))
 
 
 def test_mail_goes_only_to_subscribers_with_a_fresh_clearance():
