@@ -5,11 +5,16 @@ from __future__ import annotations
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from airflow_maxcompute.backend import Backend, Result, run_job
-from airflow_maxcompute.cli.differences import differences, stored_definition, unreadable_stream
+from airflow_maxcompute.cli.differences import (
+    differences,
+    secrets_of_object,
+    stored_definition,
+    unreadable_stream,
+)
 from airflow_maxcompute.dbapi import Connection, connect
 from airflow_maxcompute.errors import Error, NotSupportedError, ProgrammingError
 from airflow_maxcompute.tasks.declarations import Declaration, in_creation_order
@@ -83,14 +88,16 @@ def apply_declarations(
         ):
             declaration = declared.with_default_hints(connection.flags)
             if stored := stored_definition(backend, declaration):
-                yield _compare(backend, declaration, stored, scratch, created)
+                finding = _compare(backend, declaration, stored, scratch, created)
             elif declaration.kind == "stream" and (
                 objections := new_streams.objections(declaration, created)
             ):
-                yield Finding(Verdict.WITHHELD, declaration, objections)
+                finding = Finding(Verdict.WITHHELD, declaration, objections)
             else:
                 created.add(declaration.name)
-                yield Finding(Verdict.MISSING, declaration) if dry_run else _create(backend, declaration)
+                finding = Finding(Verdict.MISSING, declaration) if dry_run else _create(backend, declaration)
+            secrets = secrets_of_object(declaration, stored)
+            yield replace(finding, details=[*map(secrets.hide, finding.details)])
 
 
 def _compare(

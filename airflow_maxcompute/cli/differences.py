@@ -14,6 +14,7 @@ from airflow_maxcompute.sql.split import split
 from airflow_maxcompute.sql.stream_statements import parse_create_stream
 from airflow_maxcompute.sql.tokens import quote_name, quote_string
 from airflow_maxcompute.tasks.declarations import Declaration
+from airflow_maxcompute.tasks.masking import Secrets, masked_properties
 
 Facts = dict[str, str]
 
@@ -39,12 +40,19 @@ def differences(declaration: Declaration, stored: Result, scratch: Connection) -
         declared, actual = (_facts(ddl, job.hints, scratch) for ddl in (job.sql, stored.rows[0][0]))
     # MaxCompute adds properties of its own, so only those in the file count.
     subjects = [*declared, *(subject for subject in actual if subject.startswith("column "))]
+    in_file, in_project = masked_properties(declared), masked_properties(actual)
     return [
-        f"{subject}: {declared.get(subject, 'none')} in the file, "
-        f"{actual.get(subject, 'none')} in the project"
+        f"{subject}: {in_file.get(subject, 'none')} in the file, "
+        f"{in_project.get(subject, 'none')} in the project"
         for subject in dict.fromkeys(subjects)
         if declared.get(subject) != actual.get(subject)
     ]
+
+
+def secrets_of_object(declaration: Declaration, stored: Result | None) -> Secrets:
+    """Find the secrets in the file's definition of an object, and in the project's."""
+    definitions = [Job(str(row[0])) for row in stored.rows] if stored else []
+    return Secrets.of([declaration.step.job, *definitions])
 
 
 def unreadable_stream(

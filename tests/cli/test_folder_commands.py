@@ -73,6 +73,20 @@ def test_apply_reports_differences_and_alters_nothing(run, write_files):
     assert run("apply", write_files(files)) == first
 
 
+def test_apply_reports_that_secrets_differ_without_showing_them(run, write_files):
+    text = """CREATE TABLE t (a INT) TBLPROPERTIES ('my.pwd'='{0}', 'source'='oss://id:{0}@host');
+              CREATE VIEW v AS SELECT 'oss://id:{0}@host' AS a"""
+    run("apply", write_files({"a.sql": text.format("Hunter1")}))
+    done = run("apply", write_files({"a.sql": text.format("Hunter2")}))
+    assert "my.pwd: *** in the file, *** in the project" in done.out
+    assert (done.out.count("oss://***@host"), "hunter" in done.out.lower()) == (4, False)
+
+
+def test_apply_quotes_no_secret_in_a_failure(run, write_files):
+    done = run("apply", write_files({"a.sql": "SET a.token=hunter2; CREATE VIEW v AS SELECT hunter2"}))
+    assert "column *** cannot be resolved" in done.out
+
+
 def test_apply_places_a_failure_and_goes_on(run, write_files):
     folder = write_files({"a.sql": "CREATE TABLE bad (\n  a NOPE);\nCREATE TABLE good (a INT)"})
     done = run("apply", folder)
