@@ -203,6 +203,7 @@ CREATE STREAM s ON TABLE events VERSION AS OF 1 STRMPROPERTIES ('read_mode'='app
 CREATE VIEW v AS SELECT n, day FROM s;
 """
 INTO = "INSERT INTO keyed SELECT"
+MERGE = "MERGE INTO keyed k USING s ON k.n = s.n"
 TODAY = "day = '${bizdate}'"
 AS_SCRIPT = "SET odps.sql.submit.mode=script;"
 
@@ -228,6 +229,13 @@ def date_filters(warnings, sql, views=""):
         f"{INTO} s.n FROM s JOIN t ON t.n = s.n AND s.{TODAY}",
         f"{INTO} n FROM s LATERAL VIEW explode(tags) x AS tag WHERE {TODAY}",
         f"FROM s {INTO} n WHERE {TODAY}",
+        f"{INTO} s.n FROM s LEFT SEMI JOIN t ON t.n = s.n AND s.{TODAY}",
+        f"{INTO} t.n FROM t LEFT ANTI JOIN s ON t.n = s.n AND s.{TODAY}",
+        f"{INTO} t.n FROM t LEFT JOIN s ON t.n = s.n AND {TODAY}",
+        f"{INTO} t.n FROM s RIGHT JOIN t ON t.n = s.n AND {TODAY}",
+        f"{MERGE} WHEN NOT MATCHED AND s.{TODAY} THEN INSERT VALUES (s.n)",
+        f"{MERGE} WHEN MATCHED AND {TODAY} THEN DELETE",
+        f"{MERGE} AND s.{TODAY} WHEN MATCHED THEN DELETE",
         f"MERGE INTO keyed k USING (SELECT n FROM s WHERE {TODAY}) e ON k.n = e.n WHEN MATCHED THEN DELETE",
         f"DROP TABLE IF EXISTS x; CREATE TABLE x AS SELECT n FROM s WHERE {TODAY}",
         f"{AS_SCRIPT} @e := SELECT * FROM s; {INTO} n FROM @e WHERE {TODAY}",
@@ -252,6 +260,12 @@ def test_a_date_filter_is_found_in_a_view(warnings):
         f"{INTO} s.n FROM s JOIN p ON s.n = p.n WHERE ds = '${{bizdate}}'",
         f"{INTO} n FROM s WHERE n IN (SELECT n FROM p WHERE ds = '${{bizdate}}')",
         f"{INTO} s.n FROM s LEFT JOIN t ON s.n = t.n AND {TODAY}",
+        f"{INTO} s.n FROM s LEFT ANTI JOIN t ON s.n = t.n AND {TODAY}",
+        f"{INTO} s.n FROM t RIGHT JOIN s ON s.n = t.n AND {TODAY}",
+        f"{INTO} s.n FROM t FULL JOIN s ON s.n = t.n AND {TODAY}",
+        f"{MERGE} AND s.{TODAY} WHEN NOT MATCHED THEN INSERT VALUES (s.n)",
+        "MERGE INTO events e USING s ON e.n = s.n "
+        f"WHEN MATCHED AND s.{TODAY} THEN UPDATE SET e.at = s.at WHEN MATCHED THEN DELETE",
         f"{INTO} n FROM s UNION ALL SELECT n FROM events WHERE {TODAY}",
         f"{AS_SCRIPT} {INTO} n FROM s WHERE {TODAY}; INSERT INTO t SELECT n FROM s",
     ],
@@ -281,3 +295,19 @@ FILL = "INSERT OVERWRITE TABLE d PARTITION (ds = '${bizdate}') SELECT 1;"
 def test_dropping_a_partitioned_target_loses_its_earlier_dates(warnings, files, loses):
     found = [each.partition(" at each")[0] for each in warnings({"flow.toml": DAILY, **files})]
     assert found == (["a.sql:1: this removes every partition of d"] if loses else [])
+
+
+@pytest.mark.parametrize(
+    ("properties", "body"),
+    [
+        ("'param.password'='hunter2'", "SELECT ${password}"),
+        ("'param.password'='hunter2+1'", "SELECT ${password}"),
+        ("'param.k'='hunter2', 'a.token'='x${k}'", "SELECT ${k}"),
+        ("'a.token'='hunter2'", "SELECT hunter2"),
+    ],
+)
+def test_a_warning_quotes_no_secret(warnings, properties, body):
+    (found,) = warnings(
+        {"a.sql": f"CREATE TASK a SCHEDULE='1 minute' TASKPROPERTIES({properties}) AS {body}"}
+    )
+    assert "column *** cannot be resolved" in found

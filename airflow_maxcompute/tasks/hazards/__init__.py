@@ -51,7 +51,8 @@ def find_hazards(folder: TaskFolder) -> Findings:
     for hazards in lines.values():
         first, *others = sorted(hazards)
         also = f" (also line{'s' * (len(others) > 1)} {', '.join(map(str, others))})" if others else ""
-        problems.append(Problem(hazards[first].location, hazards[first].message + also, "warning"))
+        message = survey.secrets.hide(hazards[first].message) + also
+        problems.append(Problem(hazards[first].location, message, "warning"))
     return Findings(problems, compilation.not_compiled)
 
 

@@ -52,7 +52,12 @@ class _Search:
                     self.carriers.add(common.alias.lower())
             if not self._carries(tree):
                 continue
-            columns = [column for clause in _filtering_clauses(tree) for column in self._dated(clause)]
+            columns = [
+                column
+                for clause in _filtering_clauses(tree)
+                for column in self._dated(clause)
+                if self._is_the_streams(column, _sources_filtered(clause, _sources(column)))
+            ]
             found += [submission.place(dialect.locate(column, statement)) for column in columns]
             if variable:
                 self.carriers.add(variable)
@@ -67,11 +72,11 @@ class _Search:
         return any(table.name.lower() == self.stream for table in tree.find_all(exp.Table))
 
     def _dated(self, clause: exp.Expr) -> Iterator[exp.Column]:
-        """Yield the stream's columns that a clause compares with a date."""
+        """Yield the columns that a clause compares with a date."""
         for predicate in _own(clause, exp.Predicate):
             # What a subquery filters by is its own affair.
             if any(map(self._is_date, predicate.walk(prune=lambda part: isinstance(part, exp.Where)))):
-                yield from filter(self._is_the_streams, _own(predicate, exp.Column))
+                yield from _own(predicate, exp.Column)
 
     def _is_date(self, node: exp.Expr) -> bool:
         if isinstance(node, exp.Literal):
@@ -80,20 +85,11 @@ class _Search:
             return node.name.upper() == "MAX_PT" or (node.name.upper() in CLOCKS and not node.expressions)
         return isinstance(node, exp.CurrentDate | exp.CurrentTimestamp)
 
-    def _is_the_streams(self, column: exp.Column) -> bool:
-        select = column.find_ancestor(exp.Select, exp.MultitableInserts)
-        if select is None:
-            return False
-        if not select.args.get("from_") and (outer := select.find_ancestor(exp.MultitableInserts)):
-            select = outer
-        first = select.args.get("source") or select.args.get("from_")
-        first = first.this if isinstance(first, exp.From) else first
-        joins = [*select.args.get("joins", []), *(first.args.get("joins", []) if first else [])]
-        sources = [source for source in (first, *(join.this for join in joins)) if source]
-        streams = [source.alias_or_name.lower() for source in sources if self._carries(source)]
+    def _is_the_streams(self, column: exp.Column, filtered: list[exp.Expr]) -> bool:
+        streams = [source.alias_or_name.lower() for source in filtered if self._carries(source)]
         if column.table:
             return column.table.lower() in streams
-        tables = [source for source in sources if not isinstance(source, exp.Lateral)]
+        tables = [source for source in _sources(column) if not isinstance(source, exp.Lateral)]
         return bool(streams) and (len(tables) == len(streams) or column.name.lower() in self.columns)
 
 
@@ -104,10 +100,45 @@ def _own(node: exp.Expr, kind: type[E]) -> Iterator[E]:
     )
 
 
+def _sources(column: exp.Column) -> list[exp.Expr]:
+    """Return the tables and subqueries that a column may come from, in their order."""
+    select = column.find_ancestor(exp.Select, exp.MultitableInserts, exp.Merge)
+    if select is None:
+        return []
+    if isinstance(select, exp.Merge):
+        return [select.this, select.args["using"]]
+    if not select.args.get("from_") and (outer := select.find_ancestor(exp.MultitableInserts)):
+        select = outer
+    first = select.args.get("source") or select.args.get("from_")
+    first = first.this if isinstance(first, exp.From) else first
+    joins = [*select.args.get("joins", []), *(first.args.get("joins", []) if first else [])]
+    return [source for source in (first, *(join.this for join in joins)) if source]
+
+
+def _sources_filtered(clause: exp.Expr, sources: list[exp.Expr]) -> list[exp.Expr]:
+    """An outer or anti join keeps the rows of its outer side that its condition leaves out."""
+    join = clause.parent
+    if not isinstance(join, exp.Join) or join.kind == "SEMI":
+        return sources
+    if join.side == "LEFT" or join.kind == "ANTI":
+        return [join.this]
+    if join.side == "RIGHT":
+        return [source for source in sources if source is not join.this]
+    return [] if join.side else sources
+
+
 def _filtering_clauses(tree: exp.Expr) -> Iterator[exp.Expr]:
-    yield from tree.find_all(exp.Where, exp.Having)
-    # An outer join keeps the rows that its condition leaves out.
-    yield from (on for join in tree.find_all(exp.Join) if (on := join.args.get("on")) and not join.side)
+    yield from tree.find_all(exp.Where, exp.Having, exp.Qualify)
+    yield from (on for join in tree.find_all(exp.Join) if (on := join.args.get("on")))
+    for merge in tree.find_all(exp.Merge):
+        branches = [
+            (bool(when.args["matched"]), when.args.get("condition")) for when in merge.find_all(exp.When)
+        ]
+        # A branch with no condition takes the rows that the others of its kind leave out.
+        complete = {matched for matched, condition in branches if condition is None}
+        yield from (condition for matched, condition in branches if condition and matched not in complete)
+        if False not in complete and (on := merge.args.get("on")):
+            yield on
 
 
 def _trees(statements: Iterable[Statement]) -> Iterator[tuple[Statement, str | None, exp.Expr]]:

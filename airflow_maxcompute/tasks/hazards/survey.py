@@ -20,6 +20,7 @@ from airflow_maxcompute.tasks.declarations import in_creation_order
 from airflow_maxcompute.tasks.definition import TaskDefinition
 from airflow_maxcompute.tasks.folder import TaskFolder
 from airflow_maxcompute.tasks.graph import TaskGraph
+from airflow_maxcompute.tasks.masking import Secrets
 from airflow_maxcompute.tasks.plan import Plan
 from airflow_maxcompute.tasks.streams import streams_asked_about
 
@@ -56,6 +57,8 @@ class Work(NamedTuple):
     may_be_backfilled: bool
     dates: set[str]
     """The values that its date parameters have in these submissions."""
+    secrets: Secrets
+    """What its parameters hold of secrets."""
 
 
 class Survey:
@@ -66,6 +69,13 @@ class Survey:
         self.virtual = folder.virtual
         self.definitions = [Submission(each.step) for each in in_creation_order(folder.declarations)]
         self.submissions = [*self.definitions, *(each for work in self.works for each in work.body)]
+
+    @cached_property
+    def secrets(self) -> Secrets:
+        conditions = filter(None, (work.condition for work in self.works))
+        filled = Secrets().including(value for work in self.works for value in work.secrets.values)
+        written = Secrets.of(each.step.job for each in (*self.submissions, *conditions))
+        return written.including(filled.with_words().values)
 
     def created(self, kind: str, holding: str | None = None) -> set[str]:
         """Return the short names of the objects whose CREATE statements have this kind and this word."""
@@ -148,4 +158,5 @@ def _work(graph: TaskGraph, name: str) -> Iterator[Work]:
             [*map(Submission, plan.steps())],
             bool(is_dated or graph.root.properties.catchup) and not graph.is_watched,
             {plan.texts[key] for key, expression in task.parameters.items() if holds_date(expression)},
+            plan.filled_secrets,
         )
