@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from datetime import datetime, timedelta
 from fractions import Fraction
+from typing import NamedTuple
 
 from dateutil.relativedelta import relativedelta
 
@@ -24,6 +25,15 @@ _ADD_MONTHS = re.compile(r"add_months\((.+),\s*([+-]?[0-9]{1,4}(?:\*[0-9]{1,4})?
 _DATE_FIELDS = {"yyyy": "%Y", "yy": "%y", "mm": "%m", "dd": "%d"}
 _FIELDS = {**_DATE_FIELDS, "hh24": "%H", "hh12": "%I", "hh": "%I", "mi": "%M", "ss": "%S"}
 _FIELD = re.compile("|".join([*_FIELDS, "[a-z]"]), re.IGNORECASE)
+
+
+class Format(NamedTuple):
+    """An expression taken apart. It shows the scheduled time, moved by `months` and `shift`."""
+
+    pieces: list[str]
+    """Each is a code of strftime, or text that stands for itself."""
+    months: int
+    shift: timedelta
 
 
 def holds_date(text: str) -> bool:
@@ -57,6 +67,32 @@ def expand(text: str, scheduled: datetime) -> str:
         return _EXPRESSION.sub(value, text)
     except ArithmeticError:
         raise ValueError("an offset that leads to a real date") from None
+
+
+def formats_in(text: str) -> list[Format | str]:
+    """Split a parameter's value, which must be valid, into its expressions and the text around them."""
+    parts: list[Format | str] = []
+    position = 0
+    for match in _EXPRESSION.finditer(text):
+        parts += [text[position : match.start()], _taken_apart(*match.groups())]
+        position = match.end()
+    return [*parts, text[position:]]
+
+
+def _taken_apart(business: str | None, timed: str | None, name: str | None) -> Format:
+    if (name := name or business) == "bizmonth":
+        return Format(["%Y", "%m"], -1, timedelta())
+    if name in BUILT_INS:
+        return next(part for part in formats_in(BUILT_INS[name]) if isinstance(part, Format))
+    expression, months = business or timed or "", 0
+    if match := _ADD_MONTHS.fullmatch(expression.strip()):
+        expression, months = match[1] + match[3], int(_sum(match[2]))
+    pattern, days = _split(expression)
+    if business and "dd" not in pattern.lower():
+        months, days = int(days) * (1 if "mm" in pattern.lower() else 12), Fraction()
+    pieces = re.split(f"({_FIELD.pattern})", pattern, flags=re.IGNORECASE)
+    shift = timedelta(days=-1 if business else 0, seconds=round(days * 86400))
+    return Format([_FIELDS.get(piece.lower(), piece) for piece in pieces if piece], months, shift)
 
 
 def _business_month(scheduled: datetime) -> str:

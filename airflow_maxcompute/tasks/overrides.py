@@ -2,24 +2,25 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, time, timedelta
 from difflib import get_close_matches
 from zoneinfo import ZoneInfo
 
 from airflow_maxcompute.errors import ProgrammingError
 from airflow_maxcompute.sql.jobs import as_hints
 from airflow_maxcompute.tasks.date_expressions import BUILT_INS, expand, holds_date
+from airflow_maxcompute.tasks.date_fields import CLOCK, DATE, Moment, fields_read, fields_shown, fixes_the_day
 from airflow_maxcompute.tasks.graph import TaskGraph
 from airflow_maxcompute.tasks.properties import PARAMETER_PREFIX
 from airflow_maxcompute.tasks.run_requests import RunRequest
 from airflow_maxcompute.tasks.schedules import INSTANT, ticks_after
 
 _DAY = timedelta(days=1)
-# No two of its fields are equal, so a value that it gives shows which format and offset made it.
 _SAMPLE_TICK = datetime(2026, 3, 17, 4, 5, 6)
+
+_Fields = Mapping[Moment, Mapping[str, int]]
 
 
 def overridable(graph: TaskGraph) -> dict[str, str]:
@@ -48,35 +49,50 @@ def checked_overrides(graph: TaskGraph, overrides: Mapping[str, object]) -> dict
 def moved_tick(graph: TaskGraph, name: str, tick: datetime, given: Mapping[str, str]) -> datetime:
     """Return the tick on which the given values would have come about, so that other dates agree with them.
 
-    Only a parameter that is the business date, or the tick's own date or time, moves it.
+    An offset, such as the start of a range, may disagree with that tick, and does not move it by itself.
     """
     expressions = overridable(graph) if given else {}
     dates = {key: text for key, text in given.items() if holds_date(expressions[key])}
     if not dates:
         return tick
-    anchors = {key: text for key, text in dates.items() if _days_before_tick(expressions[key]) is not None}
-    zone = graph.zone(name)
-    for wanted in (dates, anchors) if anchors else ():
-        for local in _candidates(graph, zone, tick, anchors, expressions):
+    # Two tasks may give one name different expressions.
+    used = {(key, text) for task in graph.tasks.values() for key, text in task.parameters.items()}
+    left = {(key, text) for key, text in used if key not in given and holds_date(text)}
+    unset = [text for _, text in left]
+    beside = [*unset, *(expressions[key] for key in dates)]
+    binding = {key: text for key, text in dates.items() if not _is_offset(expressions[key], beside, unset)}
+    if not binding:
+        return tick
+    zone, fields = graph.zone(name), _near_fields(binding, expressions)
+    for wanted in (dates, binding):
+        for local in _candidates(graph, zone, tick, fields):
             with suppress(ValueError):
                 if all(expand(expressions[key], local) == text for key, text in wanted.items()):
                     return local.replace(tzinfo=zone).astimezone(UTC)
-    _refuse_mixed_dates(graph, dates, bool(anchors), expressions)
+    if others := ", ".join(sorted({key for key, _ in left})):
+        raise ProgrammingError(
+            f"this run sets {' and '.join(dates)}, but no date for {others} follows from that; "
+            f"set only bizdate, to a real date such as {expand(expressions['bizdate'], _SAMPLE_TICK)}, "
+            f"or set {others} too"
+        )
     return tick
 
 
-def _refuse_mixed_dates(
-    graph: TaskGraph, dates: Mapping[str, str], has_anchor: bool, expressions: Mapping[str, str]
-) -> None:
-    used = {key for task in graph.tasks.values() for key in task.parameters if holds_date(expressions[key])}
-    # Beside the business date, another date is an offset from it, which a run may well set by itself.
-    is_offset = not has_anchor and any(_days_before_tick(expressions[key]) is not None for key in used)
-    if (others := sorted(used - dates.keys())) and not is_offset:
-        raise ProgrammingError(
-            f"this run sets {' and '.join(dates)}, but no date for {', '.join(others)} follows from that; "
-            f"set only bizdate, to a real date such as {expand(expressions['bizdate'], _SAMPLE_TICK)}, "
-            f"or set {others[0]} too"
-        )
+def _is_offset(expression: str, beside: Collection[str], unset: Collection[str]) -> bool:
+    """Tell whether a parameter stands apart from the run's own date or time, which another one shows.
+
+    :param beside: The expressions of all the run's parameters.
+    :param unset: The expressions of those that it leaves alone. None of them may show the same moment.
+    """
+    shown = fields_shown(expression)
+    own = [fields for text in beside for moment, fields in fields_shown(text).items() if moment.is_own]
+    if fixes_the_day(expression):
+        unset = [*filter(fixes_the_day, unset)]
+    elif any(moment.is_own or (moment.is_near and not fields & CLOCK) for moment, fields in shown.items()):
+        return False
+    needed = DATE | {"hour"} if any(moment.is_near and shown[moment] & CLOCK for moment in shown) else DATE
+    has_base = any(needed <= fields for fields in own)
+    return has_base and not any(shown.keys() & fields_shown(text).keys() for text in unset)
 
 
 def tick_served(graph: TaskGraph, request: RunRequest) -> datetime | None:
@@ -91,31 +107,37 @@ def tick_served(graph: TaskGraph, request: RunRequest) -> datetime | None:
     return tick if all(expand(expressions[name], local) == text for name, text in given.items()) else None
 
 
-def _candidates(
-    graph: TaskGraph,
-    zone: ZoneInfo,
-    tick: datetime,
-    anchors: Mapping[str, str],
-    expressions: Mapping[str, str],
-) -> Iterator[datetime]:
-    """Yield local times on each value's day: the one that it names or else the usual one, then the ticks."""
-    grid = graph.timing.grid
-    for key, text in anchors.items():
-        digits = re.sub(r"[^0-9]", "", text)
-        with suppress(ValueError, OverflowError):
-            day = datetime.strptime(digits[:8], "%Y%m%d") + _DAY * (_days_before_tick(expressions[key]) or 0)
-            usual = grid.only_tick_on(day.date()) or tick
-            clock = digits[8:] + f"{usual.astimezone(zone):%H%M%S}"[len(digits[8:]) :]
-            yield datetime.combine(day, datetime.strptime(clock, "%H%M%S").time())
-            start = day.replace(tzinfo=zone)
+def _near_fields(values: Mapping[str, str], expressions: Mapping[str, str]) -> _Fields:
+    """Gather what the values say of the moments around the tick. One may give a day, and another its hour."""
+    fields: dict[Moment, dict[str, int]] = {}
+    for key, text in values.items():
+        for moment, field, number in fields_read(expressions[key], text):
+            if moment.is_near:
+                fields.setdefault(moment, {})[field] = number
+    return fields
+
+
+def _candidates(graph: TaskGraph, zone: ZoneInfo, tick: datetime, fields: _Fields) -> Iterator[datetime]:
+    """Yield the local time that has the fields, and is otherwise the usual one; then its day's ticks."""
+    grid, names_a_day = graph.timing.grid, any(given.keys() >= DATE for given in fields.values())
+    with suppress(ValueError, OverflowError):
+        local = _with_fields(tick.astimezone(zone).replace(tzinfo=None), fields)
+        if names_a_day and (usual := grid.only_tick_on(local.date())):
+            local = _with_fields(usual.astimezone(zone).replace(tzinfo=None), fields)
+        yield local
+        if names_a_day:
+            start = datetime.combine(local, time(), zone)
             for other in ticks_after(grid.schedule, start - INSTANT, end=start + _DAY - INSTANT):
                 yield other.astimezone(zone).replace(tzinfo=None)
 
 
-def _days_before_tick(expression: str) -> int | None:
-    """Return 1 for the business date, 0 for the tick's date or time, and None for any other expression."""
-    digits = re.sub(r"[^0-9]", "", expand(expression, _SAMPLE_TICK)) if holds_date(expression) else ""
-    for days in (0, 1):
-        if len(digits) >= len("yyyymmdd") and f"{_SAMPLE_TICK - days * _DAY:%Y%m%d%H%M%S}".startswith(digits):
-            return days
-    return None
+def _with_fields(local: datetime, fields: _Fields) -> datetime:
+    # The time comes first, since it decides on which day an hour before the tick falls.
+    for moment, given in fields.items():
+        shown = local + moment.shift
+        clock = [given.get(field, getattr(shown, field)) for field in ("hour", "minute", "second")]
+        local = shown.replace(hour=clock[0], minute=clock[1], second=clock[2]) - moment.shift
+    for moment, given in fields.items():
+        if given.keys() >= DATE:
+            local = (local + moment.shift).replace(given["year"], given["month"], given["day"]) - moment.shift
+    return local

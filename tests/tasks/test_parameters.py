@@ -173,6 +173,16 @@ def test_a_manual_value_leaves_embedded_code_as_code():
         ("a=$cyctime b=$bizdate", {"a": "20261205070000"}, "20261205070000 20261204"),
         ("a=$bizdate b=${yyyymmdd-6}", {"b": "20260101"}, "20260228 20260101"),
         ("a=$bizdate b=${yyyymmdd-1}", {"a": "any", "b": "text"}, "any text"),
+        ("a=${dd/mm/yy} b=$bizdate", {"a": "05/12/26"}, "05/12/26 20261205"),
+        ("a=${yyyy-mm-dd}T00:00 b=$bizdate", {"a": "2026-12-05T00:00"}, "2026-12-05T00:00 20261205"),
+        ("a=$[hh24] b=$cyctime", {"a": "07"}, "07 20260301070000"),
+        ("a=$[yyyymmddhh24-1/24] b=$gmtdate", {"a": "2026120523"}, "2026120523 20261206"),
+        ("a=$[yyyymmdd-3/24] b=$cyctime", {"a": "20261205"}, "20261205 20261206020000"),
+        ("a=$[yyyymmddhh24-6/24] b=$cyctime", {"a": "2026010100"}, "2026010100 20260301020000"),
+        ("a=${yyyymm}01 b=$bizdate", {"a": "20260101"}, "20260101 20260228"),
+        ("a=${yyyymm} b=$bizdate", {"a": "202602"}, "202602 20260228"),
+        ("a=${yyyymm} b=$bizdate", {"a": "202511"}, None),
+        ("a=$[hh24] b=$cyctime", {"a": "25"}, None),
         ("a=$bizdate b=${yyyymmdd-1}", {"a": "20261305"}, None),
         ("a=$bizmonth b=${yyyymm-2}", {"a": "202510"}, None),
         ("a=${yyyymmdd-1} b=${yyyymmdd-2}", {"a": "20251205"}, None),
@@ -187,3 +197,25 @@ def test_an_override_moves_every_date_or_is_refused(read, parameters, conf, valu
             plan.steps()
     else:
         assert plan.steps()[0].job.sql == f"SELECT '{values}'"
+
+
+@pytest.mark.parametrize(
+    ("expressions", "conf", "last"),
+    [
+        ("$[yyyymmdd-1/24] $[hh24-1/24] $[yyyymmddhh24-1/24]", {"a": "20261205", "b": "23"}, "2026120523"),
+        ("$bizdate $[hh24] $cyctime", {"a": "20261205", "b": "07"}, "20261206070000"),
+        ("${yyyymm} ${dd} $gmtdate", {"a": "202612", "b": "31"}, "20270101"),
+        ("$bizdate ${yyyymmdd-6} $gmtdate", {"a": "20261205", "b": "20260101"}, "20261206"),
+        ("$bizdate ${yyyymm} $gmtdate", {"a": "20261205", "b": "202611"}, None),
+        ("$bizdate ${yyyymmdd-6} ${yyyy-mm-dd-6}", {"b": "20260101"}, None),
+    ],
+)
+def test_overrides_are_read_together(read, expressions, conf, last):
+    properties = ", ".join(f"'param.{k}'='{v}'" for k, v in zip("abc", expressions.split(), strict=True))
+    (graph,) = read("AS SELECT '${a} ${b} ${c}'", properties, timezone="Asia/Shanghai").graphs
+    plan = Plan(graph, "t", NIGHT_IN_SHANGHAI, conf)
+    if last is None:
+        with pytest.raises(ProgrammingError, match=r"set only bizdate, .* or set (a, )?c too"):
+            plan.steps()
+    else:
+        assert plan.texts["c"] == last
