@@ -147,7 +147,7 @@ def _table_of(stream: str, fields: Mapping[str, str], hints: Mapping[str, str]) 
     """DESC STREAM names no schema, so a table of the stream's project is taken to be in the stream's."""
     project, table = fields["reftableproject"], fields["reftablename"]
     if fields.get("project") == project:
-        return _beside(stream, table)
+        return beside(stream, table)
     return f"{project}.default.{table}" if is_on(hints, USES_SCHEMAS) else f"{project}.{table}"
 
 
@@ -200,7 +200,7 @@ def naming_hints(hints: Mapping[str, str]) -> dict[str, str]:
 def full_name(name: str, project: str, hints: Mapping[str, str]) -> str:
     """Return one spelling for the several that an object has."""
     schema = [hints.get(SCHEMA, "default")] if is_on(hints, USES_SCHEMAS) else []
-    return _beside(".".join([project, *schema, ""]), name).lower()
+    return beside(".".join([project, *schema, ""]), name).lower()
 
 
 class StreamFinder:
@@ -221,6 +221,13 @@ class StreamFinder:
     def streams_behind(self, name: str) -> list[str]:
         """Return the stream of this name, or the streams that the view of this name reads."""
         return self._resolve(name.lower(), ())
+
+    def names_behind(self, name: str) -> list[str]:
+        """Return this name and, if it is a view's, all that the view reads in the end."""
+        reached = [name.lower()]
+        for each in reached:
+            reached += [source for source in self._view_sources(each) if source not in reached]
+        return reached
 
     def took_own_job(self, name: str) -> bool:
         """Tell whether the listings were not enough to resolve a name."""
@@ -247,7 +254,7 @@ class StreamFinder:
             return []
         result = self._describe("VIEWS", name)
         definition = split("\n".join(text for text, *_ in result.rows)) if result else []
-        return [_beside(name, source) for source in next(iter(derived_objects(definition).values()), [])]
+        return [beside(name, source) for source in next(iter(derived_objects(definition).values()), [])]
 
     def _listing(self, kind: str) -> set[str] | None:
         """Return None if the project refuses to list these."""
@@ -276,7 +283,19 @@ class StreamFinder:
         return answer
 
 
-def _beside(name: str, other: str) -> str:
+class StreamFinders:
+    """A finder for each set of hints that gives names another meaning."""
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._finders: dict[tuple[tuple[str, str], ...], StreamFinder] = {}
+
+    def __getitem__(self, hints: Mapping[str, str]) -> StreamFinder:
+        key = tuple(naming_hints(hints).items())
+        return self._finders.setdefault(key, StreamFinder(self._backend, hints))
+
+
+def beside(name: str, other: str) -> str:
     """Complete `other` with the project and schema of `name`, as a name in a view's text is."""
     parts = other.split(".")
     return ".".join([*name.split(".")[: -len(parts)], *parts])
