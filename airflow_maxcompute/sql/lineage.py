@@ -24,6 +24,16 @@ def tables_written(statements: Iterable[Statement]) -> list[str]:
     return list(written)
 
 
+def outside_reads(uses: Iterable[Use]) -> Iterator[Use]:
+    """Yield the reads of the tables that no earlier use has rebuilt."""
+    rebuilt: set[str] = set()
+    for use in uses:
+        if use.action in (Action.RESET, Action.DROP):
+            rebuilt.add(use.table)
+        elif use.action is Action.READ and not any(may_be_same_table(use.table, each) for each in rebuilt):
+            yield use
+
+
 def is_query(statements: Iterable[Statement]) -> bool:
     return all(use.action in (Action.READ, Action.REFER) for use in table_uses(statements))
 

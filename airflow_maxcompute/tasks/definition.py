@@ -59,6 +59,27 @@ class Fragment:
 
 
 @dataclass(frozen=True)
+class Output:
+    table: str
+    partition: tuple[str, ...] = ()
+    """The parts of its PARTITION clause, sorted."""
+
+
+@dataclass(frozen=True)
+class Lineage:
+    """The tables that give a file its place in a flow. Parameters are not filled in, as some are secret."""
+
+    inputs: tuple[str, ...] = ()
+    """Those whose rows it takes from others, also through views."""
+    outputs: tuple[Output, ...] = ()
+    """One for each write that lasts."""
+    views: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """What each view or stream that it reads shows."""
+    named: tuple[str, ...] = ()
+    """By `--@extra_input`, which takes files as well as tables."""
+
+
+@dataclass(frozen=True)
 class TaskDefinition:
     """Plain, checked values. Airflow stores these as JSON, so a change here is a change of format."""
 
@@ -76,6 +97,8 @@ class TaskDefinition:
     """The flow that it belongs to. A flow's root bears that name too, and has an empty body."""
     needs: tuple[str, ...] = ()
     """The parents of which one must have run, if it also has some that only go first."""
+    lineage: Lineage | None = None
+    """For a flow's file, whose body shows neither its leading directives nor the views of other files."""
 
     @cached_property
     def properties(self) -> Properties:

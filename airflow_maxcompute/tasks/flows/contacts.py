@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property
 
@@ -19,6 +19,8 @@ class Footprint:
     uses: Sequence[Use]
     excluded_inputs: Collection[str] = ()
     excluded_outputs: Collection[str] = ()
+    spellings: Mapping[str, str] = field(default_factory=dict)
+    """How the file writes each table's name."""
 
     @cached_property
     def reads(self) -> list[Use]:

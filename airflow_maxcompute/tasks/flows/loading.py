@@ -23,6 +23,7 @@ from airflow_maxcompute.tasks.date_expressions import holds_date
 from airflow_maxcompute.tasks.declarations import Declaration, parse_declaration
 from airflow_maxcompute.tasks.definition import Fragment, TaskDefinition, alter
 from airflow_maxcompute.tasks.flows.layout import File, Flow
+from airflow_maxcompute.tasks.flows.lineage import lineage_of
 from airflow_maxcompute.tasks.flows.missing_writers import MissingWriters, is_virtual
 from airflow_maxcompute.tasks.flows.nodes import Text, nodes_of, views_and_streams
 from airflow_maxcompute.tasks.flows.order import Order
@@ -79,7 +80,8 @@ def load_flow(flow: Flow, timezone: str | None, declared: Sequence[Declaration])
             errors.append(task if isinstance(task, Error) else faults[name])
             causes[name] = flow.files[name].shown
             continue
-        task = replace(task, after=after, needs=needs)
+        lineage = lineage_of(texts[name], nodes[name].footprint, derived)
+        task = replace(task, after=after, needs=needs, lineage=lineage)
         loaded.tables += _lasting_tables(members[name].text, task)
         lost = flow.files[missing.waiting[name]].shown if name in missing.waiting else None
         if cause := next((causes[parent] for parent in (flow.name, *after) if parent in causes), lost):

@@ -43,7 +43,7 @@ def nodes_of(texts: Mapping[str, Text], derived: Mapping[str, Sequence[str]]) ->
     functions = {name for statement in statements if (name := _function_created(statement))}
     nodes = {}
     for name, text in texts.items():
-        given, resolve = directives(text.source), _Resolver(text.section)
+        given, resolve = directives(text.source), Resolver(_parameters(text.section))
         uses = [
             *(Use(Action.READ, table, place) for table, place in given["extra_input"].items()),
             *through_views(table_uses(filter(None, [text.section.clauses.condition])), derived),
@@ -53,11 +53,12 @@ def nodes_of(texts: Mapping[str, Text], derived: Mapping[str, Sequence[str]]) ->
         ]
         if output := text.section.properties.get("output_table"):
             uses.append(Use(Action.APPEND, output.value.lower(), output.location))
-        tables = {table: resolve(table) for table in {use.table for use in uses}}
+        tables = {table: resolve(table) for table in sorted({use.table for use in uses})}
         footprint = Footprint(
             [use._replace(table=tables[use.table]) for use in uses],
             [*map(resolve, given["exclude_input"])],
             [*map(resolve, given["exclude_output"])],
+            {resolved: table for table, resolved in tables.items()},
         )
         # In DataWorks a node's own name is among its outputs.
         named = {short_name(table): place for table, place in given["extra_input"].items()}
@@ -70,16 +71,19 @@ def nodes_of(texts: Mapping[str, Text], derived: Mapping[str, Sequence[str]]) ->
     return nodes
 
 
-class _Resolver:
+def _parameters(section: Section) -> dict[str, str]:
+    return {
+        key.removeprefix(PARAMETER_PREFIX): given.value
+        for key, given in section.properties.items()
+        if key.startswith(PARAMETER_PREFIX)
+    }
+
+
+class Resolver:
     """Spells each parameter in a table's name so that those with one value are equal."""
 
-    def __init__(self, section: Section) -> None:
-        own = {
-            key.removeprefix(PARAMETER_PREFIX).lower(): given.value
-            for key, given in section.properties.items()
-            if key.startswith(PARAMETER_PREFIX)
-        }
-        self._expressions = BUILT_INS | own
+    def __init__(self, parameters: Mapping[str, str]) -> None:
+        self._expressions = BUILT_INS | {name.lower(): text for name, text in parameters.items()}
 
     def __call__(self, table: str) -> str:
         return _REFERENCE.sub(self._value, table).lower()
