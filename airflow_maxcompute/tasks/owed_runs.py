@@ -15,7 +15,8 @@ from airflow_maxcompute.tasks.journal import Store
 from airflow_maxcompute.tasks.ledger import INCOMPLETE, Ledger, TickState, ledger_journal
 from airflow_maxcompute.tasks.roster import roster_journal
 from airflow_maxcompute.tasks.run_requests import RunRequest
-from airflow_maxcompute.tasks.scratch_tables import reads_scratch_of
+from airflow_maxcompute.tasks.schedules import INSTANT
+from airflow_maxcompute.tasks.scratch_tables import ScratchTables
 
 
 def next_owed_run(graph_store: Store, graph: TaskGraph, now: datetime) -> RunRequest | None:
@@ -39,8 +40,9 @@ def next_owed_run(graph_store: Store, graph: TaskGraph, now: datetime) -> RunReq
             if health_journal(graph_store, name).record.status is not Status.ACTIVE
         }
         active = [name for name in owing if stopped.isdisjoint([name, *graph.ancestors(name)])]
+        scratch = ScratchTables(graph)
         for tick, _ in groupby(merge(*(_owed_ticks(ledgers[name]) for name in active))):
-            if names := _ready_tasks(graph, ledgers, active, tick):
+            if names := _ready_tasks(graph, scratch, ledgers, active, tick):
                 only = () if len(names) == len(graph.tasks) else tuple(names)
                 return RunRequest("", tick, now, is_scheduled=True, only=only, is_follow_up=True)
     return None
@@ -52,13 +54,13 @@ def _owed_ticks(ledger: Ledger) -> Iterator[datetime]:
 
 
 def _ready_tasks(
-    graph: TaskGraph, ledgers: Mapping[str, Ledger], active: list[str], tick: datetime
+    graph: TaskGraph, scratch: ScratchTables, ledgers: Mapping[str, Ledger], active: list[str], tick: datetime
 ) -> list[str]:
     ready: list[str] = []
     for name in active:
         if ledgers[name].state_of(tick) is not TickState.OWED:
             continue
-        if state := _obstacle(graph, ledgers, ready, name, tick):
+        if state := _obstacle(graph, scratch, ledgers, ready, name, tick):
             ledgers[name].change(tick, tick, [TickState.OWED], state)
         else:
             ready.append(name)
@@ -66,7 +68,12 @@ def _ready_tasks(
 
 
 def _obstacle(
-    graph: TaskGraph, ledgers: Mapping[str, Ledger], ready: list[str], name: str, tick: datetime
+    graph: TaskGraph,
+    scratch: ScratchTables,
+    ledgers: Mapping[str, Ledger],
+    ready: list[str],
+    name: str,
+    tick: datetime,
 ) -> TickState | None:
     """Return the state of an owed tick that cannot be run after all."""
     earlier = {each: ledgers[each].state_of(tick) for each in graph.ancestors(name) if each not in ready}
@@ -75,5 +82,13 @@ def _obstacle(
     if any(earlier.get(parent) in INCOMPLETE for parent in graph.tasks[name].after):
         return TickState.MISSING
     # Run now, it would read what a later date has left there.
-    moved_on = [graph.tasks[each] for each in earlier if ledgers[each].has_run_after(tick)]
-    return TickState.MISSING if reads_scratch_of(graph.tasks[name], moved_on) else None
+    later = {
+        each: _ticks_run_after(ledgers[each], tick) for each in earlier if ledgers[each].has_run_after(tick)
+    }
+    return TickState.MISSING if scratch.is_overwritten(name, tick, later) else None
+
+
+def _ticks_run_after(ledger: Ledger, tick: datetime) -> Iterator[datetime]:
+    last = max(span.last for span in ledger.spans)
+    for span in ledger.parts(tick + INSTANT, last, [TickState.SUCCEEDED, TickState.FAILED]):
+        yield from span.ticks()

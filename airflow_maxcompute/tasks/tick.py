@@ -202,7 +202,7 @@ class Tick:
         elif progress.is_cleared:
             progress.rewind(body.digests)
             if self._is_overtaken:
-                progress.done = place_after_other_runs(body.steps, progress.done)
+                progress.done = place_after_other_runs(plan, backend, progress.done)
         self._journal.take_over()
         progress.tick, progress.started, progress.failure = plan.tick, progress.started or self._clock(), None
         log.info(
