@@ -174,12 +174,17 @@ def place_after_other_runs(plan: Plan, backend: Backend, done: int) -> int:
         changes = [use for use in uses[index] if use.action in _CHANGING]
         # A run of the same date writes the same rows, but its later steps may have changed them.
         following = [use for each in uses[index + 1 :] for use in each]
-        lost = [use for use in changes if _reaches([*by_others, *following], _CHANGING, [use])]
+        lost = [use for use in changes if _reaches([*by_others, *following], _undoing(use), [use])]
         emptied = _names(changes, _EMPTYING)
         is_built_on = emptied & _names(rest, _CHANGING) or _names(lost, _EMPTYING) & _names(rest)
         if is_built_on or (lost and _may_read(backend, steps[place:], views, _names(lost))):
             place = index
     return place
+
+
+def _undoing(change: Use) -> Collection[Action]:
+    """Appended rows stay until the table is emptied, and to append them again would double them."""
+    return _EMPTYING if change.action is Action.APPEND else _CHANGING
 
 
 def _changes_of_other_runs(plan: Plan) -> list[Use]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import threading
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 from enum import IntEnum
@@ -184,12 +184,6 @@ def _run(backend: Backend, job: Job) -> Result | None:
 def stream_names(backend: Backend) -> set[str]:
     """Return every word of SHOW STREAMS, which MaxCompute prints as text. The streams are among them."""
     return _words(_run(backend, Job("SHOW STREAMS")))
-
-
-def streams_among(backend: Backend, names: Collection[str], hints: Mapping[str, str]) -> list[str]:
-    """Return the names that are streams, or views that read one. Raises if the project gives no answer."""
-    finder = StreamFinder(backend, hints)
-    return [name for name in names if finder.streams_behind(name)]
 
 
 def naming_hints(hints: Mapping[str, str]) -> dict[str, str]:

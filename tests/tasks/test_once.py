@@ -194,13 +194,13 @@ def test_a_retry_after_the_last_statement_repeats_nothing_but_clearing_does(sche
         (False, [ONE, TWO], [1, 2]),
         (False, [TWO, TWO], [1, 2, 2]),
         (True, [ONE, TWO], [1, 2, 2]),
-        (True, [ONE, "INSERT INTO log SELECT count(*) + 10 FROM log"], [1, 1, 2, 13]),
+        (True, [ONE, "INSERT INTO log SELECT count(*) + 10 FROM log"], [1, 2, 12]),
     ],
     ids=[
         "resumes",
         "from the first edited statement",
         "resumes after a later run",
-        "unless it reads what it wrote",
+        "also if it reads what it appended",
     ],
 )
 def test_clearing_a_failed_run(scheduler, between, mended, rows):

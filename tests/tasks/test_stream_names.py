@@ -6,7 +6,7 @@ from airflow_maxcompute.backend import NotAllowedError, UnreachableError
 from airflow_maxcompute.dbapi import Connection
 from airflow_maxcompute.engine import Emulator
 from airflow_maxcompute.errors import parse_error
-from airflow_maxcompute.tasks.streams import streams_among
+from airflow_maxcompute.tasks.streams import StreamFinder
 
 OBJECTS = """
     CREATE TABLE {0}t (id BIGINT NOT NULL PRIMARY KEY) TBLPROPERTIES ('transactional'='true');
@@ -30,6 +30,10 @@ class Project(Emulator):
         if self.fault and self.fault[0] in job.sql:
             raise self.fault[1]
         return super().submit(job)
+
+
+def streams_among(project, names, hints):
+    return list(filter(StreamFinder(project, hints).streams_behind, names))
 
 
 @pytest.fixture
