@@ -52,7 +52,7 @@ def follow_versions(parsed: Collection[str], returned: Collection[str], session:
     # Airflow marks a DAG as stale only some time after the parse that has dropped it.
     just_gone = {dag_id for dag_id, is_stale in gone.items() if not is_stale}
     moves = Moves(rosters | _by_root(Roster, ROSTER_SUFFIX, just_gone, session), just_gone, store_of)
-    handovers = Handovers(_by_root(StreamRun, STREAM_RUN_SUFFIX, gone, session), store_of)
+    handovers = Handovers(_by_root(StreamRun, STREAM_RUN_SUFFIX, gone, session), just_gone, store_of)
     stored = SerializedDagModel.get_latest_serialized_dags(dag_ids=changed, session=session)
     for graph in filter(None, map(graph_in, stored)):
         try:

@@ -32,7 +32,7 @@ class Work(NamedTuple):
 class Ending(NamedTuple):
     """How a try ended, if it did not fail."""
 
-    kind: Literal["ran", "already_done", "skipped", "too_old"]
+    kind: Literal["ran", "already_done", "skipped", "postponed", "too_old"]
     reason: str = ""
 
     @property
@@ -151,7 +151,9 @@ class Assigner:
 
     def _begin(self, journal: StreamRunJournal, request: RunRequest) -> Work | Ending:
         if awaited := journal.record.awaited:
-            return Ending("skipped", f"the last run of {awaited[0]}, whose tasks these were, has yet to end")
+            return Ending(
+                "postponed", f"the last run of {awaited[0]}, whose tasks these were, has yet to end"
+            )
         journal.begin(request if can_stop_halfway(self.graph) and self._reads_stream(journal) else None)
         return Work(self.request, journal.record.id)
 

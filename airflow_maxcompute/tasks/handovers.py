@@ -5,19 +5,21 @@ It changes hands only once the old graph has stopped working on it, or both woul
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 from airflow_maxcompute.tasks.graph import TaskGraph
 from airflow_maxcompute.tasks.journal import Store, TaskJournal
-from airflow_maxcompute.tasks.progress import ENDED
+from airflow_maxcompute.tasks.progress import ENDED, Phase, Progress
 from airflow_maxcompute.tasks.signatures import recognise, signatures
 from airflow_maxcompute.tasks.stream_runs import StreamRun, StreamRunJournal
 
 
 class Handovers:
-    def __init__(self, left: Mapping[str, StreamRun], store_of: Callable[[str], Store]) -> None:
-        """:param left: The runs of the graphs that are gone, by root."""
-        self._left, self._store_of = left, store_of
+    def __init__(
+        self, left: Mapping[str, StreamRun], just_gone: Collection[str], store_of: Callable[[str], Store]
+    ) -> None:
+        """Take the runs of the graphs that are gone, by root, and the roots that this load has dropped."""
+        self._left, self._just_gone, self._store_of = left, just_gone, store_of
         self._roots = {
             task.first_copy: root
             for root, run in left.items()
@@ -34,7 +36,8 @@ class Handovers:
             roots = {self._roots.get(task.first_copy or "") for task in newcomers.values()}
             for root in sorted(root for root in roots if root and root not in run.awaited):
                 names = recognise(self._left[root].tasks, newcomers)
-                if root in names or self._may_be_unfinished(root):
+                # Even a finished run tells a renamed root which children it must not go on without.
+                if (root in names and root in self._just_gone) or self._may_be_unfinished(root):
                     run.awaited.append(root)
                     # They have no part in the graph's own run, should that be unfinished too.
                     run.excused += names.values()
@@ -42,8 +45,12 @@ class Handovers:
 
     def _may_be_unfinished(self, root: str) -> bool:
         run, store = self._left[root], self._store_of(root)
-        parts = (TaskJournal(store, name).record.progress for name in run.tasks if name not in run.excused)
-        return not all(part and part.stream_run == run.id and part.phase in ENDED for part in parts)
+        stored = (TaskJournal(store, name).record.progress for name in run.tasks if name not in run.excused)
+        parts = [part if part and part.stream_run == run.id else Progress() for part in stored]
+        phases = {part.phase for part in parts}
+        # A graph that went in the middle of a run never got to say so. The tasks below a skip store nothing.
+        has_open_part = bool(phases - {*ENDED, *([Phase.UNCHECKED] if Phase.SKIPPED in phases else [])})
+        return run.is_unfinished or (has_open_part and any(part.may_have_written for part in parts))
 
 
 def complete_handovers(

@@ -184,7 +184,7 @@ class MemoryScheduler:
                 key.removesuffix(STREAM_RUN_SUFFIX) for key in self._state if key.endswith(STREAM_RUN_SUFFIX)
             ]
             left = self._by_root(StreamRun, STREAM_RUN_SUFFIX, filterfalse(self._is_root, roots))
-            handovers = Handovers(left, lambda _: self._state)
+            handovers = Handovers(left, gone, lambda _: self._state)
             for graph in changed:
                 handovers.arrange(graph)
                 moves.follow(graph, self._clock())

@@ -19,8 +19,8 @@ def refuse_moved_statements(graph: TaskGraph, journal: StreamRunJournal) -> None
     if len(edited) < 2 or run.request is None:
         return
     plans = {name: Plan(graph, name, run.request.tick, run.request.overrides) for name in edited}
-    bodies = {name: Body(plan.steps()).digests for name, plan in plans.items()}
-    parts = {name: journal.progress_of(name) or Progress() for name in edited}
+    bodies = {name: Body(plan.steps()) for name, plan in plans.items()}
+    parts = {name: journal.progress_of(name) or Progress() for name in edited if name in run.tasks}
     for name in edited:
         if fate := _fate_of_arrivals(name, bodies, parts):
             raise ProgrammingError(
@@ -29,20 +29,22 @@ def refuse_moved_statements(graph: TaskGraph, journal: StreamRunJournal) -> None
             )
 
 
-def _fate_of_arrivals(
-    name: str, bodies: Mapping[str, list[str]], parts: Mapping[str, Progress]
-) -> str | None:
-    own = parts[name]
-    arrivals = set(bodies[name]) - set(own.statements)
-    removed = {other: set(part.statements) - set(bodies[other]) for other, part in parts.items()}
-    done = {
-        each for other, part in parts.items() for each in removed[other] & {*part.statements[: part.done]}
-    }
-    if not own.finished:
-        return "would run twice" if arrivals & done else None
-    # What a task had before it began is not known, so any statement more may have come from it.
-    has_grown = len(bodies[name]) > len(own.statements)
-    may_be_owed = any(
-        not part.finished and (not part.statements or removed[other]) for other, part in parts.items()
-    )
-    return "might never run" if has_grown and arrivals - done and may_be_owed else None
+def _fate_of_arrivals(name: str, bodies: Mapping[str, Body], parts: Mapping[str, Progress]) -> str | None:
+    own, body = parts.get(name, Progress()), bodies[name]
+    arrivals = _marks(body.digests, body.targets) - _marks(own.statements, own.targets)
+    for other, part in parts.items():
+        kept = _marks(bodies[other].digests, bodies[other].targets)
+        done = _marks(part.statements[: part.done], part.targets[: part.done]) - kept
+        owed = _marks(part.statements[part.done :], part.targets[part.done :]) - kept
+        if not own.finished and arrivals & done:
+            return "would run twice"
+        # What a task had before it began is not known, so any statement more may have come from it.
+        is_unknown = not part.statements and len(body.steps) > len(own.statements)
+        if own.finished and (arrivals & owed or is_unknown):
+            return "might never run"
+    return None
+
+
+def _marks(statements: list[str], targets: list[str]) -> set[str]:
+    """A statement is known by its text or, if it was edited on the way, by the table that it fills."""
+    return {*statements, *filter(None, targets)}

@@ -204,6 +204,6 @@ class Progress:
 def _is_sound(old: list[str], new: list[str], stop: int, at: int) -> bool:
     """Tell whether going on `at` a place in the new body repeats nothing, and passes over nothing."""
     done, left = Counter(filter(None, old[:stop])), Counter(filter(None, old[stop:]))
-    repeated = (Counter(new[at:]) - left).keys() & done
+    repeated = (Counter(new[at:]) - left).keys() & (done - Counter(new[:at]))
     passed_over = (Counter(new[:at]) - done).keys() & left
     return not (repeated or passed_over)

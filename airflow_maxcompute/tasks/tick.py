@@ -155,8 +155,7 @@ class Tick:
         has_begun = progress.has_sent and not (progress.failure or progress.is_cleared)
         if has_begun or progress.phase is Phase.UNKNOWN or not (obstacle := self._monitor.obstacle()):
             return None
-        missed = TickState.OWED if self._graph.timing.owes_ticks else TickState.DROPPED
-        self._record(TickState.FAILED if progress.failure else missed)
+        self._record(TickState.FAILED if progress.failure else self._state_if_missed)
         return Ending("skipped", obstacle)
 
     def _settle_predecessor(
@@ -183,7 +182,9 @@ class Tick:
         return None
 
     def _pass_over(self, ending: Ending) -> Ending:
-        if ending.kind == "too_old":
+        if ending.kind == "postponed":
+            self._record(self._state_if_missed)
+        elif ending.kind == "too_old":
             self._record(TickState.MISSING)
             ledger = ledger_until_now(self._store, self._graph, self._name, self._request.started)
             self._monitor.announce_missing(dates_needing_repair(self._graph, ledger))
@@ -313,6 +314,10 @@ class Tick:
 
     def _record(self, state: TickState) -> DateRanges:
         return record_tick(self._store, self._graph, self._name, self._request, state)
+
+    @property
+    def _state_if_missed(self) -> TickState:
+        return TickState.OWED if self._graph.timing.owes_ticks else TickState.DROPPED
 
     @property
     def _properties(self) -> Properties:

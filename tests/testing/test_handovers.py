@@ -2,7 +2,9 @@
 
 import pytest
 
+from airflow_maxcompute.tasks.memory import MemoryScheduler
 from tests.testing.staging import (
+    CHILD,
     COPY,
     MENDED,
     ONE_TASK,
@@ -107,3 +109,44 @@ def test_a_root_that_writes_nothing_is_not_taken_for_another(pipeline):
     )
     pipeline.feed(2)
     assert pipeline.rows("facts") == [-2, 1]
+
+
+def test_a_finished_run_is_not_handed_to_a_task_that_comes_later(pipeline):
+    pipeline.load(one_task(STAGE) + CHILD)
+    pipeline.feed(1)
+    pipeline.load("")
+    pipeline.load(one_task(STAGE, MENDED, name="u"))
+    pipeline.feed(2)
+    assert pipeline.rows("facts") == [1, 2]
+
+
+def test_a_root_that_is_renamed_as_its_child_goes_missing_takes_no_changes(pipeline):
+    pipeline.load(one_task(STAGE) + CHILD)
+    pipeline.feed(1)
+    pipeline.load(one_task(STAGE, name="u"))
+    pipeline.feed(2)
+    assert (pipeline.rows("s"), "task publish is missing" in pipeline.describe("u")["LastError"]) == (
+        [2],
+        True,
+    )
+
+
+def test_a_run_whose_when_was_false_is_not_handed_over(pipeline):
+    root = one_task("SELECT 1", name="u", clauses="SCHEDULE='USING CRON * * * * *' WHEN stream_has_data('s')")
+    pipeline.load(root + UNDER_U + child_task("other", "SELECT 2", after="u"))
+    pipeline.mend("2 minutes")
+    pipeline.load(ONE_TASK)
+    pipeline.feed(1)
+    assert pipeline.rows("facts") == [1]
+
+
+def test_a_tick_that_has_to_wait_for_the_handover_is_made_up(pipeline, maxcompute, monkeypatch):
+    body = (STAGE, "INSERT INTO facts SELECT CAST(substr('${cyctime}', 9, 2) AS BIGINT)")
+    pipeline.load(one_task(*body, clauses="SCHEDULE='hourly'"))
+    maxcompute.advance("1 hour")
+    with monkeypatch.context() as patch:  # As on Airflow, while a task of the old graph still runs.
+        patch.setattr(MemoryScheduler, "_take_over_stream_runs", lambda *_: None)
+        pipeline.load(one_task(*body, name="u", clauses="SCHEDULE='hourly'"))
+        maxcompute.advance("1 hour")
+    maxcompute.advance("1 hour")
+    assert (pipeline.rows("facts"), maxcompute.alerts) == ([13, 14, 15], [])

@@ -116,8 +116,9 @@ def test_a_renamed_child_goes_on_and_repeats_nothing(pipeline):
         [STAGE, COPY, "INSERT INTO facts SELECT id FROM stage"],
         [f"{STAGE} WHERE true", COPY, "INSERT INTO facts SELECT id FROM stage"],
         [STAGE, COPY, "TRUNCATE TABLE broken", PUBLISH],
+        [f"{STAGE} WHERE true", COPY, MENDED, "INSERT OVERWRITE TABLE stage SELECT 0"],
     ],
-    ids=["the failing statement", "a done one too", "a new one before it"],
+    ids=["the failing statement", "a done one too", "a new one before it", "a new one after it"],
 )
 def test_an_edit_lets_it_go_on(pipeline, maxcompute, body):
     pipeline.load(ONE_TASK)
@@ -231,6 +232,22 @@ def test_an_edit_that_would_repeat_or_lose_a_statement_is_refused(pipeline, befo
     assert refusal in pipeline.describe()["LastError"]
     assert (pipeline.rows("s"), pipeline.rows("stage"), pipeline.rows("facts")) == ([2], [1], [])
     assert pipeline.rows("copies") in ([], [1])
+
+
+@pytest.mark.parametrize(
+    "after",
+    [
+        one_task(STAGE, COPY) + child_task("publish", MENDED),
+        one_task(STAGE, COPY) + CHILD + child_task("new", "SELECT 1"),
+    ],
+    ids=["mended", "a new sibling"],
+)
+def test_a_finished_task_may_grow_while_another_is_edited(pipeline, after):
+    pipeline.load(one_task(STAGE) + CHILD)
+    pipeline.fail_on_row_1()
+    pipeline.load(after)
+    pipeline.mend()
+    assert pipeline.rows("facts") == [1]
 
 
 def test_the_failing_statement_may_move_to_a_new_child(pipeline):
