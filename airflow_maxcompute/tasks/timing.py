@@ -127,16 +127,14 @@ class Timing:
             made = [period.timing for period in earlier if last_run and period.has_tick(last_run)]
             before = made[-1] if made else earlier[-1].timing if earlier else self
             return self._after(before, last_run, last_run or self.oldest_owed(now) - INSTANT)
+        if not earlier:
+            return next(self.ticks_after(now), None)
         passed = [(period.owed_timing, ticks[1]) for period in earlier if (ticks := period.ticks(None, now))]
         before, last = passed[-1] if passed else (self, None)
         latest = self.grid.schedule.latest_tick(now)
-        # A tick from before the graph was made is nobody's.
-        is_open = (
-            not self._is_same_date(before, last, latest)
-            if last
-            else earlier and latest > (earlier[0].made or now)
-        )
-        if is_open and self._would_lose(earlier[-1].owed_timing, latest, now):
+        # Its date may have had its run, or lie before the graph was made.
+        is_settled = self._is_same_date(before, last, latest) if last else latest <= (earlier[0].made or now)
+        if not is_settled and self._would_lose(earlier[-1].owed_timing, latest, now):
             return next(self.ticks_after(latest - INSTANT), None)
         return self._after(before, last, now)
 

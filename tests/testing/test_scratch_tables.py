@@ -104,7 +104,7 @@ def test_a_flow_knows_its_views(project, write_files, child, state):
         ([DATED, "INSERT INTO p PARTITION (ds='${bizdate}') SELECT 'x'"], 0),
         ([FILL % "tmp", COPY % "p"], 1),
         ([DATED, COPY % OWN_DATE], 1),
-        (["INSERT INTO tmp SELECT 'x'", COPY % "tmp"], 0),
+        (["INSERT INTO tmp SELECT 'x'", COPY % "tmp"], 1),
     ],
 )
 def test_where_a_run_goes_on_whose_last_statement_failed(emulator, write_files, body, place):
