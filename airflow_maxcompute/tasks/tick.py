@@ -31,7 +31,7 @@ from airflow_maxcompute.tasks.masked_tasks import secret_parameters
 from airflow_maxcompute.tasks.masking import MASK, Secrets, masked_properties
 from airflow_maxcompute.tasks.plan import Plan
 from airflow_maxcompute.tasks.predecessors import runner_of_predecessor
-from airflow_maxcompute.tasks.progress import IN_FLIGHT, Phase, Progress
+from airflow_maxcompute.tasks.progress import ENDED, IN_FLIGHT, Phase, Progress
 from airflow_maxcompute.tasks.properties import USUAL_ALERT_AFTER, Properties
 from airflow_maxcompute.tasks.run_requests import RunRequest
 from airflow_maxcompute.tasks.runner import (
@@ -147,7 +147,11 @@ class Tick:
         if isinstance(assigned, Ending):
             return self._pass_over(assigned)
         runner = self._start(assigned, backend, hints)
-        return self._ask_condition(runner, patience) or self._run_body(runner, patience) or self._end()
+        # WHEN may come second: a retry first settles what was in flight, and asks again if that has failed.
+        while self._progress.phase not in ENDED:
+            if waiting := self._ask_condition(runner, patience) or self._run_body(runner, patience):
+                return waiting
+        return self._end()
 
     def _skip_if_stopped(self) -> Ending | None:
         """A run that has sent a statement goes on to its end or its next failure, whoever stops the task."""

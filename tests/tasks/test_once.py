@@ -94,6 +94,17 @@ def test_a_retry_resends_what_an_earlier_try_got_no_reply_to(scheduler, proxy):
     assert scheduler.rows == [1]
 
 
+def test_a_retry_sends_again_what_turns_out_to_have_failed_without_a_reply(scheduler, proxy):
+    guarded = "INSERT INTO log SELECT 1 FROM (SELECT count(*) n FROM log) c WHERE failif(n = 0, 'not yet')"
+    proxy.drop_submit_reply(runner.SUBMIT_TRIES)
+    with pytest.raises(UnreachableError):
+        scheduler.task(guarded).run()
+    with pytest.raises(Error, match="not yet"):
+        wait_for(scheduler.emulator, proxy.submissions[0].instance_id)
+    run_job(scheduler.emulator, Job(TWO))
+    assert (scheduler.task(guarded, number=2).run().kind, scheduler.rows) == ("ran", [1, 2])
+
+
 def test_reset_status_polls_cost_no_second_submission(scheduler, proxy):
     proxy.reset_polls(2)
     assert scheduler.task(ONE).run().kind == "ran"
