@@ -12,6 +12,8 @@ from tests.live.rehearsal import COMMAND, Rehearsal, eventually
 TASKS = 1000
 FED = 10
 TICKS = 6
+# Long enough to take in a parse, and a run of the retention DAG.
+STEADY_TICKS = 30
 
 _TASK = """
 CREATE TABLE source_{0} (id BIGINT NOT NULL PRIMARY KEY) TBLPROPERTIES ('transactional'='true');
@@ -32,23 +34,19 @@ def figures() -> Iterator[Figure]:
         with Rehearsal([*COMMAND, "up", folder, "--port", 0], Path(scratch, "home")) as up:
             checked = "SELECT count(*) FROM asset_state_store WHERE key LIKE '%.when'"
             eventually(lambda: query(up, checked) == [(TASKS,)], seconds=240)
-            yield _idle(up)
+            yield _idle(up, "1,000 idle tasks, just started", TICKS)
+            yield _idle(up, "The next five minutes", STEADY_TICKS)
             yield _fed(up)
 
 
-def _idle(up: Rehearsal) -> Figure:
+def _idle(up: Rehearsal, name: str, ticks: int) -> Figure:
     before = cpu_seconds(up)
-    time.sleep(TICKS * TICK)
-    cores = (cpu_seconds(up) - before) / (TICKS * TICK)
-    ((runs,),) = query(up, "SELECT count(*) FROM dag_run")
-    measured = f"{runs} DAG runs, {cores:.2f} cores"
-    return Figure(
-        "1,000 idle tasks",
-        measured,
-        f"{TASKS * TICKS:,} ticks",
-        "0 runs, 0.5 cores",
-        runs == 0 and cores <= 0.5,
-    )
+    time.sleep(ticks * TICK)
+    cores = (cpu_seconds(up) - before) / (ticks * TICK)
+    dags = [dag for (dag,) in query(up, "SELECT dag_id FROM dag_run")]
+    runs = sum(not dag.startswith("maxcompute_retention.") for dag in dags)
+    measured = f"{runs} DAG runs beside {len(dags) - runs} of the retention DAG, {cores:.2f} cores"
+    return Figure(name, measured, f"{TASKS * ticks:,} ticks", "0 runs, 0.5 cores", runs == 0 and cores <= 0.5)
 
 
 def _fed(up: Rehearsal) -> Figure:
