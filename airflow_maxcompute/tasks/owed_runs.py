@@ -30,7 +30,10 @@ def next_owed_run(graph_store: Store, graph: TaskGraph, now: datetime) -> RunReq
         ledgers = {name: journals.enter_context(ledger_journal(graph_store, name)) for name in graph.tasks}
         roster = roster_journal(graph_store, graph.name).record
         # Later ticks are still the schedule's to run.
-        passed = [*filter(None, [ledgers[graph.name].through]), *(period.after for period in roster.periods)]
+        passed = [
+            *filter(None, [ledgers[graph.name].through]),
+            *(period.after for period in roster.periods[-1:]),
+        ]
         for name, ledger in ledgers.items() if passed else ():
             fill_ledger(ledger, roster, name, min(max(passed), now), now)
         owing = [name for name, ledger in ledgers.items() if ledger.dates([TickState.OWED])]
