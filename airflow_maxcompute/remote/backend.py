@@ -12,23 +12,22 @@ from typing import TYPE_CHECKING, Any
 from cachetools import LRUCache
 from odps.errors import InvalidStateSetting
 
-from airflow_maxcompute.backend import Column, Instance, Job, Outcome, Result
+from airflow_maxcompute.backend import Instance, Job, Result
 from airflow_maxcompute.errors import DatabaseError, Error, parse_error
-from airflow_maxcompute.remote import documents, failures, status
+from airflow_maxcompute.remote import documents, status
 from airflow_maxcompute.remote.address import Address
 from airflow_maxcompute.remote.documents import element
-from airflow_maxcompute.remote.download import download
+from airflow_maxcompute.remote.expectations import Expectation, expectation_of
 from airflow_maxcompute.remote.keys import Keys
 from airflow_maxcompute.remote.project import Project
-from airflow_maxcompute.remote.submission import Expectation, prepare
+from airflow_maxcompute.remote.results import read_result
+from airflow_maxcompute.remote.submission import prepare
 from airflow_maxcompute.remote.transport import Transport, open_entry
 
 if TYPE_CHECKING:
     from airflow_maxcompute.tunnel.protocol import Tunnel
 
 log = logging.getLogger(__name__)
-
-TEXT_COLUMN = Column("_c0", "STRING")
 
 _XML = {"Content-Type": "application/xml"}
 
@@ -69,7 +68,8 @@ class RemoteBackend:
 
     def submit(self, job: Job) -> str:
         """Send a job once. After an UnreachableError it may be running, so resend it under the same key."""
-        outgoing, expectation = prepare(job, self.address)
+        outgoing = prepare(job, self.address)
+        expectation = expectation_of(outgoing)
         document = documents.serialize(element("Instance", documents.job_element(outgoing)))
 
         def post() -> str:
@@ -91,20 +91,10 @@ class RemoteBackend:
         return instance
 
     def result(self, instance_id: str) -> Result | None:
-        expectation = self._known_expectation(instance_id) or prepare(self.job(instance_id), self.address)[1]
-        if expectation.console_command == "SETPROJECT":
-            self._project.forget_properties()
-        # Only rows need the tunnel, which an account or a network may be shut out of.
-        output = None if expectation.rows_likely else self._output(instance_id)
-        if (output is None or output.is_rows) and (rows := download(self._project, instance_id, expectation)):
-            return rows
-        text = (output or self._output(instance_id)).text
-        if not text.strip():
-            return None
-        if expectation.rows_likely:
-            # The text is then CSV without types, and may be cut short.
-            raise DatabaseError(f"the instance tunnel does not serve the rows of instance {instance_id}")
-        return Result([TEXT_COLUMN], [(text,)], expectation.timezone or self._project.timezone)
+        expectation = self._known_expectation(instance_id) or expectation_of(
+            prepare(self.job(instance_id), self.address)
+        )
+        return read_result(self._project, instance_id, expectation)
 
     def stop(self, instance_id: str) -> None:
         path = self._project.instance_path(instance_id)
@@ -138,12 +128,6 @@ class RemoteBackend:
     def _known_expectation(self, instance_id: str) -> Expectation | None:
         with self._lock:
             return self._expectations.get(instance_id)
-
-    def _output(self, instance_id: str) -> status.Output:
-        output = status.read_output(self._project, instance_id)
-        if output.status not in ("", Outcome.SUCCESS):
-            raise failures.of_instance(output.text or f"instance {instance_id} has not succeeded")
-        return output
 
 
 def _explained(error: Error, expectation: Expectation) -> Error:

@@ -9,11 +9,12 @@ from odps.errors import BaseODPSError, InstanceTypeNotSupported
 from odps.tunnel.base import TUNNEL_VERSION
 
 from airflow_maxcompute.backend import Column, NotAllowedError, Result, Row, UnreachableError
-from airflow_maxcompute.remote import failures, status
+from airflow_maxcompute.remote import failures
 from airflow_maxcompute.remote.clock import find_zone
+from airflow_maxcompute.remote.expectations import Expectation
+from airflow_maxcompute.remote.outputs import read_output
 from airflow_maxcompute.remote.project import Project
 from airflow_maxcompute.remote.records import DamagedStreamError, RecordReader
-from airflow_maxcompute.remote.submission import Expectation
 from airflow_maxcompute.sql.column_types import ColumnType, parse_type
 
 PAGE_ROWS = 10_000
@@ -63,7 +64,7 @@ def _open_session(project: Project, instance_id: str, one_row: bool) -> _Session
 def _is_whole(project: Project, instance_id: str, row_count: int) -> bool:
     if (limit := project.row_limit) is not None:
         return row_count < limit
-    return row_count == 0 or bool(status.read_output(project, instance_id).is_whole)
+    return row_count == 0 or bool(read_output(project, instance_id).is_whole)
 
 
 def _create_session(project: Project, path: str, *actions: str) -> _Session:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 import json
 import time
 from datetime import UTC, datetime
@@ -20,6 +19,7 @@ from airflow_maxcompute.backend import (
 )
 from airflow_maxcompute.errors import DatabaseError, Error, cancelled
 from airflow_maxcompute.remote import documents, failures
+from airflow_maxcompute.remote.outputs import read_output
 from airflow_maxcompute.remote.project import Project
 
 _FIRST_PAUSE = 0.05
@@ -49,31 +49,6 @@ def poll(project: Project, instance_id: str, wait: float) -> Instance:
     outcome = Outcome.FAILED if word == Outcome.FAILED else Outcome.CANCELLED
     error = _error(instance_id, outcome, read_output(project, instance_id).text)
     return Instance(instance_id, outcome, status.created, status.ended, error)
-
-
-class Output(NamedTuple):
-    """What a task printed: its error, the answer to DESC or SHOW, or a query's first rows as CSV."""
-
-    status: str
-    text: str
-    is_rows: bool
-    is_whole: bool | None
-    """None where the service sends no descriptor, as its older versions do."""
-
-
-def read_output(project: Project, instance_id: str) -> Output:
-    reply = project.ask_instance(instance_id, "result")
-    text = reply.findtext("Tasks/Task/Result", "")
-    if reply.find("Tasks/Task/Result[@Transform='Base64']") is not None:
-        text = project.rest.once(lambda: base64.b64decode(text).decode(errors="replace"))
-    descriptor = project.rest.once(lambda: json.loads(reply.findtext("Tasks/Task/ResultDescriptor") or "{}"))
-    extent = str(descriptor.get("SelectResultStatus")).upper()
-    return Output(
-        reply.findtext("Tasks/Task/Status", "").capitalize(),
-        text,
-        bool(descriptor.get("IsSelect")),
-        {"FULL": True, "TRUNCATED": False}.get(extent),
-    )
 
 
 def read_compute_seconds(project: Project, instance_id: str) -> float | None:

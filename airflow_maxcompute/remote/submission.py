@@ -1,10 +1,9 @@
-"""What is sent for a job, and what its text says about the result."""
+"""What is sent for a job."""
 
 from __future__ import annotations
 
 import re
 from contextlib import suppress
-from typing import NamedTuple
 
 from airflow_maxcompute.backend import Job
 from airflow_maxcompute.errors import Error
@@ -13,52 +12,24 @@ from airflow_maxcompute.remote.documents import NOT_XML
 from airflow_maxcompute.sql.flags import (
     LOWEST_PRIORITY,
     PRIORITY,
-    TIMEZONE,
-    WHEN_CHECK,
-    is_on,
     parse_assignment,
     parse_priority,
 )
 from airflow_maxcompute.sql.split import Statement, split
 
-_QUERY_OPENERS = {"SELECT", "WITH", "FROM", "VALUES", "("}
-_CONSOLE_COMMANDS = {"SETPROJECT", "ADD", "USE"}
 _NEEDS_ESCAPE = re.compile(rf"\\\\|\\?({NOT_XML.pattern})")
 
 
-class Expectation(NamedTuple):
-    """What is known of a job's result before it is read."""
-
-    timezone: str | None
-    """The job's own zone, if it names one."""
-    rows_likely: bool
-    one_row: bool
-    console_command: str | None
-    """The verb of a statement that odpscmd carries out by itself, and that only the emulator takes as SQL."""
-
-
-def prepare(job: Job, address: Address) -> tuple[Job, Expectation]:
+def prepare(job: Job, address: Address) -> Job:
     """Return the job as it goes out. The text's SETs win over its hints, and those over the address."""
-    statements = _statements(job.sql)
+    statements = statements_of(job.sql)
     hints = {**_address_hints(address), **job.hints, **_leading_flags(statements)}
     sql = _escape_control_characters(_terminate(job.sql, statements))
     priority = _priority(hints) if job.priority is None else job.priority
-    verbs = (statement.tokens[0].key for statement in statements)
-    expectation = Expectation(
-        timezone=hints.get(TIMEZONE),
-        rows_likely=not statements or any(map(_is_query, statements)),
-        one_row=is_on(hints, WHEN_CHECK),
-        console_command=next((verb for verb in verbs if verb in _CONSOLE_COMMANDS), None),
-    )
-    return Job(sql, hints, priority, job.key), expectation
+    return Job(sql, hints, priority, job.key)
 
 
-def _is_query(statement: Statement) -> bool:
-    keys = [token.key for token in statement.tokens]
-    return keys[0] in _QUERY_OPENERS and "INSERT" not in keys
-
-
-def _statements(sql: str) -> list[Statement]:
+def statements_of(sql: str) -> list[Statement]:
     try:
         return split(sql)
     except Error:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 import json
 from collections.abc import Callable
 from xml.etree.ElementTree import Element
@@ -12,21 +11,19 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
-from airflow_maxcompute.backend import CPU_COST_OF_A_SECOND, TASK_NAME, Instance, Outcome
+from airflow_maxcompute.backend import CPU_COST_OF_A_SECOND, TASK_NAME, Instance
 from airflow_maxcompute.remote.documents import element, job_element, read_job
-from airflow_maxcompute.server.csv_format import write_csv
 from airflow_maxcompute.server.exchange import (
     OWNER_HEADER,
-    error_text,
     http_date,
     invalid_argument,
     not_emulated,
     read_xml,
     xml_reply,
 )
+from airflow_maxcompute.server.outputs import output_elements
 from airflow_maxcompute.server.service import Service
 from airflow_maxcompute.sql.flags import LOWEST_PRIORITY
-from airflow_maxcompute.tunnel.protocol import result_fields
 
 LONG_POLL_SECONDS = 4
 _TURN_SECONDS = 0.2
@@ -94,20 +91,7 @@ class Instances:
         return instance if self._service.closing.is_set() else self._backend.poll(instance.id, _TURN_SECONDS)
 
     def _output(self, instance: Instance) -> Response:
-        if instance.outcome is not Outcome.SUCCESS:
-            return _task_reply(instance, _encoded(error_text(instance.error) if instance.error else ""))
-        result = self._backend.result(instance.id)
-        if result is None:
-            descriptor = element("ResultDescriptor", json.dumps({"IsSelect": False}))
-            return _task_reply(instance, _encoded(""), descriptor)
-        columns = result_fields(result.columns)
-        text, complete = write_csv(columns, result.rows)
-        description = {
-            "IsSelect": True,
-            "SelectResultStatus": "FULL" if complete else "TRUNCATED",
-            "Schema": {"Columns": [{"Name": column.name, "Type": str(column.type)} for column in columns]},
-        }
-        return _task_reply(instance, _encoded(text), element("ResultDescriptor", json.dumps(description)))
+        return _task_reply(instance, *output_elements(self._backend, instance))
 
 
 def _summary(instance: Instance) -> Response:
@@ -115,12 +99,6 @@ def _summary(instance: Instance) -> Response:
         return JSONResponse({"Instance": {}})
     summary = json.dumps({"Cost": {"CPU": instance.compute_seconds * CPU_COST_OF_A_SECOND}})
     return JSONResponse({"Instance": {"JsonSummary": summary, "Summary": ""}})
-
-
-def _encoded(text: str) -> Element:
-    """Base64 carries the characters that XML cannot."""
-    encoded = base64.b64encode(text.encode(errors="replace")).decode()
-    return element("Result", encoded, Transform="Base64", Format="text")
 
 
 def _task_status(instance: Instance) -> Response:
