@@ -98,6 +98,11 @@ CONN_ID = Option(
 )
 TIMEZONE = Option("--timezone", metavar="ZONE", type=_zone, help="as the loader's: for tasks that name none")
 PROJECT = Option("--project", metavar="NAME", help="the name of a new home's project (default: local)")
+SERVICE_CONDITIONS = Option(
+    "--service-conditions",
+    action="store_true",
+    help="add real MaxCompute's latencies and quotas, and reset a connection now and then",
+)
 DRY_RUN = Option("--dry-run", action="store_true", help="report, but create nothing")
 SQL_OPTIONS = (
     Option("-e", dest="execute", metavar="SQL", help="run these statements"),
@@ -140,6 +145,7 @@ def standalone_commands() -> list[Command]:
                     type=_port,
                     help="for Airflow (default: 8080, or any if that is busy)",
                 ),
+                SERVICE_CONDITIONS,
                 PROJECT,
                 CONN_ID,
                 home,
@@ -200,6 +206,7 @@ def standalone_commands() -> list[Command]:
                     action="store_true",
                     help="let this environment's Airflow answer task statements",
                 ),
+                SERVICE_CONDITIONS,
                 PROJECT,
                 CONN_ID,
                 home,

@@ -12,7 +12,7 @@ from airflow_maxcompute.errors import OperationalError
 from airflow_maxcompute.home import check_format, name_project
 from airflow_maxcompute.home_queue import HomeBusyError, open_in_turn
 from airflow_maxcompute.remote.address import SERVER_FILE, find_server, write_server_file
-from airflow_maxcompute.server import Server
+from airflow_maxcompute.server import Server, ServiceConditions
 from airflow_maxcompute.tasks.backend import SchedulingBackend
 
 
@@ -32,6 +32,7 @@ def serve(arguments: Namespace) -> int:
             port=arguments.port,
             access_id=access_id,
             secret=secret,
+            conditions=ServiceConditions() if arguments.service_conditions else None,
         )
         with server:
             write_server_file(home, server.address)

@@ -42,11 +42,14 @@ class Admission:
         self.epoch = 0
         """Counts releases, to date a snapshot."""
 
-    def join(self, priority: int, needs_slot: bool) -> Ticket:
+    def issue(self, priority: int, needs_slot: bool) -> Ticket:
+        """Keep a place for a job, which is passed over until it calls `rejoin`."""
         with self._lock:
-            ticket = Ticket(priority, next(self._arrivals), needs_slot)
-            self._waiting.add(ticket)
-            self._admit()
+            return Ticket(priority, next(self._arrivals), needs_slot)
+
+    def join(self, priority: int, needs_slot: bool) -> Ticket:
+        ticket = self.issue(priority, needs_slot)
+        self.rejoin(ticket)
         return ticket
 
     def try_claim(self, ticket: Ticket, name: Hashable, snapshot_epoch: int) -> bool:

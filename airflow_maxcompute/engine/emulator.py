@@ -9,6 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -24,9 +25,10 @@ from airflow_maxcompute.backend import (
     Result,
     new_instance_id,
 )
-from airflow_maxcompute.engine.admission import Admission
+from airflow_maxcompute.engine.admission import Admission, Ticket
 from airflow_maxcompute.engine.context import Footprint, Project, UnfinishedTask
 from airflow_maxcompute.engine.database import Database
+from airflow_maxcompute.engine.delays import DelayedJob, Delays
 from airflow_maxcompute.engine.errands import Errands
 from airflow_maxcompute.engine.instances import InstanceLog, Record, Usage
 from airflow_maxcompute.engine.jobs import execute_job
@@ -57,6 +59,7 @@ class _Run:
     record: Record
     plan: Plan
     transaction: Transaction
+    is_delayed: bool = False
     started: datetime | None = None
     is_in_doubt: bool = False
     footprint: Footprint = field(default_factory=Footprint)
@@ -65,7 +68,7 @@ class _Run:
     @property
     def instance(self) -> Instance:
         instance = self.record.instance
-        is_waiting = self.transaction.is_waiting and not instance.terminated
+        is_waiting = self.transaction.is_waiting and not (self.is_delayed or instance.terminated)
         return replace(instance, outcome=Outcome.WAITING) if is_waiting else instance
 
     @property
@@ -110,6 +113,7 @@ class Emulator:
         self._instances = InstanceLog(self._database, survives_crashes=home is not None)
         self._admission = Admission(slots, self._goes_by_priority)
         self._errands = Errands(self._database, self._admission, lambda: self._project)
+        self._delays = Delays()
         self._results = ResultStore()
         self._lock = threading.Lock()
         self._running: dict[str, _Run] = {}
@@ -145,7 +149,8 @@ class Emulator:
         return EmulatedTunnel(self._errands, self._instances)
 
     def submit(self, job: Job) -> str:
-        job = replace(job, hints=dict(job.hints))
+        delay = job.seconds if isinstance(job, DelayedJob) else 0
+        job = Job(job.sql, dict(job.hints), job.priority, job.key)
         plan = plan_job(job)
         with self._lock:
             if self._closed:
@@ -157,11 +162,13 @@ class Emulator:
             instance = Instance(new_instance_id(now), Outcome.RUNNING, now)
             if _is_logged(job, plan):
                 self._instances.add(Record(instance, job), plan.settings)
-            ticket = self._admission.join(plan.priority, plan.needs_slot)
-            run = self._running[instance.id] = _Run(
-                Record(instance, job), plan, Transaction(self._database, self._admission, ticket)
-            )
-        threading.Thread(target=self._execute, args=[run], name=f"maxcompute-{instance.id}").start()
+            ticket = self._admission.issue(plan.priority, plan.needs_slot)
+            transaction = Transaction(self._database, self._admission, ticket)
+            run = self._running[instance.id] = _Run(Record(instance, job), plan, transaction, is_delayed=True)
+            if delay:
+                self._delays.add(instance.id, delay, partial(self._start, run, ticket))
+            else:
+                self._start(run, ticket)
         return instance.id
 
     def poll(self, instance_id: str, wait: float = 0) -> Instance:
@@ -184,6 +191,7 @@ class Emulator:
     def stop(self, instance_id: str) -> None:
         if run := self._running.get(instance_id):
             run.transaction.cancel()
+            self._delays.cut_short(instance_id)
             threading.Thread(target=run.cancel_and_wait, daemon=True).start()
         else:
             self._record(instance_id)
@@ -221,6 +229,7 @@ class Emulator:
             run.transaction.cancel()
         self._errands.close()
         for run in runs:
+            self._delays.cut_short(run.record.instance.id)
             run.cancel_and_wait()
         self._database.close()
 
@@ -254,6 +263,11 @@ class Emulator:
             raise OperationalError(
                 f"the outcome of the instance {instance_id} cannot be read: {error}"
             ) from error
+
+    def _start(self, run: _Run, ticket: Ticket) -> None:
+        self._admission.rejoin(ticket)
+        run.is_delayed = False
+        threading.Thread(target=self._execute, args=[run], name=f"maxcompute-{run.instance.id}").start()
 
     def _execute(self, run: _Run) -> None:
         instance_id = run.record.instance.id

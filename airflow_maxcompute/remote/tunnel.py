@@ -12,7 +12,7 @@ import pyarrow as pa
 from odps.tunnel.tabletunnel import BaseTableTunnelSession
 
 from airflow_maxcompute.backend import NotSentError, UnreachableError
-from airflow_maxcompute.errors import OperationalError
+from airflow_maxcompute.errors import Error, OperationalError
 from airflow_maxcompute.remote.arrow_stream import ArrowEncoder, carries, read_batches
 from airflow_maxcompute.remote.clock import find_zone
 from airflow_maxcompute.remote.project import Project
@@ -127,14 +127,34 @@ class RemoteUpload:
             # A block that is sent twice replaces itself.
             transport.persist(partial(blocks.having(blockid=str(number)).send, "put", block))
             count += rows
+        self._commit()
+        return count
+
+    def _commit(self) -> None:
+        """A session commits once, and its status tells whether a request that got no reply did that."""
+        transport, is_in_doubt = self.resource.transport, False
+
+        def commit() -> None:
+            nonlocal is_in_doubt
+            status = self.resource.send("get").json()["Status"].lower() if is_in_doubt else "normal"
+            if status == "closed":
+                return
+            if status != "normal":
+                error_class = UnreachableError if status == "closing" else OperationalError
+                raise error_class(f"the upload's session is {status}")
+            try:
+                transport.once(partial(self.resource.send, "post", seconds=_LONG_SECONDS))
+            except UnreachableError as error:
+                is_in_doubt = is_in_doubt or not isinstance(error, NotSentError)
+                raise
+
         try:
-            transport.once(partial(self.resource.send, "post", seconds=_LONG_SECONDS))
-        except NotSentError:
-            raise
-        except UnreachableError as error:
+            transport.persist(commit)
+        except Error as error:
+            if not is_in_doubt:
+                raise
             advice = "the rows may have been loaded, so look at the table before you upload again"
             raise UnreachableError(f"{error.message}; {advice}") from error
-        return count
 
     def _blocks(self, batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[bytes, int]]:
         """Yield each block with its number of rows. There is at least one."""

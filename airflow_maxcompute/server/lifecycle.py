@@ -8,16 +8,23 @@ import socket
 import threading
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Self
 
 import uvicorn
+from starlette.types import ASGIApp
 
 from airflow_maxcompute.backend import Backend
 from airflow_maxcompute.errors import InterfaceError, OperationalError
 from airflow_maxcompute.remote.address import Address
 from airflow_maxcompute.server.app import build_app
+from airflow_maxcompute.server.conditions import ServiceConditions
+from airflow_maxcompute.server.counts import CountingBackend, Counts
 from airflow_maxcompute.server.exchange import API_PREFIX
+from airflow_maxcompute.server.meter import Meter
+from airflow_maxcompute.server.resets import Resets, ResettableProtocol
 from airflow_maxcompute.server.service import Service
+from airflow_maxcompute.server.slow_backend import SlowBackend
 
 _LOOPBACK_OF_WILDCARD = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
@@ -27,6 +34,7 @@ class Server:
 
     :param timezone: The project's zone, or a function that returns it if SETPROJECT may change it.
     :param access_id: With `secret`, the one pair of keys that is accepted. Each is random unless given.
+    :param conditions: Make an emulator as slow, as limited and as unreliable as the service.
     """
 
     def __init__(
@@ -38,6 +46,7 @@ class Server:
         port: int = 0,
         access_id: str | None = None,
         secret: str | None = None,
+        conditions: ServiceConditions | None = None,
     ) -> None:
         self._service = Service(
             backend,
@@ -45,12 +54,15 @@ class Server:
             access_id or f"local{secrets.token_hex(8)}",
             secret or secrets.token_hex(20),
         )
+        self.counts = Counts()
+        app = _metered_app(self._service, conditions, self.counts)
         self._listener = _listen(host, port)
         self.address = Address(
             _endpoint(self._listener), backend.project, self._service.access_id, self._service.secret
         )
         config = uvicorn.Config(
-            build_app(self._service),
+            app,
+            http=ResettableProtocol if conditions else "auto",
             lifespan="off",
             ws="none",
             log_config=None,
@@ -87,6 +99,14 @@ class Server:
         if self._thread.is_alive():
             self._thread.join(timeout=5)
         self._listener.close()
+
+
+def _metered_app(service: Service, conditions: ServiceConditions | None, counts: Counts) -> ASGIApp:
+    backend: Backend = SlowBackend(service, conditions, counts) if conditions else service.backend
+    app = build_app(replace(service, backend=CountingBackend(backend, counts)))
+    if conditions is None:
+        return Meter(app, service, {}, counts)
+    return Resets(Meter(app, service, conditions.tunnel_quotas, counts), conditions, counts)
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -319,7 +319,27 @@ def test_a_failed_download_leaves_the_old_file_and_no_other(sql, tmp_path):
     assert (Path("a.csv").read_text(), Path("a.csv").stat().st_mode & 0o777) == ('"汉"\n', 0o600)
 
 
-def test_a_commit_whose_reply_is_lost_says_that_it_may_have_loaded(sql, server, monkeypatch):  # noqa: F811
+@pytest.mark.parametrize("is_acted_on", [True, False])
+def test_a_commit_that_gets_no_reply_loads_once(sql, server, monkeypatch, is_acted_on):  # noqa: F811
+    sql.create(f"({ORDERS})")
+    save(CLEAN)
+    send, commits = remote_tunnel._Resource.send, []
+
+    def reset_the_first_commit(resource, method, *arguments, **request):
+        if method == "post" and "uploadid" in resource.parameters:
+            commits.append(resource)
+            if len(commits) == 1:
+                if is_acted_on:
+                    send(resource, method, *arguments, **request)
+                raise ConnectionResetError
+        return send(resource, method, *arguments, **request)
+
+    monkeypatch.setattr(remote_tunnel._Resource, "send", reset_the_first_commit)
+    Prompt(RemoteBackend(server.address))("tunnel upload a.csv t")
+    assert (sql.rows(), len(commits)) == (ROWS, 1 if is_acted_on else 2)
+
+
+def test_a_commit_whose_outcome_stays_unknown_says_that_it_may_have_loaded(sql, server, monkeypatch):  # noqa: F811
     sql.create(f"({ORDERS})")
     save(CLEAN)
     send = remote_tunnel._Resource.send
@@ -332,7 +352,7 @@ def test_a_commit_whose_reply_is_lost_says_that_it_may_have_loaded(sql, server, 
 
     monkeypatch.setattr(remote_tunnel._Resource, "send", lose_the_commits_reply)
     with pytest.raises(UnreachableError, match="may have been loaded"):
-        Prompt(RemoteBackend(server.address))("tunnel upload a.csv t")
+        Prompt(RemoteBackend(server.address, patience=0))("tunnel upload a.csv t")
     assert sql.rows() == ROWS
 
 

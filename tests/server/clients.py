@@ -21,7 +21,19 @@ def entry(address: Address, **options) -> ODPS:
 def send_signed(address: Address, method: str, path: str, *, tunnel=False, **request) -> requests.Response:
     """Send anything at all under a good signature. `path` follows the project's."""
     endpoint = address.endpoint.removesuffix("/api") if tunnel else address.endpoint
-    prepared = requests.Request(method, f"{endpoint}/projects/{address.project}{path}", **request).prepare()
+    url = f"{endpoint}/projects/{address.project}{path}"
+    return _sign_and_send(address, endpoint, requests.Request(method, url, **request))
+
+
+def read_counts(address: Address) -> dict[str, int]:
+    root = address.endpoint.removesuffix("/api")
+    reply = _sign_and_send(address, root, requests.Request("GET", f"{root}/counts"))
+    reply.raise_for_status()
+    return reply.json()
+
+
+def _sign_and_send(address: Address, endpoint: str, request: requests.Request) -> requests.Response:
+    prepared = request.prepare()
     CloudAccount(address.access_id, address.secret).sign_request(prepared, endpoint)
     with requests.Session() as session:
         session.trust_env = False

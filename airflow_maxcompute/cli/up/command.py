@@ -69,7 +69,7 @@ def up(arguments: Namespace) -> int:
             )
             airflow.prepare()
             with Supervisor(airflow.environment, home / "logs") as supervisor:
-                _Rehearsal(airflow, supervisor, stop).run(arguments.keep)
+                _Rehearsal(airflow, supervisor, stop).run(arguments.keep, arguments.service_conditions)
                 print("Stopping")
     except Timeout:
         raise OperationalError(f"`up` already runs on {home}; stop it, or choose another --home") from None
@@ -110,11 +110,11 @@ class _Rehearsal:
         self._applier = Applier()
         self._said: set[str] = set()
 
-    def run(self, keep: timedelta | None) -> None:
+    def run(self, keep: timedelta | None, service_conditions: bool) -> None:
         airflow = self._airflow
         password = airflow.password
         print("Starting Airflow and the emulator")
-        self._start()
+        self._start(service_conditions)
         print(f"Ready: {airflow.url}")
         print(f"Login: {USER} / {password}")
         print(f"Tasks: {airflow.url}/plugin/maxcompute")
@@ -122,10 +122,12 @@ class _Rehearsal:
         print("Edits take effect as you save them. Ctrl-C stops everything.")
         self._follow_edits(keep)
 
-    def _start(self) -> None:
+    def _start(self, service_conditions: bool) -> None:
         airflow, supervisor = self._airflow, self._supervisor
         # One port for the whole of `up`, so that a worker finds the emulator again after a restart.
         serve = ["serve", "--airflow", f"--conn-id={airflow.conn_id}", f"--port={_free_port()}"]
+        if service_conditions:
+            serve.append("--service-conditions")
         supervisor.start("emulator", [sys.executable, "-P", "-m", "airflow_maxcompute", *serve])
         # In one process, a UI action can block the event loop on a lock that a worker's request holds.
         supervisor.start("api-server", airflow_command("api-server", "--apps=core"))

@@ -1,0 +1,47 @@
+"""What makes the service harder to work with than the bare emulator."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import NamedTuple
+
+
+class Limited(Enum):
+    """The kinds of tunnel request that have a quota. The first has one for the project, the rest by table."""
+
+    INSTANCE_DOWNLOAD_SESSION = auto()
+    TABLE_DOWNLOAD_SESSION = auto()
+    UPLOAD_SESSION = auto()
+    BLOCK = auto()
+    COMMIT = auto()
+
+
+class Quota(NamedTuple):
+    requests: int
+    seconds: float
+
+
+# From "Overview of the data transmission service" in MaxCompute's manual.
+TUNNEL_QUOTAS = {
+    Limited.INSTANCE_DOWNLOAD_SESSION: Quota(200, 300),
+    Limited.TABLE_DOWNLOAD_SESSION: Quota(200, 300),
+    Limited.UPLOAD_SESSION: Quota(500, 300),
+    Limited.BLOCK: Quota(500, 300),
+    Limited.COMMIT: Quota(75, 15),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class ServiceConditions:
+    """The recorded latencies, the quotas, and connection resets."""
+
+    seed: int | None = None
+    """With one, the same requests in the same order meet the same latencies and resets."""
+    latency_scale: float = 1
+    reset_rate: float = 0.01
+    """The share of requests whose connection is reset. A recording on a bad line had nine times as many."""
+    tunnel_quotas: Mapping[Limited, Quota] = field(default_factory=TUNNEL_QUOTAS.copy)
+    concurrent_jobs: int = 2500
+    """A guess. The service's own limit may differ by region."""
