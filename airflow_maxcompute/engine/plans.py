@@ -81,6 +81,6 @@ def _reads_a_table(query: Statement) -> bool:
         key == "FROM"
         and keys[index - 1] != "DISTINCT"
         and keys[index - 3] != "EXTRACT"
-        and keys[index + 1] != "INFORMATION_SCHEMA"
+        and keys[index + 1] not in ("INFORMATION_SCHEMA", "SYSTEM_CATALOG")
         for index, key in enumerate(keys)
     )

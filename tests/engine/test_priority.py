@@ -132,6 +132,17 @@ def test_the_audit_queries(db):
     assert cost == pytest.approx(db.emulator.poll(urgent).compute_seconds * 100)
 
 
+def test_the_tenants_views_need_schemas_and_have_their_own_columns(db):
+    db.run("SETPROJECT odps.sql.timezone=America/Lima")
+    wait_for(db.emulator, db.emulator.submit(Job("SELECT 1", priority=2)))
+    views, schemas = "FROM SYSTEM_CATALOG.INFORMATION_SCHEMA", "SET odps.namespace.schema=true;"
+    assert "Table not found" in str(db.error(f"SELECT 1 {views}.TASKS_HISTORY"))
+    history = f"SELECT task_catalog, priority, submit_time, ds {views}.TASKS_HISTORY WHERE priority < 9"
+    assert db.rows(schemas + history) == [("local", 2, datetime(2025, 3, 13, 20, 2, 3, 456000), "20250314")]
+    assert db.rows(f"{schemas} SELECT task_catalog, status {views}.TASKS") == [("local", "Running")]
+    assert "cannot be resolved" in str(db.error(f"{schemas} SELECT task_schema {views}.TASKS_HISTORY"))
+
+
 def test_history_shows_failures_for_14_days(db):
     error = db.error("SELECT nothing")
     history = "SELECT result, end_time FROM information_schema.tasks_history WHERE status = 'Failed'"
