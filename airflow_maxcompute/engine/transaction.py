@@ -49,6 +49,7 @@ class Transaction:
         self._admission = admission
         self._ticket = ticket
         self._cancelled = False
+        self._is_cancellable = True
         self._busy = False
         self._busy_lock = threading.Lock()
         self._began: float | None = None
@@ -171,10 +172,17 @@ class Transaction:
     def cancel(self) -> None:
         """Stop the work. DuckDB misses an interrupt that comes just before a query starts, so repeat it."""
         with self._busy_lock:
+            if not self._is_cancellable:
+                return
             self._cancelled = True
             if self._busy:
                 self._cursor.interrupt()
         self._admission.withdraw(self._ticket)
+
+    def ignore_cancel(self) -> None:
+        """Let work that was cancelled store what it leaves behind. That must be brief."""
+        with self._busy_lock:
+            self._cancelled = self._is_cancellable = False
 
     @contextmanager
     def _interruptible(self) -> Iterator[None]:

@@ -311,3 +311,26 @@ def test_a_warning_quotes_no_secret(warnings, properties, body):
         {"a.sql": f"CREATE TASK a SCHEDULE='1 minute' TASKPROPERTIES({properties}) AS {body}"}
     )
     assert "column *** cannot be resolved" in found
+
+
+@pytest.mark.parametrize(
+    ("sql", "expected"),
+    [
+        ("DROP TABLE IF EXISTS x; CREATE TABLE x (n BIGINT); INSERT INTO x SELECT 1", "x without its rows"),
+        ("DROP TABLE IF EXISTS x; CREATE TABLE x AS SELECT 1 AS n", "x without its rows"),
+        ("TRUNCATE TABLE t; INSERT INTO t SELECT 1", "t without its rows"),
+        ("CREATE TABLE x${bizdate} (n BIGINT); INSERT INTO x${bizdate} SELECT 1", "a retry fails"),
+        ("CREATE TABLE x (n BIGINT); INSERT INTO x SELECT 1", "nothing drops x first"),
+        (
+            "DROP TABLE IF EXISTS x; ALTER TABLE t RENAME TO x; CREATE TABLE t LIKE x; "
+            "INSERT INTO t SELECT n FROM x",
+            "this change to t may stay",
+        ),
+        ("CREATE TABLE IF NOT EXISTS x (n BIGINT); INSERT OVERWRITE TABLE x SELECT 1", None),
+        ("DROP TABLE IF EXISTS x; INSERT OVERWRITE TABLE t SELECT 1", None),
+    ],
+)
+def test_ddl_that_a_failed_script_would_keep(warnings, sql, expected):
+    script = f"SET odps.sql.submit.mode=script; {sql}"
+    found = warnings({"flow.toml": DAILY, "tables.sql": TABLES, "a.sql": script})
+    assert [expected in warning for warning in found] == ([True] if expected else []), found

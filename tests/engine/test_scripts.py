@@ -1,13 +1,18 @@
 from datetime import datetime
+from queue import SimpleQueue
 
 import pytest
 
 from airflow_maxcompute import connect
-from airflow_maxcompute.errors import DataError, Error, Location, ProgrammingError
+from airflow_maxcompute.backend import Job, Outcome, run_job
+from airflow_maxcompute.engine import Emulator
+from airflow_maxcompute.errors import DataError, Error, Location, OperationalError, ProgrammingError
 
 SCRIPT = {"odps.sql.submit.mode": "script"}
 STEPS = "SET odps.sql.step.script.mode=true; "
-FAILING = "INSERT INTO other SELECT CAST(concat('x', k) AS BIGINT) FROM src"
+BAD_ROWS = "SELECT k AS n FROM src WHERE failif(k = 2, 'on purpose')"
+FAILING = f"INSERT INTO other {BAD_ROWS}"
+REBUILD = "DROP TABLE dst; CREATE TABLE dst (k BIGINT, added BIGINT)"
 STREAM = """
     CREATE TABLE events (k BIGINT NOT NULL PRIMARY KEY) TBLPROPERTIES ('transactional'='true');
     CREATE STREAM s ON TABLE events STRMPROPERTIES ('read_mode'='append');
@@ -119,12 +124,67 @@ def test_a_variable_keeps_the_rows_from_before_a_write(project):
     assert (project.keys("src"), project.keys("dst")) == ([9], [1, 2])
 
 
-def test_a_failed_script_changes_nothing_and_consumes_nothing(project):
-    project.run(STREAM)
+def test_a_failed_script_keeps_its_ddl_but_writes_and_consumes_nothing(project):
+    project.run(f"{STREAM}; INSERT INTO dst VALUES (7); INSERT INTO other VALUES (8)")
     with pytest.raises(DataError):
-        project.script(f"CREATE TABLE made (k INT); INSERT INTO dst SELECT k FROM s; {FAILING}")
-    assert (project.keys("dst"), project.keys("s")) == ([], [1, 2])
-    assert project.run("SELECT table_exists('made')") == [(False,)]
+        project.script(f"{REBUILD}; INSERT INTO dst SELECT k, 0 FROM s; {FAILING}")
+    assert (project.run("SELECT k, added FROM dst"), project.keys("other")) == ([], [8])
+    assert project.keys("s") == [1, 2]
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "SELECT typo FROM src",
+        "INSERT INTO dst SELECT 1, 2; CREATE TABLE made AS SELECT * FROM dst",
+        f"{FAILING}; SELECT typo FROM src",
+        f"{FAILING}; SELECT * FROM other",
+        f"{FAILING}; SELECT 1; SELECT 2",
+        f"{FAILING}; CREATE TABLE made AS SELECT typo FROM src",
+        f"@bad := {BAD_ROWS}; IF (true) SELECT typo FROM @bad",
+    ],
+)
+def test_a_script_that_does_not_compile_keeps_nothing(unchanged, rest):
+    with pytest.raises(ProgrammingError):
+        unchanged.script(f"{REBUILD}; {rest}")
+    assert unchanged.run("SELECT count(*) FROM (SELECT * FROM dst UNION ALL SELECT 1) t") == [(1,)]
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        f"CREATE TABLE copy AS {BAD_ROWS}",
+        f"@n := 1 + 0; @bad := {BAD_ROWS}; SELECT * FROM @bad ORDER BY n LIMIT @n",
+        f"IF ((SELECT max(n) FROM ({BAD_ROWS}) t) > 0) SELECT 1",
+        # That the DDL before a failed one stays is a guess.
+        "ALTER TABLE made ADD PARTITION (ds='1'); ALTER TABLE made ADD PARTITION (ds='1'); DROP TABLE src",
+    ],
+)
+def test_ddl_stays_wherever_the_run_fails_but_a_table_made_from_a_query_does_not(project, rest):
+    with pytest.raises((DataError, OperationalError)):
+        project.script(f"CREATE TABLE made (k INT) PARTITIONED BY (ds STRING); {rest}")
+    exist = "SELECT table_exists('made'), table_exists('copy'), table_exists('src')"
+    assert project.run(exist) == [(True, False, True)]
+
+
+def test_a_stopped_script_keeps_its_ddl_and_the_home_keeps_both_facts(tmp_path):
+    """A guess, from DDL taking effect before the writes start."""
+    with Emulator(tmp_path) as emulator:
+
+        def stop_it(k: int) -> int:
+            emulator.stop(submitted.get())
+            submitted.put(instance_id)
+            return k
+
+        submitted = SimpleQueue()
+        emulator.stand_in("stop_it", stop_it)
+        run_job(emulator, Job("CREATE TABLE dst AS SELECT 7L AS k"))
+        instance_id = emulator.submit(Job(f"{REBUILD}; INSERT INTO dst SELECT stop_it(1L), 2", SCRIPT))
+        submitted.put(instance_id)
+        emulator.poll(instance_id, 60)
+    with Emulator(tmp_path) as emulator:
+        assert emulator.poll(instance_id).outcome is Outcome.CANCELLED
+        assert list(run_job(emulator, Job("SELECT added FROM dst")).rows) == []
 
 
 def test_every_statement_gets_the_rows_of_a_stream(project):

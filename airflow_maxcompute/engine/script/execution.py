@@ -1,7 +1,8 @@
 """Running a script, in one transaction.
 
 An atomic script is one plan over one snapshot: it cannot read what it has written, and its streams move only
-at its end. In step mode each statement sees the ones before it, and a failure leaves their work in place.
+at its end. Only its writes are atomic: once it has compiled, its DDL stays whatever becomes of them.
+In step mode each statement sees the ones before it, and a failure leaves their work in place.
 """
 
 from __future__ import annotations
@@ -9,14 +10,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, takewhile
 
 from airflow_maxcompute.backend import Result
 from airflow_maxcompute.engine import storage
 from airflow_maxcompute.engine.catalog import Catalog, CatalogObject, Name, Stream, Table
 from airflow_maxcompute.engine.context import Context, read_after_write
 from airflow_maxcompute.engine.script.bindings import declare_or_assign
-from airflow_maxcompute.engine.script.flow import statements_taken
+from airflow_maxcompute.engine.script.flow import check_statement, statements_taken
 from airflow_maxcompute.engine.script.syntax import Item, Role, check_order, outer_keys, read_items, role_of
 from airflow_maxcompute.engine.statements.parameterised_views import (
     create_parameterised_view,
@@ -28,7 +29,7 @@ from airflow_maxcompute.engine.statements.writes import evaluated
 from airflow_maxcompute.engine.transaction import Transaction
 from airflow_maxcompute.engine.values import Value, literal
 from airflow_maxcompute.engine.variables import TableValue, Variables
-from airflow_maxcompute.errors import Error, cancelled, semantic_error
+from airflow_maxcompute.errors import DataError, Error, IntegrityError, cancelled, ddl_failed, semantic_error
 from airflow_maxcompute.sql.flags import STEP_MODE
 from airflow_maxcompute.sql.reader import TokenReader
 from airflow_maxcompute.sql.split import Statement
@@ -38,23 +39,64 @@ _LITERAL_TYPES = ("BOOLEAN", "TINYINT", "SMALLINT", "INT", "BIGINT", "DOUBLE", "
 
 
 def execute_script(context: Context, statements: Sequence[Statement]) -> Result | Error | None:
-    """Return the script's rows. In step mode, return the error of a step that has others before it."""
+    """Return the script's rows, or its error if some of its work is to be kept."""
     in_steps = context.flag(STEP_MODE)
     check_order(statements, in_steps)
     items = read_items(statements)
+    if in_steps:
+        return _run_in_steps(context, items)
+    script = _Script(context)
+    try:
+        return script.run(items)
+    except Error as error:
+        ddl = [*takewhile(lambda each: role_of(each) is Role.DDL, statements[: script.steps_done])]
+        if ddl and error.code == cancelled.code:
+            context.transaction.ignore_cancel()
+        elif ddl and _arises_at_run_time(error):
+            _check_that_it_compiles(context, items)
+        else:
+            raise
+        _start_over(context)
+        _Script(context).run(ddl)
+        return error
+
+
+def _run_in_steps(context: Context, items: Sequence[Item]) -> Result | Error | None:
     failure, limit = None, None
     while True:
-        script = _Script(context, in_steps)
+        script = _Script(context, in_steps=True)
         try:
             result = script.run(items, limit)
         except Error as error:
-            if not in_steps or script.steps_done in (0, limit) or error.code == cancelled.code:
+            if script.steps_done in (0, limit) or error.code == cancelled.code:
                 raise
-            # DuckDB has no savepoints, so the steps that succeeded are run again without the one that failed.
-            context.transaction.start_over()
+            _start_over(context)
             failure, limit = error, script.steps_done
         else:
             return failure or result
+
+
+def _arises_at_run_time(error: Error) -> bool:
+    """The emulator's own faults, such as a full disk, do not count: they leave nothing behind."""
+    return isinstance(error, DataError | IntegrityError) or error.code == ddl_failed.code
+
+
+def _check_that_it_compiles(context: Context, items: Sequence[Item]) -> None:
+    """MaxCompute compiles the whole script first, so a fault after the statement that failed wins."""
+    _start_over(context)
+    try:
+        _Script(context, compiles_only=True).run(items)
+    except Error as error:
+        if not _arises_at_run_time(error):
+            raise
+
+
+def _start_over(context: Context) -> None:
+    """DuckDB has no savepoints, so the statements that are to be kept are run again without the rest."""
+    context.transaction.start_over()
+    context.footprint.written.clear()
+    context.footprint.unreadable.clear()
+    context.footprint.read.clear()
 
 
 class _ScriptCatalog(Catalog):
@@ -86,17 +128,19 @@ class _ScriptCatalog(Catalog):
 
 
 class _Script:
-    def __init__(self, context: Context, in_steps: bool) -> None:
+    def __init__(self, context: Context, *, in_steps: bool = False, compiles_only: bool = False) -> None:
         self._catalog = _ScriptCatalog(context.transaction)
         self._variables = Variables()
         self._context = replace(context, catalog=self._catalog, variables=self._variables)
         self._in_steps = in_steps
+        self._compiles_only = compiles_only
+        self._has_query = False
         self._result: Result | None = None
         self._insert_modes: dict[Name, str] = {}
         self._temporary: set[str] = set()
         self.steps_done = 0
 
-    def run(self, items: Sequence[Item], limit: int | None) -> Result | None:
+    def run(self, items: Sequence[Item], limit: int | None = None) -> Result | None:
         for statement in islice(statements_taken(self._context, self._variables, items), limit):
             now = self._context.project.clock() if self._in_steps else self._context.now
             context = replace(self._context, statement=statement, now=now, streams_read={})
@@ -119,19 +163,29 @@ class _Script:
         self._catalog.looked_up.clear()
 
     def _execute(self, context: Context, role: Role) -> None:
+        if role is Role.QUERY:
+            if self._has_query:
+                raise semantic_error("a script can show the rows of only one query")
+            self._has_query = True
         if role is Role.VARIABLE:
-            if name := declare_or_assign(context, self._variables):
-                self._variables.values[name] = _evaluated(context, self._variables.values[name])
+            self._assign(context)
+        elif self._compiles_only and role not in (Role.DDL, Role.CREATE_AS):
+            check_statement(context)
         elif self._in_steps and context.statement.starts_with("CREATE", "TEMPORARY", "TABLE"):
             self._create_temporary_table(context)
         elif creates_parameterised_view(context.statement):
             create_parameterised_view(context)
         elif role is Role.QUERY:
-            if self._result:
-                raise semantic_error("a script can show the rows of only one query")
             self._result = execute_statement(context)
         else:
             execute_statement(context)
+
+    def _assign(self, context: Context) -> None:
+        if name := declare_or_assign(context, self._variables):
+            value = self._variables.values[name]
+            # A scalar may be needed to compile what follows, as in LIMIT.
+            if not (self._compiles_only and isinstance(value, TableValue)):
+                self._variables.values[name] = _evaluated(context, value)
 
     def _check_writes(self, context: Context, role: Role, written: set[Name]) -> None:
         """FROM has refused the plain reads. These are the others: through a stream, a function or UPDATE."""

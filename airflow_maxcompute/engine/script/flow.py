@@ -69,10 +69,11 @@ def _check(context: Context, variables: Variables | None, branch: Branch) -> Non
             continue
         unrun = replace(context, statement=item, variables=variables, streams_read={})
         with blaming_statement(unrun):
-            _check_statement(unrun)
+            check_statement(unrun)
 
 
-def _check_statement(context: Context) -> None:
+def check_statement(context: Context) -> None:
+    """Compile a query, a write or an assignment, and run nothing. Without variables, only parse it."""
     role = role_of(context.statement)
     if role is Role.VARIABLE:
         if context.variables:

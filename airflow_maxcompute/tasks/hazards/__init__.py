@@ -14,6 +14,7 @@ from airflow_maxcompute.tasks.hazards.compiling import compile_folder
 from airflow_maxcompute.tasks.hazards.console_commands import console_commands
 from airflow_maxcompute.tasks.hazards.consumers import starving_consumers
 from airflow_maxcompute.tasks.hazards.dropped_targets import dropped_targets
+from airflow_maxcompute.tasks.hazards.failing_scripts import failing_scripts
 from airflow_maxcompute.tasks.hazards.idle_streams import unconsumed_streams
 from airflow_maxcompute.tasks.hazards.scratch_tables import shared_scratch_tables
 from airflow_maxcompute.tasks.hazards.stream_filters import date_filters
@@ -30,6 +31,7 @@ _FINDERS = (
     unconsumed_streams,
     date_filters,
     dropped_targets,
+    failing_scripts,
 )
 _ACCEPTED = re.compile(r"--\s*noqa\b", re.IGNORECASE)
 

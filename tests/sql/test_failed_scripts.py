@@ -1,0 +1,39 @@
+import pytest
+
+from airflow_maxcompute.backend import Job
+from airflow_maxcompute.errors import DataError, ProgrammingError
+from airflow_maxcompute.sql.failed_scripts import harm_of_resending
+
+SCRIPT = {"odps.sql.submit.mode": "script"}
+STEPS = SCRIPT | {"odps.sql.step.script.mode": "true"}
+LAST = "INSERT INTO z SELECT 1"
+ROTATE = "DROP TABLE IF EXISTS b; ALTER TABLE a RENAME TO b; CREATE TABLE a LIKE b"
+
+
+@pytest.mark.parametrize(
+    ("hints", "before", "is_harmful"),
+    [
+        (SCRIPT, ROTATE, True),
+        (SCRIPT, "CLONE TABLE a TO b IF EXISTS OVERWRITE; TRUNCATE TABLE a", True),
+        (SCRIPT, "ALTER TABLE a PARTITION (ds='new') RENAME TO PARTITION (ds='old')", True),
+        (SCRIPT, "CLONE TABLE a TO b IF EXISTS OVERWRITE", False),
+        (SCRIPT, "DROP TABLE IF EXISTS z; CREATE TABLE z LIKE a", False),
+        (SCRIPT, "INSERT INTO a SELECT 1", False),
+        (STEPS, "INSERT INTO a SELECT 1", True),
+        (STEPS, "UPDATE a SET n = n + 1", True),
+        (STEPS, "INSERT OVERWRITE TABLE a SELECT * FROM b", False),
+        (STEPS, "CREATE TEMPORARY TABLE a (n INT); INSERT INTO a SELECT 1", False),
+    ],
+)
+def test_a_failed_script_may_be_resent_unless_what_stays_cannot_be_repeated(hints, before, is_harmful):
+    assert bool(harm_of_resending(Job(f"{before}; {LAST}", hints), DataError(""), False)) is is_harmful
+
+
+def test_only_steps_can_have_run_before_a_fault_of_compiling():
+    jobs = (Job(f"{ROTATE}; {LAST}", hints) for hints in (SCRIPT, STEPS))
+    assert [bool(harm_of_resending(job, ProgrammingError(""), False)) for job in jobs] == [False, True]
+
+
+def test_only_steps_can_have_consumed_a_stream():
+    jobs = (Job(f"INSERT OVERWRITE TABLE a SELECT * FROM s; {LAST}", hints) for hints in (SCRIPT, STEPS))
+    assert [bool(harm_of_resending(job, DataError(""), True)) for job in jobs] == [False, True]
