@@ -23,12 +23,14 @@ from airflow_maxcompute.notifications import Courier, Notifier
 from airflow_maxcompute.operators import BaseMaxComputeOperator
 from airflow_maxcompute.registration import Registration
 from airflow_maxcompute.run_confs import request_of
+from airflow_maxcompute.tasks.answers import Answer
 from airflow_maxcompute.tasks.assignment import Ending
 from airflow_maxcompute.tasks.graph import TaskGraph
 from airflow_maxcompute.tasks.journal import Store
 from airflow_maxcompute.tasks.priority import weight_of_priority
 from airflow_maxcompute.tasks.run_requests import RunRequest
 from airflow_maxcompute.tasks.runner import Runner
+from airflow_maxcompute.tasks.stored import from_stored
 from airflow_maxcompute.tasks.stream_runs import can_stop_halfway
 from airflow_maxcompute.tasks.tick import SPARE_TRIES, Tick, TickContext, Waiting
 from airflow_maxcompute.tasks.turns import runs_ahead
@@ -168,6 +170,7 @@ class TaskOperator(BaseMaxComputeOperator):
         life = timedelta(seconds=conf.getint("maxcompute", "when_timeout")) + _EVENT_LIFE
         has_watcher = self.graph.is_watched and self.task_id == self.graph.name
         trusts_watcher = has_watcher and is_first and datetime.now(UTC) - request.tick < life
+        event = self._watcher_event(context) if trusts_watcher else {}
         return TickContext(
             request,
             self.this_try(context),
@@ -180,7 +183,8 @@ class TaskOperator(BaseMaxComputeOperator):
             is_last_try=instance.try_number > instance.max_tries,
             deadline=deadline,
             has_watcher=has_watcher,
-            watcher_error=self._watcher_event(context).get("error") if trusts_watcher else None,
+            watcher_error=event.get("error"),
+            watcher_answer=from_stored(Answer, event["answer"]) if "answer" in event else None,
         )
 
     def _graph_store(self, context: Context) -> Store:
@@ -190,7 +194,7 @@ class TaskOperator(BaseMaxComputeOperator):
         ticked = self._watcher_event(context).get("tick")
         return request_of(context["dag_run"], datetime.fromisoformat(ticked) if ticked else None)
 
-    def _watcher_event(self, context: Context) -> dict[str, str]:
+    def _watcher_event(self, context: Context) -> dict[str, Any]:
         """Return the newest of the run's events: Airflow also hands it those that no earlier run took."""
         events = context["dag_run"].consumed_asset_events if self.graph.is_watched else []
         payloads: list[Any] = [event.extra.get("payload") for event in events]

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping
-from contextlib import closing
+import logging
+from collections import Counter
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import cache
@@ -17,21 +19,36 @@ from airflow_maxcompute.backend import Backend
 from airflow_maxcompute.errors import START, Error
 from airflow_maxcompute.hooks import MaxComputeHook
 from airflow_maxcompute.registration import Registration
-from airflow_maxcompute.tasks.batching import Batcher, SlowConditionError, is_outage
+from airflow_maxcompute.tasks.answers import (
+    ANSWER_LIFE,
+    Answer,
+    is_still_at_work,
+    takes_answers,
+    watched_streams,
+)
+from airflow_maxcompute.tasks.batching import Batcher, BusyError, SlowConditionError, is_outage
 from airflow_maxcompute.tasks.check_keeping import AsyncStore, CheckKeeper
 from airflow_maxcompute.tasks.definition import Fragment, TaskDefinition
 from airflow_maxcompute.tasks.graph import TaskGraph
+from airflow_maxcompute.tasks.journal import TaskState
 from airflow_maxcompute.tasks.masked_tasks import masked_tasks
 from airflow_maxcompute.tasks.plan import Plan
 from airflow_maxcompute.tasks.runner import MAX_STORED_ERROR
+from airflow_maxcompute.tasks.stored import from_stored, to_stored
 from airflow_maxcompute.tasks.stream_runs import can_stop_halfway
 from airflow_maxcompute.tasks.unfinished_poll import UnfinishedPoll
 from airflow_maxcompute.tasks.when import Check
 
 _OUTAGE_PAUSE = timedelta(seconds=5)
 _OUTAGE_GRACE = timedelta(seconds=15)
+_BUSY_PAUSE = timedelta(seconds=10)
+_BUSY_GRACE = timedelta(minutes=5)
 _BETWEEN_OUTAGE_RUNS = timedelta(minutes=5)
 _BEARING_ON_WHEN = ("timezone", "start_date", "end_date", "template")
+
+_watchers_of_streams: Counter[str] = Counter()
+
+log = logging.getLogger(__name__)
 
 
 @cache
@@ -69,13 +86,16 @@ def _without_secrets(graph: TaskGraph) -> TaskDefinition:
 
 
 class WhenWatcher(BaseEventTrigger):
-    """Fires on each tick on which WHEN is true or fails, or a run is unfinished. The run checks again."""
+    """Fires on each tick on which WHEN is true or fails, or a run is unfinished."""
 
-    def __init__(self, task: str, priority: int, can_stop_halfway: bool = False) -> None:
+    def __init__(
+        self, task: str, priority: int, can_stop_halfway: bool = False, takes_answers: bool = False
+    ) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self.registration = task
         self.priority = priority
         self.can_stop_halfway = can_stop_halfway
+        self.takes_answers = takes_answers
         self._last_outage_run = datetime.min.replace(tzinfo=UTC)
 
     @classmethod
@@ -95,13 +115,16 @@ class WhenWatcher(BaseEventTrigger):
             },
         )
         registration = Registration(task, conn_id, timezone=graph.default_timezone)
-        return cls(registration.to_json(), graph.priority(root.name), can_stop_halfway(graph))
+        return cls(
+            registration.to_json(), graph.priority(root.name), can_stop_halfway(graph), takes_answers(graph)
+        )
 
     def serialize(self) -> tuple[str, dict[str, Any]]:
         arguments = {
             "task": self.registration,
             "priority": self.priority,
             "can_stop_halfway": self.can_stop_halfway,
+            "takes_answers": self.takes_answers,
         }
         return f"{__name__}.{type(self).__name__}", arguments
 
@@ -114,12 +137,18 @@ class WhenWatcher(BaseEventTrigger):
             CheckKeeper(store, graph.name),
             UnfinishedPoll(store, graph.name, self.can_stop_halfway),
         )
-        with closing(keeper), closing(unfinished):
+        fired: datetime | None = None
+        with closing(keeper), closing(unfinished), _watching(graph) as is_sole_watcher:
             while tick := next(graph.ticks_after(datetime.now(UTC)), None):
                 while (wait := (tick - datetime.now(UTC)).total_seconds()) > 0:
                     await asyncio.sleep(wait)
-                event = await self._ask(batcher, Plan(graph, graph.name, tick), keeper.check)
+                plan = Plan(graph, graph.name, tick)
+                event = await self._ask(batcher, plan, keeper.check)
+                if isinstance(event, Answer):
+                    is_taken = self.takes_answers and is_sole_watcher()
+                    event = await _event_with(event, plan, store, fired) if is_taken else {}
                 if event is not None:
+                    fired = tick
                     yield TriggerEvent({"tick": tick.isoformat(), **event})
                 keeper.keep()
                 if event is None and await unfinished.ask(until=graph.schedule.next_tick(tick)):
@@ -127,35 +156,68 @@ class WhenWatcher(BaseEventTrigger):
             # Airflow would start a watcher that ends again at once.
             await asyncio.Event().wait()
 
-    async def _ask(self, batcher: Batcher, plan: Plan, check: Check) -> dict[str, str] | None:
-        """Return what to tell the run, or None for no run. In an outage, keep asking until the next tick."""
+    async def _ask(self, batcher: Batcher, plan: Plan, check: Check) -> Answer | dict[str, Any] | None:
+        """Return a true answer, else what to tell the run, or None for no run.
+
+        While the project is busy or out of reach, keep asking until the next tick.
+        """
         check.at = plan.tick
         while True:
             try:
-                holds = await self._holds(batcher, plan)
-            except Error as error:
-                now = datetime.now(UTC)
-                check.note(now, None, error.message[:MAX_STORED_ERROR])
-                if isinstance(error, SlowConditionError):
-                    return {"error": error.message}
-                if not is_outage(error) or self._outage_needs_a_run(now, check.since or now):
+                if (step := plan.condition()) is None:
+                    check.note(datetime.now(UTC), True)
                     return {}
+                step = replace(step, job=replace(step.job, priority=self.priority))
+                answer = await batcher.ask(plan.name, step, check.count_query)
+            except Error as error:
+                now, is_busy = datetime.now(UTC), isinstance(error, BusyError)
+                check.note(now, None, error.message[:MAX_STORED_ERROR])
+                pause, grace = (_BUSY_PAUSE, _BUSY_GRACE) if is_busy else (_OUTAGE_PAUSE, _OUTAGE_GRACE)
+                if not (is_busy or is_outage(error)) or self._outage_needs_a_run(now, check, grace):
+                    # To ask again, the run would wait as long, or add to the project's load.
+                    return (
+                        {"error": error.message} if isinstance(error, SlowConditionError | BusyError) else {}
+                    )
                 following = next(plan.graph.ticks_after(plan.tick), None)
-                if following and now + _OUTAGE_PAUSE >= following:
+                if following and now + pause >= following:
                     return None
-                await asyncio.sleep(_OUTAGE_PAUSE.total_seconds())
+                await asyncio.sleep(pause.total_seconds())
             else:
-                check.note(datetime.now(UTC), holds)
-                return {} if holds else None
+                check.note(datetime.now(UTC), answer.holds)
+                return answer if answer.holds else None
 
-    async def _holds(self, batcher: Batcher, plan: Plan) -> bool:
-        if (step := plan.condition()) is None:
-            return True
-        return await batcher.holds(plan.name, replace(step, job=replace(step.job, priority=self.priority)))
-
-    def _outage_needs_a_run(self, now: datetime, since: datetime) -> bool:
+    def _outage_needs_a_run(self, now: datetime, check: Check, grace: timedelta) -> bool:
         """An outage must raise alerts, but a run for every task on every tick would bury Airflow."""
-        lasting = now - since > _OUTAGE_GRACE
+        lasting = now - (check.since or now) > grace
         if due := lasting and now - self._last_outage_run > _BETWEEN_OUTAGE_RUNS:
             self._last_outage_run = now
         return due
+
+
+@contextmanager
+def _watching(graph: TaskGraph) -> Iterator[Callable[[], bool]]:
+    """Give a test of whether no other task in this process waits for the graph's streams."""
+    streams = watched_streams(graph)
+    _watchers_of_streams.update(streams)
+    try:
+        yield lambda: all(_watchers_of_streams[stream] == 1 for stream in streams)
+    finally:
+        _watchers_of_streams.subtract(streams)
+
+
+async def _event_with(
+    answer: Answer, plan: Plan, store: AsyncStore, fired: datetime | None
+) -> dict[str, Any] | None:
+    """Return None to leave the work to the next tick, because a run queued now would have to ask again.
+
+    Only for a while, since the run for the tick `fired` may never come.
+    """
+    following = next(plan.graph.ticks_after(plan.tick), None)
+    if fired and following and following - fired <= ANSWER_LIFE:
+        try:
+            stored = await store.aget(plan.name)
+            if is_still_at_work(from_stored(TaskState, stored) if stored else TaskState(), fired, answer):
+                return None
+        except Exception:
+            log.exception("The state of task %s could not be read", plan.name)
+    return {"answer": to_stored(answer)}

@@ -3,28 +3,37 @@
 from __future__ import annotations
 
 import asyncio
-import time
-from collections import defaultdict, deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import math
+from collections import Counter
+from collections.abc import Callable, Coroutine, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass, field
-from typing import TypeVar
+from dataclasses import replace
+from datetime import datetime
+from typing import Any, NamedTuple, TypeVar
 
-from airflow_maxcompute.backend import Backend, Job, NotAllowedError, Row, UnreachableError
-from airflow_maxcompute.errors import Error, InterfaceError, OperationalError, semantic_error
-from airflow_maxcompute.sql.flags import LOWEST_PRIORITY, without_script_mode
+from airflow_maxcompute.backend import Backend, Job, NotAllowedError, Outcome, Row, UnreachableError
+from airflow_maxcompute.errors import (
+    DatabaseError,
+    Error,
+    InterfaceError,
+    InternalError,
+    OperationalError,
+)
 from airflow_maxcompute.sql.jobs import Step
+from airflow_maxcompute.tasks.answers import Answer, question_digest
+from airflow_maxcompute.tasks.batches import Batch, Question, fewest_batches
 from airflow_maxcompute.tasks.masking import Secrets
+from airflow_maxcompute.tasks.pacing import Pace, now
+from airflow_maxcompute.tasks.when import only_row, truth
 
-MAX_CONDITIONS = 250
-MAX_CHARACTERS = 100_000
-PARTS = 16
-
-_GATHER_SECONDS = 0.05
-_LEAST_PATIENCE_SECONDS = 1.0
-_FIRST_PATIENCE_SECONDS = 5.0
+_PARTS = 4
+_THREADS = 32
+_QUIET_SECONDS = 0.2
+_LONGEST_GATHERING_SECONDS = 2
 _RECONNECT_SECONDS = 60
+_FAILURES_BEFORE_SEARCH = 3
+_CONTROL = "SELECT true"
 
 T = TypeVar("T")
 
@@ -33,175 +42,223 @@ Connect = Callable[[], tuple[Backend, Mapping[str, str]]]
 
 
 class SlowConditionError(OperationalError):
-    """A condition got no answer in time."""
+    """A condition got no answer in time, though other queries did."""
+
+
+class BusyError(OperationalError):
+    """The project turned a query away, failed it or kept it waiting, through no fault of its conditions."""
+
+
+class _Project(NamedTuple):
+    backend: Backend
+    hints: Mapping[str, str]
+    expires: float
 
 
 def is_outage(error: Error) -> bool:
-    """Tell a fault of the project or the connection from a fault of one condition."""
+    """Tell whether the project is out of reach, or will run nothing for this connection."""
     may_run_nothing = isinstance(error, NotAllowedError) and "odps:CreateInstance" in error.message
     return may_run_nothing or isinstance(error, UnreachableError | InterfaceError)
 
 
-@dataclass(eq=False)
-class _Question:
-    task: str
-    step: Step
-    answer: asyncio.Future[bool] = field(default_factory=asyncio.Future)
+def _is_busy(error: Error) -> bool:
+    # Imported late: parsing DAGs loads this module, and has no use for PyODPS.
+    from airflow_maxcompute.remote.failures import ThrottledError
 
-    @property
-    def condition(self) -> str:
-        return self.step.job.sql[self.step.prefix :]
+    if isinstance(error, UnreachableError):
+        return isinstance(error, ThrottledError)
+    return isinstance(error, OperationalError) and not isinstance(error, SlowConditionError)
 
-    def settle(self, outcome: bool | Exception) -> None:
-        if self.answer.done():
-            return
-        if isinstance(outcome, Exception):
-            self.answer.set_exception(outcome)
-        else:
-            self.answer.set_result(outcome)
+
+def _is_unexplained(error: Error) -> bool:
+    """Such an error is most often the project's, but a condition can bring it about too."""
+    return type(error) in (DatabaseError, InternalError) and error.location is None
 
 
 class Batcher:
     """Conditions that are asked for at about the same time go out together.
 
-    A batch that fails or lags is split until the cause stands alone. That one goes alone until it mends.
+    A batch is split only if it fails or lags where another query does not. The condition at fault then goes
+    alone until it mends. If the fault is the project's, all wait, and for longer each time.
     """
 
     def __init__(self, connect: Connect, timeout: float) -> None:
         self._connect = connect
-        self._timeout = timeout
-        self._connection: tuple[float, Backend, Mapping[str, str]] | None = None
-        self._threads = ThreadPoolExecutor(2 * PARTS, thread_name_prefix="maxcompute-when")
-        self._waiting: list[_Question] = []
-        self._rounds: set[asyncio.Task[None]] = set()
+        self._pace = Pace(timeout)
+        self._project: _Project | None = None
+        self._threads = ThreadPoolExecutor(_THREADS, thread_name_prefix="maxcompute-when")
+        self._waiting: list[Question] = []
+        self._background: set[asyncio.Task[Any]] = set()
         self._loners: set[str] = set()
-        self._recent_seconds: deque[float] = deque(maxlen=2 * PARTS)
-        self._answered = 0
+        self._failures: Counter[str] = Counter()
+        """For each task, the unexplained errors since its last answer."""
+        self._last_control = -math.inf
 
-    @property
-    def _patience(self) -> float:
-        """The quickest recent answer tells a slow project from a slow condition."""
-        if not self._recent_seconds:
-            return _FIRST_PATIENCE_SECONDS
-        return max(_LEAST_PATIENCE_SECONDS, 3 * min(self._recent_seconds))
-
-    async def holds(self, task: str, step: Step) -> bool:
+    async def ask(self, task: str, step: Step, on_sent: Callable[[], None] = lambda: None) -> Answer:
+        """:param on_sent: Called for each query that the project accepts with this condition in it."""
         if not self._waiting:
-            round_ = asyncio.create_task(self._ask_waiting())
-            self._rounds.add(round_)
-            round_.add_done_callback(self._rounds.discard)
-        self._waiting.append(question := _Question(task, step))
+            self._start(self._round())
+        self._waiting.append(question := Question(task, step, on_sent))
         return await question.answer
 
-    async def _ask_waiting(self) -> None:
-        await asyncio.sleep(_GATHER_SECONDS)
-        questions, self._waiting = self._waiting, []
+    async def _round(self) -> None:
+        questions = await self._gather()
         try:
-            if self._connection is None or time.monotonic() > self._connection[0] + _RECONNECT_SECONDS:
-                self._connection = (time.monotonic(), *await self._in_thread(self._connect))
-            _, backend, hints = self._connection
+            project = await self._connected()
             await asyncio.gather(
-                *(self._ask(backend, hints, batch, probe=True) for batch in self._batches(questions))
+                *(self._ask(project, each) for each in fewest_batches(questions, self._loners))
             )
         except Exception as error:
             for question in questions:
                 question.settle(error)
 
-    def _batches(self, questions: Sequence[_Question]) -> Iterator[list[_Question]]:
-        groups = defaultdict(list)
-        for question in questions:
-            loner = question.task if question.task in self._loners else None
-            groups[loner, frozenset(question.step.job.hints.items())].append(question)
-        for group in groups.values():
-            size = max(
-                1, min(MAX_CONDITIONS, MAX_CHARACTERS // max(len(question.condition) for question in group))
-            )
-            yield from (group[start : start + size] for start in range(0, len(group), size))
+    async def _gather(self) -> list[Question]:
+        """Wait until questions stop coming, since a loaded machine wakes the watchers of a tick slowly."""
+        latest, count = now() + _LONGEST_GATHERING_SECONDS, 0
+        while (count < len(self._waiting) and now() < latest) or now() < self._pace.resumes:
+            count = len(self._waiting)
+            await asyncio.sleep(max(_QUIET_SECONDS, self._pace.resumes - now()))
+        questions, self._waiting = self._waiting, []
+        return [question for question in questions if not question.answer.cancelled()]
 
-    async def _ask(
-        self, backend: Backend, hints: Mapping[str, str], batch: list[_Question], probe: bool = False
-    ) -> None:
-        """With `probe`, split a lagging batch before another query has shown that the project is quick."""
-        conditions = list(dict.fromkeys(question.condition for question in batch))
-        started, answered = time.monotonic(), self._answered
+    async def _connected(self) -> _Project:
+        if self._project is None or now() > self._project.expires:
+            self._project = _Project(*await self._in_thread(self._connect), now() + _RECONNECT_SECONDS)
+        return self._project
 
-        def lags() -> bool:
-            overdue = time.monotonic() > started + self._patience
-            return len(conditions) > 1 and overdue and (probe or self._answered > answered)
-
-        job = _job(batch, conditions, hints)
+    async def _ask(self, project: _Project, batch: Batch, depth: int = 0) -> bool:
+        """Settle every question that is still awaited, and tell whether the batch lagged."""
+        batch = Batch(question for question in batch.questions if not question.answer.done())
+        if not batch.questions:
+            return False
+        sent = now()
         try:
-            row = await self._query(backend, job, lags)
+            return await self._answer(project, batch)
         except Error as error:
-            if len(conditions) == 1 or is_outage(error) or isinstance(error, SlowConditionError):
-                self._fail(batch, Secrets.of([job]).hide_error(error))
-                return
-            row = None
-        if row is None:
-            parts = (set(conditions[start::PARTS]) for start in range(min(PARTS, len(conditions))))
-            await asyncio.gather(
-                *(self._ask(backend, hints, [q for q in batch if q.condition in part]) for part in parts)
-            )
-            return
-        self._learn(batch, time.monotonic() - started)
-        values = dict(zip(conditions, row, strict=True))
-        for question in batch:
-            question.settle(_truth(values[question.condition]))
+            waited = now() - sent
+            if not await self._is_own_fault(project, batch, error, is_part=depth > 0):
+                self._back_off(project, batch, error)
+                return False
+            is_slow = isinstance(error, SlowConditionError)
+            if not batch.is_shared:
+                self._loners |= batch.tasks
+                self._fail(project, batch, error)
+                return is_slow
+            parts = _parts(batch, error, depth)
+        lags = await asyncio.gather(*(self._ask(project, part, depth + 1) for part in parts))
+        if is_slow and not any(lags):
+            self._pace.note_slowness(waited)
+        return is_slow
 
-    async def _query(self, backend: Backend, job: Job, lags: Callable[[], bool]) -> Row | None:
-        """Return the query's one row, or stop it and return None if it lags."""
-        deadline = time.monotonic() + self._timeout
+    async def _answer(self, project: _Project, batch: Batch) -> bool:
+        sent, patience = now(), self._pace.patience
+        asked, row = await self._query(project, batch.job(project.hints), batch)
+        has_lagged = now() - sent > patience
+        if has_lagged and not batch.is_shared:
+            self._loners |= batch.tasks
+        else:
+            self._loners -= batch.tasks
+        if has_lagged and batch.is_shared:
+            self._pace.note_slowness(now() - sent)
+        values = dict(zip(batch.conditions, row, strict=True))
+        for question in batch.questions:
+            del self._failures[question.task]
+            digest = question_digest(project.backend.project, question.step.job, project.hints)
+            try:
+                question.settle(Answer(truth(values[question.condition]), digest, asked))
+            except Error as error:
+                question.settle(error)
+        return has_lagged
+
+    async def _is_own_fault(self, project: _Project, batch: Batch, error: Error, is_part: bool) -> bool:
+        if is_outage(error) or _is_busy(error):
+            return False
+        if not _is_unexplained(error) or (batch.tasks <= self._loners and not batch.is_shared):
+            return True
+        self._failures.update(batch.tasks)
+        if not is_part and max(self._failures[task] for task in batch.tasks) < _FAILURES_BEFORE_SEARCH:
+            return False
+        if not await self._control(project, batch):
+            return False
+        # The project may have mended just before the control.
+        try:
+            await self._answer(project, batch)
+        except Error as again:
+            return not (is_outage(again) or _is_busy(again))
+        return False
+
+    def _back_off(self, project: _Project, batch: Batch, error: Error) -> None:
+        if all(question.answer.done() for question in batch.questions):
+            return
+        if is_outage(error) and not _is_busy(error):
+            self._project = None
+        else:
+            self._pace.note_busy()
+            error = BusyError(error.message, code=error.code)
+        self._fail(project, batch, error)
+
+    def _fail(self, project: _Project, batch: Batch, error: Error) -> None:
+        hidden = Secrets.of([batch.job(project.hints)]).hide_error(error)
+        for question in batch.questions:
+            question.settle(hidden)
+
+    async def _control(self, project: _Project, batch: Batch) -> bool:
+        """Tell whether the project answers a query that is like the batch's, but has no condition."""
+        try:
+            await self._query(project, replace(batch.job(project.hints), sql=_CONTROL))
+        except Error:
+            return False
+        return True
+
+    async def _query(self, project: _Project, job: Job, batch: Batch | None = None) -> tuple[datetime, Row]:
+        """Return when the project took a query, by its own clock, and the query's one row."""
+        backend, sent, pause = project.backend, now(), 0.02
         instance_id = await self._in_thread(lambda: backend.submit(job))
-        pause = 0.02
+        for question in batch.questions if batch else ():
+            question.on_sent()
+        running_since = sent
         # Short polls and sleeps, so that slow conditions do not take up all the threads.
         while not (instance := await self._in_thread(lambda: backend.poll(instance_id))).terminated:
-            if lags() or time.monotonic() > deadline:
+            if instance.outcome is Outcome.WAITING:
+                running_since = now()
+            is_late = now() - sent > self._pace.timeout
+            lags = batch is not None and self._lags(project, batch, running_since, is_late)
+            if is_late or (lags and batch and batch.is_shared):
                 with suppress(Error):
                     await self._in_thread(lambda: backend.stop(instance_id))
-                if lags():
-                    return None
-                raise SlowConditionError(f"WHEN got no answer in {self._timeout:g} s")
+                kind = SlowConditionError if lags else BusyError
+                raise kind(f"WHEN got no answer in {self._pace.timeout:g} s")
             await asyncio.sleep(pause := min(pause * 1.5, 1))
         if instance.error:
             raise instance.error
-        return await self._in_thread(lambda: _only_row(backend, instance_id))
+        columns = len(batch.conditions) if batch else 1
+        row = await self._in_thread(lambda: only_row(backend.result(instance_id), columns))
+        self._pace.note_answer(sent)
+        return instance.created, row
 
-    def _learn(self, batch: Sequence[_Question], seconds: float) -> None:
-        self._answered += 1
-        self._recent_seconds.append(seconds)
-        tasks = {question.task for question in batch}
-        if seconds > self._patience and len({question.condition for question in batch}) == 1:
-            self._loners |= tasks
-        else:
-            self._loners -= tasks
+    def _lags(self, project: _Project, batch: Batch, since: float, is_late: bool) -> bool:
+        """Tell whether a batch is slow where the project is not. If nothing shows that, send a control."""
+        if now() - since <= min(self._pace.patience, self._pace.timeout / 2 if is_late else math.inf):
+            return False
+        if self._pace.was_outrun(since):
+            return True
+        if self._last_control < since:
+            self._last_control = now()
+            self._start(self._control(project, batch))
+        return False
 
-    def _fail(self, batch: Sequence[_Question], error: Error) -> None:
-        if is_outage(error):
-            self._connection = None
-        elif len({question.condition for question in batch}) == 1:
-            self._loners.update(question.task for question in batch)
-        for question in batch:
-            question.settle(error)
+    def _start(self, work: Coroutine[Any, Any, object]) -> None:
+        task = asyncio.create_task(work)
+        self._background.add(task)
+        task.add_done_callback(self._background.discard)
 
     async def _in_thread(self, work: Callable[[], T]) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._threads, work)
 
 
-def _truth(value: object) -> bool | Error:
-    if isinstance(value, bool | None):
-        return bool(value)
-    return semantic_error(f"a condition must be true or false, but this one gave {value!r}")
-
-
-def _only_row(backend: Backend, instance_id: str) -> Row:
-    result = backend.result(instance_id)
-    if result is None or len(result.rows) != 1:
-        raise semantic_error("a condition must give one value")
-    return result.rows[0]
-
-
-def _job(batch: Sequence[_Question], conditions: Sequence[str], hints: Mapping[str, str]) -> Job:
-    jobs = [question.step.job for question in batch]
-    priority = min(LOWEST_PRIORITY if job.priority is None else job.priority for job in jobs)
-    columns = ",\n".join(f"({condition})" for condition in conditions)
-    return Job(f"SELECT {columns}", without_script_mode({**hints, **jobs[0].hints}), priority)
+def _parts(batch: Batch, error: Error, depth: int) -> list[Batch]:
+    """A condition that the error names is asked alone, which shows whether it was named rightly."""
+    named = batch.named_by(error)
+    rest = batch.only(set(batch.conditions) - named)
+    # Errors that name one condition at a time must not take a round for each.
+    return [*(batch.only({each}) for each in named), *rest.split(1 if named and depth < 2 else _PARTS)]

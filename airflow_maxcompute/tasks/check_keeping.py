@@ -40,6 +40,7 @@ class CheckKeeper:
         self._store = store
         self._key = name + CHECK_SUFFIX
         self._stored: Check | None = None
+        self._has_read = False
         self._writes: dict[float, asyncio.Task[None]] = {}
 
     def keep(self) -> None:
@@ -67,8 +68,9 @@ class CheckKeeper:
     async def _write(self, pause: float) -> None:
         async with store_queue(pause, asyncio.get_running_loop()):
             try:
-                if self._stored is None and (earlier := await self._store.aget(self._key)):
+                if not self._has_read and (earlier := await self._store.aget(self._key)):
                     self.check.continue_from(from_stored(Check, earlier))
+                self._has_read = True
                 check = replace(self.check)
                 await self._store.aset(self._key, to_stored(check))
                 self._stored = check

@@ -8,6 +8,7 @@ from datetime import datetime
 from typing import Literal, NamedTuple
 
 from airflow_maxcompute.errors import Error
+from airflow_maxcompute.tasks.answers import Answer
 from airflow_maxcompute.tasks.graph import TaskGraph
 from airflow_maxcompute.tasks.run_requests import RunRequest
 
@@ -42,6 +43,8 @@ class GraphRun:
     def __init__(self, graph: TaskGraph, request: RunRequest) -> None:
         self.graph = graph
         self.request = request
+        self.answer: Answer | None = None
+        """What the watcher's check gave, if that started the run."""
         self.tasks = {name: TaskRun(name, request.tick) for name in graph.tasks if request.includes(name)}
 
     @property

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 from typing import Any, Generic, Protocol, TypeVar
 
 from airflow_maxcompute.tasks.progress import IN_FLIGHT, Phase, Progress
@@ -12,6 +13,7 @@ PROGRESS_KEY = "maxcompute.progress"
 
 _ORPHANS_SUFFIX = ".orphans"
 _ORPHANS_KEPT = 20
+_AFTER_ANY_CHECK = datetime(9000, 1, 1, tzinfo=UTC)
 
 T = TypeVar("T")
 
@@ -63,6 +65,12 @@ class TaskState:
     """That of the latest run to have stored any."""
     instances: int = 0
     compute_seconds: float = 0
+    checks: int = 0
+    """How many times its runs have asked WHEN."""
+    last_ended: datetime | None = None
+    """When its last instance ended, by the project's clock."""
+    last_idle: datetime | None = None
+    """The tick of the last run that found WHEN false."""
 
     @staticmethod
     def from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
@@ -76,7 +84,7 @@ class TaskState:
         running = left.attempts[-1:] if left.phase is Phase.RUNNING else []
         kept = replace(left, failure=None) if left.stream_run else Progress()
         self.progress = replace(kept, attempts=running) if running or left.stream_run else None
-        self.last_run, self.instances, self.compute_seconds = None, 0, 0
+        self.last_run, self.instances, self.compute_seconds, self.checks = None, 0, 0, 0
 
 
 class TaskJournal(Journal[TaskState]):
@@ -94,6 +102,7 @@ class TaskJournal(Journal[TaskState]):
                 if attempt.key == self._in_flight and attempt.outcome:
                     state.instances += 1
                     state.compute_seconds += attempt.compute_seconds or 0
+                    state.last_ended = attempt.ended or _AFTER_ANY_CHECK
         if key := self._key_in_flight():
             state.last_run = (state.progress and state.progress.run) or state.last_run
         self._in_flight = key
@@ -124,6 +133,7 @@ class RunJournal:
     def __init__(self, run_store: Store, run_id: str, task: TaskJournal, is_new: bool = False) -> None:
         self._own = Journal(run_store, PROGRESS_KEY, Progress, is_new)
         self._task = task
+        self._replaced = task.record.progress
         shared = task.record.progress
         if shared and shared.run == run_id and shared.revision >= self._own.record.revision:
             self._own.record = shared
@@ -149,7 +159,12 @@ class RunJournal:
 
     def take_over(self) -> None:
         """Replace the predecessor from the next save on. It must have nothing in flight."""
-        self._task.record.progress = self.progress
+        self._replaced, self._task.record.progress = self._task.record.progress, self.progress
+
+    def step_aside(self) -> None:
+        """Undo `take_over` for a run that has nothing to store, and save the rest of the task's state."""
+        self._task.record.progress = self._replaced
+        self._task.save()
 
     def save(self) -> None:
         self.progress.revision += 1

@@ -236,7 +236,9 @@ class MemoryScheduler:
             self._state,
             lambda: (self._backend, {}),
             notify,
+            is_first=len(run.tries) == 1,
             is_last_try=len(run.tries) > properties.schedule_strategy + SPARE_TRIES,
+            watcher_answer=graph_run.answer if run.task == graph_run.graph.name else None,
         )
         tick = Tick(graph_run.graph, run.task, context)
         try:

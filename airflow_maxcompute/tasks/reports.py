@@ -128,6 +128,7 @@ class Reports:
             "StoppedBecause": activity.health.reason or activity.obstacle or "",
             "Unfinished": explain_hold(activity.hold, self.time) if activity.hold else "",
             "MissingDates": spell_dates(dates_needing_repair(task.graph, activity.ledger)),
+            "Checks": str(activity.check.sent + activity.state.checks),
             "Instances": str(activity.state.instances),
             "ComputeSeconds": f"{activity.state.compute_seconds:.3f}",
         }

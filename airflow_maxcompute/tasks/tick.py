@@ -15,6 +15,7 @@ from typing import NamedTuple
 from airflow_maxcompute.backend import Backend, UnreachableError
 from airflow_maxcompute.errors import Error, OperationalError, instance_lost
 from airflow_maxcompute.tasks.alerts import AlertKind, Notify
+from airflow_maxcompute.tasks.answers import ANSWER_LIFE, Answer, question_digest
 from airflow_maxcompute.tasks.assignment import Assigner, Ending, Work
 from airflow_maxcompute.tasks.dates import (
     business_date_of,
@@ -75,6 +76,8 @@ class TickContext:
     """A watcher checks this task's WHEN too, and keeps the record of its answers."""
     watcher_error: str | None = None
     """Why the watcher got no answer to WHEN, if asking again would take as long."""
+    watcher_answer: Answer | None = None
+    """What the watcher's check gave on this run's tick."""
 
 
 class Waiting(NamedTuple):
@@ -147,6 +150,9 @@ class Tick:
         if isinstance(assigned, Ending):
             return self._pass_over(assigned)
         runner = self._start(assigned, backend, hints)
+        if self._is_answered(runner, backend, journals):
+            log.info("WHEN is true: nothing of this graph has run since the watcher asked")
+            self._progress.when = True
         # WHEN may come second: a retry first settles what was in flight, and asks again if that has failed.
         while self._progress.phase not in ENDED:
             if waiting := self._ask_condition(runner, patience) or self._run_body(runner, patience):
@@ -218,11 +224,24 @@ class Tick:
             log.info("${%s} is %r", name, MASK if name in secret else text)
         return Runner(backend, body, progress, self._journal.save, self._context.this_try)
 
+    def _is_answered(self, runner: Runner, backend: Backend, journals: Collection[TaskJournal]) -> bool:
+        """Tell whether the watcher's answer stands. A retried, cleared or late run asks for itself."""
+        answer, condition, request = self._context.watcher_answer, runner.body.condition, self._request
+        if not (answer and condition and self._context.is_first and self._progress.phase is Phase.UNCHECKED):
+            return False
+        is_own_tick = request == self._context.request and request.is_scheduled
+        if not is_own_tick or self._clock() - request.tick > ANSWER_LIFE:
+            return False
+        question = question_digest(backend.project, condition.job, {})
+        return answer.settles(question, self._graph, (journal.record for journal in journals))
+
     def _ask_condition(self, runner: Runner, patience: float) -> Waiting | None:
         if self._progress.phase not in _ASKING:
             return None
         if self._context.watcher_error:
             raise OperationalError(self._context.watcher_error)
+        if runner.body.condition and self._progress.phase is Phase.UNCHECKED:
+            self._task.record.checks += 1
         if runner.body.condition is None or self._context.has_watcher:
             return self._drive(runner, _ASKING, patience)
         with check_journal(self._store, self._name) as check:
@@ -274,9 +293,12 @@ class Tick:
         if self._progress.phase is Phase.FINISHED:
             self._monitor.count_success(self._record(TickState.SUCCEEDED))
             return Ending("ran")
-        # An idle tick stores nothing, unless the rest of a stream run has to know.
+        self._task.record.last_idle = self._request.tick
+        # An idle tick stores no progress, unless the rest of a stream run has to know.
         if self._progress.revision or (self._progress.stream_run and self._name != self._graph.name):
             self._journal.save()
+        else:
+            self._journal.step_aside()
         self._record(TickState.SKIPPED)
         return Ending("skipped", "WHEN is false")
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 
-from airflow_maxcompute.backend import Backend, Job, Result, run_job
+from airflow_maxcompute.backend import Backend, Job, Result, Row, run_job
 from airflow_maxcompute.errors import Error, Location, semantic_error
 from airflow_maxcompute.sql.flags import WHEN_CHECK, without_script_mode
 from airflow_maxcompute.sql.jobs import Step
@@ -29,6 +29,11 @@ class Check:
     """When it first gave that."""
     at: datetime | None = None
     """When it last did. Only a watcher says, since otherwise each check is a run."""
+    sent: int = 0
+    """How many queries a watcher has sent it in. The task's state counts those of its runs."""
+
+    def count_query(self) -> None:
+        self.sent += 1
 
     def note(self, now: datetime, holds: bool | None, error: str | None = None) -> None:
         if holds != self.holds or self.since is None:
@@ -36,6 +41,7 @@ class Check:
         self.holds, self.error = holds, error
 
     def continue_from(self, earlier: Check) -> None:
+        self.sent += earlier.sent
         if earlier.holds == self.holds and earlier.since:
             self.since = earlier.since
 
@@ -83,8 +89,19 @@ def _placing_errors(step: Step) -> Iterator[None]:
         raise Secrets.of([step.job]).hide_error(step.relocate(error)) from None
 
 
+def only_row(result: Result | None, columns: int) -> Row:
+    """Return the row of a query that has a condition for each column."""
+    rows = result.rows[:2] if result else []
+    if [len(row) for row in rows] != [columns]:
+        raise semantic_error("a condition must give one value")
+    return rows[0]
+
+
+def truth(value: object) -> bool:
+    if not isinstance(value, bool | None):
+        raise semantic_error(f"a condition must be true or false, but this one gave {value!r}")
+    return bool(value)
+
+
 def _truth(result: Result | None) -> bool:
-    values = [value for row in (result.rows[:2] if result else []) for value in row]
-    if len(values) != 1 or not isinstance(values[0], bool | None):
-        raise semantic_error(f"a condition must be true or false, but this one gave {values}")
-    return bool(values[0])
+    return truth(*only_row(result, 1))

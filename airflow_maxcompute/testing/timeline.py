@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from airflow_maxcompute.backend import Backend
+from airflow_maxcompute.tasks.answers import Answer, watched_streams
 from airflow_maxcompute.tasks.graph import TaskGraph
 from airflow_maxcompute.tasks.graph_run import GraphRun, TaskRun, Turn
 from airflow_maxcompute.tasks.graph_versions import follow_timing
@@ -180,8 +181,15 @@ class Timeline(MemoryScheduler):
 
     def _tick(self, lane: _Lane) -> None:
         graph, tick = lane.graph, lane.pop_tick(self._clock())
-        if not graph.is_watched or self._watcher.wants_run(Plan(graph, graph.name, tick)):
-            self._enqueue(lane, RunRequest("", tick, self._clock(), is_scheduled=True))
+        wanted = not graph.is_watched or self._watcher.wants_run(Plan(graph, graph.name, tick), self._clock())
+        if wanted:
+            run = self._enqueue(lane, RunRequest("", tick, self._clock(), is_scheduled=True))
+            run.answer = wanted if isinstance(wanted, Answer) and self._is_sole_watcher(graph) else None
+
+    def _is_sole_watcher(self, graph: TaskGraph) -> bool:
+        streams = watched_streams(graph)
+        others = (lane.graph for lane in self._present_lanes if lane.graph is not graph)
+        return all(streams.isdisjoint(watched_streams(other)) for other in others)
 
     def _enqueue(self, lane: _Lane, request: RunRequest) -> GraphRun:
         run = self._new_run(lane.graph, request)

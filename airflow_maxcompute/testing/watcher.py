@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from datetime import datetime
+
 from airflow_maxcompute.backend import Backend, Job
 from airflow_maxcompute.errors import Error
+from airflow_maxcompute.sql.jobs import Step
 from airflow_maxcompute.sql.split import split
 from airflow_maxcompute.sql.tokens import Kind, string_value
+from airflow_maxcompute.tasks.answers import Answer, question_digest
 from airflow_maxcompute.tasks.journal import Store
 from airflow_maxcompute.tasks.plan import Plan
 from airflow_maxcompute.tasks.stream_runs import StreamRunJournal
@@ -30,28 +34,29 @@ class Watcher:
         """Call this whenever the project may have changed."""
         self._false.clear()
 
-    def wants_run(self, plan: Plan) -> bool:
+    def wants_run(self, plan: Plan, now: datetime) -> Answer | bool:
         """An unfinished run gets one, and so does a WHEN that fails: the run counts that failure."""
         if StreamRunJournal(self._task_store, plan.graph).record.needs_run:
             return True
-        try:
-            if self._holds(plan):
-                return True
-        except Error:
-            return True
         with check_journal(self._task_store, plan.name) as check:
-            check.note(plan.tick, False)
+            try:
+                if (step := plan.condition()) is None:
+                    return True
+                check.count_query()  # Also one that is spared here, since Airflow would send it.
+                holds = self._holds(plan.name, step)
+            except Error:
+                return True
+            check.note(plan.tick, holds)
             check.at = plan.tick
-        return False
+        return holds and Answer(True, question_digest(self._backend.project, step.job, {}), now)
 
-    def _holds(self, plan: Plan) -> bool:
-        step = plan.condition()
-        if step and self._false.get(plan.name) == step.job:
+    def _holds(self, name: str, step: Step) -> bool:
+        if self._false.get(name) == step.job:
             return False
-        if step is None or evaluate_condition(self._backend, step):
+        if evaluate_condition(self._backend, step):
             return True
         if self._is_timeless(step.job):
-            self._false[plan.name] = step.job
+            self._false[name] = step.job
         return False
 
     def _is_timeless(self, job: Job) -> bool:

@@ -8,7 +8,8 @@ from datetime import datetime
 import pytest
 
 from airflow_maxcompute.cli.up.private_airflow import airflow_command
-from tests.live.rehearsal import eventually
+from airflow_maxcompute.registration import state_asset_name
+from tests.live.rehearsal import Run, eventually
 
 
 def described(up, task):
@@ -17,6 +18,16 @@ def described(up, task):
 
 def await_checks(up, task):
     return eventually(lambda: (fields := described(up, task))["LastCheck"] and fields)
+
+
+def has_watcher(up, task):
+    """A trigger that has lost its asset counts, since it runs until the triggerer has removed it."""
+    query = """
+        SELECT 1 FROM trigger
+        LEFT JOIN asset_watcher ON trigger_id = trigger.id LEFT JOIN asset ON asset.id = asset_id
+        WHERE classpath LIKE '%WhenWatcher' AND coalesce(asset.name, :name) = :name"""
+    with closing(sqlite3.connect(up.home / "airflow/airflow.db")) as db:
+        return bool(db.execute(query, {"name": state_asset_name(task)}).fetchall())
 
 
 def test_an_idle_task_makes_no_run_and_a_busy_one_gets_its_ticks_time(up):
@@ -36,7 +47,34 @@ def test_an_idle_task_makes_no_run_and_a_busy_one_gets_its_ticks_time(up):
     ((_, tick),) = eventually(lambda: up.values("SELECT * FROM quiet_dest"))
     assert datetime.strptime(tick, "%Y%m%d%H%M%S").second % 10 == 0
     assert len(up.sql("SHOW HISTORY FOR TASK quiet")) == 1
+    run = Run(up, "quiet", up.runs("quiet")[0]["dag_run_id"])
+    run.await_end("quiet")
+    assert "since the watcher asked" in run.log("quiet")
+    assert int(described(up, "quiet")["Checks"]) >= 2
     up.sql("DROP TASK quiet")
+    eventually(lambda: not has_watcher(up, "quiet"))
+
+
+@pytest.mark.slow
+def test_a_deleted_file_takes_its_watcher_away_and_brings_it_back(up, dags, proxy):
+    def checks():
+        return sum("'deleted'" in submission.sql for submission in proxy.submissions)
+
+    file = dags / "leaving" / "leaving.sql"
+    file.parent.mkdir()
+    text = "CREATE TASK leaving SCHEDULE='10 seconds' WHEN table_exists('deleted') AS SELECT 1"
+    file.write_text(text)
+    loader = "from airflow_maxcompute import load_task_dags\nload_task_dags('leaving', conn_id='faulty')"
+    (dags / "leaving.py").write_text(f"{loader}  # An airflow DAG file")
+    eventually(checks)
+    file.unlink()  # The loader now makes no DAG at all.
+    eventually(lambda: not has_watcher(up, "leaving"))
+    before = checks()
+    file.write_text(text)
+    eventually(lambda: has_watcher(up, "leaving") and checks() > before)
+    up.api("PATCH", "dags/leaving", json={"is_paused": True})
+    eventually(lambda: not has_watcher(up, "leaving"))
+    file.unlink()
 
 
 @pytest.mark.slow

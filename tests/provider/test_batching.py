@@ -5,8 +5,8 @@ import pytest
 from airflow_maxcompute.backend import Job, UnreachableError, run_job
 from airflow_maxcompute.errors import Location, ProgrammingError
 from airflow_maxcompute.hooks import MaxComputeHook
-from airflow_maxcompute.tasks import batching
-from airflow_maxcompute.tasks.batching import MAX_CONDITIONS, Batcher, SlowConditionError
+from airflow_maxcompute.tasks.batches import MAX_CONDITIONS
+from airflow_maxcompute.tasks.batching import Batcher, BusyError, SlowConditionError
 from airflow_maxcompute.tasks.when import condition_step
 
 
@@ -19,7 +19,7 @@ def ask(hook):
 
         async def one(condition, outcomes):
             try:
-                outcome = await batcher.holds(condition, condition_step(condition, Location(1, 1), {}))
+                outcome = (await batcher.ask(condition, condition_step(condition, Location(1, 1), {}))).holds
             except Exception as error:
                 outcome = type(error)
             outcomes[condition] = outcome
@@ -42,37 +42,32 @@ def test_many_conditions_go_out_in_few_queries(ask, proxy):
     assert submissions(proxy) == 2
 
 
-def test_a_failing_condition_fails_alone_and_then_goes_alone(ask, proxy):
-    expected = {f"{number} > 0": True for number in range(1, 40)}
-    expected |= {"stream_has_data('absent')": ProgrammingError, "1 + 1": ProgrammingError}
-    ask(expected)
-    first_round = submissions(proxy)
+def test_a_failing_condition_is_found_by_its_position_and_then_goes_alone(ask, proxy):
+    expected = {f"{number}\n> 0": True for number in range(1, 40)}
+    expected |= {"stream_has_data('absent')": ProgrammingError, "1 + 1": ProgrammingError, "true": True}
     assert ask(expected, count=2) == [expected, expected]
-    assert submissions(proxy) == 2 * first_round + 2
+    assert submissions(proxy) == 3 + 2
 
 
-def test_a_slow_condition_holds_up_no_other(ask, proxy, monkeypatch):
-    monkeypatch.setattr(batching, "_FIRST_PATIENCE_SECONDS", 0.2)
+def test_a_slow_condition_holds_up_no_other(ask, proxy):
     proxy.hold("'slow'")
-    (outcomes,) = ask(["'slow' = 'x'", "1 = 1", "1 = 2"], timeout=3)
+    (outcomes,) = ask(["'slow' = 'x'", "1 = 1", "1 = 2"], timeout=2)
     assert outcomes == {"1 = 1": True, "1 = 2": False, "'slow' = 'x'": SlowConditionError}
     assert list(outcomes)[-1] == "'slow' = 'x'"
 
 
-def test_a_project_that_is_slow_for_everyone_still_gets_batches(ask, proxy, monkeypatch):
-    monkeypatch.setattr(batching, "_FIRST_PATIENCE_SECONDS", 0.1)
-    monkeypatch.setattr(batching, "_LEAST_PATIENCE_SECONDS", 0.1)
-    proxy.hold("SELECT", seconds=0.6)
-    expected = {"1 = 1": True, "1 = 2": False, "2 = 2": True}
-    assert ask(expected, count=2) == [expected, expected]
-    assert submissions(proxy) == 1 + len(expected) + 1
+def test_flow_control_is_not_searched_for_a_culprit(ask, proxy):
+    proxy.refuse("submit", 429, "RequestQuotaExceeded", times=100)
+    (outcomes,) = ask([f"{number} % 2 = 0" for number in range(40)])
+    assert set(outcomes.values()) == {BusyError}
+    assert {call.body.count(b"% 2") for call in proxy.calls if call.kind == "submit"} == {40}
 
 
 def test_an_outage_is_not_searched_for_a_culprit(ask, proxy):
     proxy.inject("submit", lambda call: None, times=100)
-    (outcomes,) = ask([f"{number} > 0" for number in range(40)])
+    (outcomes,) = ask([f"{number} % 2 = 0" for number in range(40)])
     assert set(outcomes.values()) == {UnreachableError}
-    assert submissions(proxy) < batching.PARTS
+    assert {call.body.count(b"% 2") for call in proxy.calls if call.kind == "submit"} == {40}
 
 
 def test_checks_leave_no_history(ask, hook):

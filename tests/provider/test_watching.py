@@ -1,15 +1,26 @@
 import asyncio
+import inspect
 from contextlib import aclosing
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import pytest
+from airflow.dag_processing.manager import DagFileProcessorManager
+from airflow.dag_processing.processor import DagFileParsingResult
+
 from airflow_maxcompute import watcher
+from airflow_maxcompute.tasks.answers import Answer
 from airflow_maxcompute.tasks.check_keeping import CheckKeeper
 from airflow_maxcompute.tasks.folder import read_folder
+from airflow_maxcompute.tasks.journal import TaskState
+from airflow_maxcompute.tasks.plan import Plan
+from airflow_maxcompute.tasks.progress import Progress
 from airflow_maxcompute.tasks.stored import to_stored
 from airflow_maxcompute.tasks.when import Check
+from tests.tries import graph_of
 
 NOON = datetime(2026, 3, 1, 12, tzinfo=UTC)
+SECOND = timedelta(seconds=1)
 
 
 class Store(list):
@@ -39,13 +50,36 @@ def test_a_tick_outlives_a_brief_outage(hook, proxy, write_files, monkeypatch):
     assert [tick <= moment for moment in dropped] == [True, True]
 
 
+@pytest.mark.parametrize(
+    ("state", "seconds_since_event", "fires"),
+    [
+        (TaskState(), 10, False),
+        (TaskState(progress=Progress(tick=NOON, when=True)), 10, False),
+        (TaskState(progress=Progress(tick=NOON, finished=True), last_ended=NOON + 11 * SECOND), 10, False),
+        (TaskState(progress=Progress(tick=NOON, finished=True), last_ended=NOON + 8 * SECOND), 10, True),
+        (TaskState(progress=Progress(tick=NOON, failure="no such table")), 10, True),
+        (TaskState(last_idle=NOON), 10, True),
+        (TaskState(), 60, True),
+    ],
+    ids=["queued", "running", "ended after the check", "ended", "failed", "found WHEN false", "never came"],
+)
+def test_a_watcher_leaves_a_tick_to_its_last_run_for_a_while(state, seconds_since_event, fires):
+    tick = NOON + seconds_since_event * SECOND
+    graph = graph_of("CREATE TASK t SCHEDULE='10 seconds' WHEN stream_has_data('s') AS SELECT 1")
+    event = watcher._event_with(
+        Answer(True, "", tick), Plan(graph, "t", tick), Store([to_stored(state)]), NOON
+    )
+    assert (asyncio.run(event) is not None) is fires
+
+
 def test_a_check_is_stored_when_it_changes_or_once_a_minute_and_survives_a_restart():
-    store = Store([to_stored(Check(False, None, NOON - timedelta(days=1)))])
+    store = Store([to_stored(Check(False, None, NOON - timedelta(days=1), sent=100))])
 
     async def check(answers):
         keeper = CheckKeeper(store, "t")
         for number, holds in enumerate(answers):
             keeper.check.at = NOON + timedelta(seconds=10 * number)
+            keeper.check.count_query()
             keeper.check.note(keeper.check.at, holds)
             keeper.keep()
             await asyncio.gather(*asyncio.all_tasks() - {asyncio.current_task()})
@@ -56,3 +90,12 @@ def test_a_check_is_stored_when_it_changes_or_once_a_minute_and_survives_a_resta
         ("12:01:00", False, "2026-02-28"),
         ("12:01:20", True, "2026-03-01"),
     ]
+    assert [value["sent"] for value in store[1:]] == [101, 107, 109]
+
+
+def test_airflow_still_hands_each_parse_to_the_method_that_we_wrap():
+    parameters = inspect.signature(DagFileProcessorManager.persist_parsing_result).parameters
+    for name in ("bundle_name", "relative_fileloc", "parsing_result"):
+        assert parameters[name].kind is inspect.Parameter.KEYWORD_ONLY
+    assert "serialized_dags" in DagFileParsingResult.model_fields
+    assert "self.persist_parsing_result(" in inspect.getsource(DagFileProcessorManager.handle_parsing_result)

@@ -56,3 +56,21 @@ def test_when_and_select_never_consume_and_a_script_feeds_two_tables(maxcompute,
     maxcompute.advance("3 minutes")
     assert [run.task for run in maxcompute.runs()] == ["peek"] * 5 + ["fan_out"]
     assert maxcompute.sql("SELECT id FROM a") == maxcompute.sql("SELECT id FROM b") == [(1,), (2,)]
+
+
+def test_desc_counts_the_checks_of_the_watcher_and_of_runs_that_ask_again(maxcompute, load):
+    load(f"""{ORDERS}
+        CREATE STREAM other ON TABLE orders STRMPROPERTIES ('read_mode'='append');
+        CREATE TASK adds SCHEDULE='10 seconds' WHEN stream_has_data('new_orders')
+        AS INSERT INTO a SELECT id FROM new_orders;
+        CREATE TASK replaces SCHEDULE='10 seconds' WHEN stream_has_data('other')
+        AS INSERT OVERWRITE TABLE b SELECT id FROM other;
+        CREATE TASK unwatched SCHEDULE='10 seconds' TASKPROPERTIES ('idle_runs'='true')
+        WHEN false AS SELECT 1;
+    """)
+    maxcompute.insert("orders", [(1,)])
+    maxcompute.advance("1 minute")
+    described = [
+        maxcompute.records(f"DESC EXTENDED TASK {name}")[0] for name in ("adds", "replaces", "unwatched")
+    ]
+    assert [fields["Checks"] for fields in described] == ["6", "7", "6"]
