@@ -17,15 +17,18 @@ from airflow_maxcompute.sql.jobs import Step
 from airflow_maxcompute.sql.lineage import tables_read, tables_written
 from airflow_maxcompute.sql.split import split
 from airflow_maxcompute.tasks.masking import Secrets, masked_properties
+from airflow_maxcompute.tasks.streams import full_name
 
 
 def lineage_of(steps: Iterable[Step], address: Address, secrets: Secrets) -> OperatorLineage[Dataset, Any]:
-    sql = "\n;\n".join(step.job.sql for step in steps)
+    jobs = [step.job for step in steps]
+    sql = "\n;\n".join(job.sql for job in jobs)
     statements = split(sql)
+    hints = {flag: value for job in jobs for flag, value in job.hints.items()}
     namespace = f"{CONNECTION_TYPE}://{urlsplit(address.endpoint).hostname}"
 
     def datasets(names: Iterable[str]) -> list[Dataset]:
-        full_names = (name if "." in name else f"{address.project}.{name}" for name in names)
+        full_names = dict.fromkeys(full_name(name, address.project, hints) for name in names)
         return [Dataset(namespace, name) for name in map(secrets.hide, full_names)]
 
     return OperatorLineage(

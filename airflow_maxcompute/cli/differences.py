@@ -8,7 +8,7 @@ from itertools import compress
 from airflow_maxcompute.backend import Backend, Job, Result, run_job
 from airflow_maxcompute.dbapi import Connection
 from airflow_maxcompute.errors import ProgrammingError
-from airflow_maxcompute.sql.flags import WHEN_CHECK
+from airflow_maxcompute.sql.flags import SCHEMA, WHEN_CHECK
 from airflow_maxcompute.sql.reader import TokenReader
 from airflow_maxcompute.sql.split import split
 from airflow_maxcompute.sql.stream_statements import parse_create_stream
@@ -122,7 +122,8 @@ def _facts(ddl: str, hints: Mapping[str, str], scratch: Connection) -> Facts:
 def _columns(definition: str, hints: Mapping[str, str], scratch: Connection) -> Facts:
     """Make the table, since DESC spells every way of writing a column alike."""
     trial = f"DROP TABLE IF EXISTS scratch; CREATE TABLE scratch {definition}\n; DESC scratch"
-    rows = scratch.cursor().execute(trial, hints=hints).fetchall()
+    # The project in memory has none of the real one's schemas.
+    rows = scratch.cursor().execute(trial, hints={**hints, SCHEMA: "default"}).fetchall()
     columns = {}
     for number, (name, data_type, nullable, _, is_key, is_partition, *_) in enumerate(rows, 1):
         traits = compress(("NOT NULL", "PRIMARY KEY", "(partition)"), (not nullable, is_key, is_partition))

@@ -5,13 +5,15 @@ from __future__ import annotations
 import re
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from enum import IntEnum
+from itertools import compress
 from typing import Any
 
-from airflow_maxcompute.backend import Backend, Job, Result
+from airflow_maxcompute.backend import Backend, Job, NotAllowedError, Result
 from airflow_maxcompute.errors import (
     DatabaseError,
     Error,
@@ -121,13 +123,13 @@ def read_backlog(
     if fields is None:
         return None
     try:
-        shown, table = f"{fields['reftableproject']}.{fields['reftablename']}", _table_of(name, fields, hints)
+        shown = f"{fields['reftableproject']}.{fields['reftablename']}"
         offset, latest = int(fields["offsetversion"]), int(fields["reftableversion"])
     except (KeyError, ValueError):
         raise DatabaseError(
             f"DESC STREAM {name} gives no versions; its table may have been dropped"
         ) from None
-    age = None
+    table, age = _table_of(backend, name, fields, hints), None
     if latest > offset:
         oldest = f"get_latest_timestamp({quote_string(table)}, {latest - offset})"
         query = Job(f"SELECT datediff(current_timestamp(), {oldest}, 'ss')", hints)
@@ -143,12 +145,36 @@ def read_backlog(
     return Backlog(shown, offset, latest, age, timedelta(hours=int(hours[1])) if hours else USUAL_RETENTION)
 
 
-def _table_of(stream: str, fields: Mapping[str, str], hints: Mapping[str, str]) -> str:
-    """DESC STREAM names no schema, so a table of the stream's project is taken to be in the stream's."""
+def _table_of(backend: Backend, stream: str, fields: Mapping[str, str], hints: Mapping[str, str]) -> str:
+    """DESC STREAM names no schema, so the table is looked for in each. Its id tells it from a namesake."""
     project, table = fields["reftableproject"], fields["reftablename"]
-    if fields.get("project") == project:
-        return beside(stream, table)
-    return f"{project}.default.{table}" if is_on(hints, USES_SCHEMAS) else f"{project}.{table}"
+    is_beside = fields.get("project") == project
+    if not (is_on(hints, USES_SCHEMAS) or stream.count(".") == 2):
+        return beside(stream, table) if is_beside else f"{project}.{table}"
+    likeliest = beside(stream, table) if is_beside else f"{project}.default.{table}"
+    with suppress(ProgrammingError, NotAllowedError):
+        schemas = _words(_run(backend, Job(f"SHOW SCHEMAS IN {quote_dotted(project)}", hints)))
+        found = _existing(backend, [f"{project}.{schema}.{table}" for schema in sorted(schemas)], hints)
+        for name in found:
+            if len(found) == 1 or _has_id(backend, name, fields.get("reftableid", ""), hints):
+                return name
+    return likeliest
+
+
+def _existing(backend: Backend, tables: Sequence[str], hints: Mapping[str, str]) -> Sequence[str]:
+    if len(tables) < 2:
+        return tables
+    calls = ", ".join(f"table_exists({quote_string(name)})" for name in tables)
+    result = _run(backend, Job(f"SELECT {calls}", hints))
+    return [*compress(tables, result.rows[0])] if result else []
+
+
+def _has_id(backend: Backend, table: str, table_id: str, hints: Mapping[str, str]) -> bool:
+    try:
+        history = _run(backend, Job(f"SHOW HISTORY FOR TABLE {quote_dotted(table)}", hints))
+    except (ProgrammingError, NotSupportedError, NotAllowedError):
+        return False
+    return bool(table_id and history and any(table_id in str(cell) for row in history.rows for cell in row))
 
 
 def _fields(result: Result) -> list[tuple[str, object]]:
@@ -181,9 +207,9 @@ def _run(backend: Backend, job: Job) -> Result | None:
     return backend.result(instance_id)
 
 
-def stream_names(backend: Backend) -> set[str]:
+def stream_names(backend: Backend, hints: Mapping[str, str] | None = None) -> set[str]:
     """Return every word of SHOW STREAMS, which MaxCompute prints as text. The streams are among them."""
-    return _words(_run(backend, Job("SHOW STREAMS")))
+    return _words(_run(backend, Job("SHOW STREAMS", hints or {})))
 
 
 def naming_hints(hints: Mapping[str, str]) -> dict[str, str]:

@@ -3,62 +3,107 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
 from datetime import date, datetime
-from typing import Any
+from functools import cache, partial
+from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
 from fastapi import APIRouter, Request, Response
 
-from airflow_maxcompute.backend import Job, run_job
+from airflow_maxcompute.backend import DEFAULT_TIMEZONE
 from airflow_maxcompute.errors import Error
-from airflow_maxcompute.sql.literals import bind
+from airflow_maxcompute.sql.flags import SCHEMA, USES_SCHEMAS
+from airflow_maxcompute.tasks.job_history import query_history
+from airflow_maxcompute.tasks.retention_alerts import Source, sources_at
 from airflow_maxcompute.tasks.scheduler import Task
-from airflow_maxcompute.tasks.streams import read_backlog, sources_of, stream_names
+from airflow_maxcompute.tasks.streams import (
+    full_name,
+    may_read_stream,
+    read_backlog,
+    stream_names,
+    streams_asked_about,
+)
 from airflow_maxcompute.ui.access import CurrentVisitor
 from airflow_maxcompute.ui.projects import Project
 from airflow_maxcompute.ui.rendering import render
 
 PAGE_SIZE = 25
 
-_PRIORITY = "get_json_object(REPLACE(settings, '.', '_'), '$.odps_instance_priority')"
-_DISTRIBUTION = f"""
-SELECT {_PRIORITY} AS priority, task_type, count(1) AS jobs FROM information_schema.tasks_history
-WHERE ds = :day GROUP BY {_PRIORITY}, task_type ORDER BY jobs DESC LIMIT 100"""
-_JOBS = f"""
-SELECT inst_id, owner_name, task_name, task_type FROM information_schema.tasks_history
-WHERE ds = :day AND {_PRIORITY} = :priority ORDER BY inst_id DESC LIMIT 100"""
+_DISTRIBUTION = """
+SELECT priority, task_type, count(1) AS total FROM jobs
+GROUP BY priority, task_type ORDER BY total DESC LIMIT 100"""
+_JOBS = """
+SELECT inst_id, owner_name, task_name, task_type FROM jobs
+WHERE priority = :priority ORDER BY inst_id DESC LIMIT 100"""
 
 router = APIRouter()
 
 
+class _Stream(NamedTuple):
+    project: Project
+    source: Source
+    readers: dict[str, Task]
+
+
 @router.get("/streams")
 def streams(request: Request, visitor: CurrentVisitor, page: int = 1) -> Response:
-    readers: dict[str | None, dict[str, list[Task]]] = defaultdict(lambda: defaultdict(list))
+    by_connection: dict[str | None, list[Task]] = defaultdict(list)
     for task in visitor.tasks():
-        for name in sources_of(task.definition):
-            readers[task.conn_id][name].append(task)
+        if may_read_stream(task.definition):
+            by_connection[task.conn_id].append(task)
     found, faults = [], []
-    for conn_id, sources in readers.items():
+    for conn_id, tasks in by_connection.items():
         project = Project.of(conn_id)
         try:
-            names = stream_names(project.backend)
-            found += [
-                (name, project, sources[name]) for name in sorted(sources) if name.rpartition(".")[2] in names
-            ]
+            found += _streams_read(project, tasks)
         except Error as error:
             faults.append((project, error))
     pages = max(1, -(-len(found) // PAGE_SIZE))
     page = min(max(page, 1), pages)
-    rows = [_stream_row(*stream) for stream in found[(page - 1) * PAGE_SIZE :][:PAGE_SIZE]]
+    rows = [_stream_row(stream) for stream in found[(page - 1) * PAGE_SIZE :][:PAGE_SIZE]]
     return render(request, "streams.html", rows=rows, faults=faults, page=page, pages=pages)
 
 
-def _stream_row(name: str, project: Project, readers: list[Task]) -> dict[str, Any]:
-    row = {"name": name, "project": project, "readers": readers}
+def _streams_read(project: Project, tasks: Iterable[Task]) -> list[_Stream]:
+    """It costs one job for each schema that is read, and none for a name."""
+
+    @cache
+    def listed(hints: tuple[tuple[str, str], ...]) -> set[str]:
+        return stream_names(project.backend, dict(hints))
+
+    found: dict[str, _Stream] = {}
+    for task in tasks:
+        for source in _sources(project, task):
+            name = full_name(source.name, project.name, dict(source.hints))
+            owner, *schema, short = name.split(".")
+            if owner == project.name.lower():
+                place = dict(source.hints) | ({USES_SCHEMAS: "true", SCHEMA: schema[0]} if schema else {})
+                is_stream = short in listed(tuple(place.items()))
+            else:
+                is_stream = source.name in streams_asked_about(task.definition)
+            if is_stream:
+                found.setdefault(name, _Stream(project, source, {})).readers[task.name] = task
+    return [found[name] for name in sorted(found)]
+
+
+def _sources(project: Project, task: Task) -> list[Source]:
+    hints = project.hints
+    # A parameter that has no value now is that task's fault, and must not hide the streams of the others.
+    with suppress(Error):
+        return sources_at(task.definition, datetime.now(task.graph.zone(task.name)), hints)
+    return []
+
+
+def _stream_row(stream: _Stream) -> dict[str, Any]:
+    project, (name, hints), readers = stream
+    row = {"name": name, "project": project, "readers": readers.values()}
     try:
-        return {**row, "backlog": read_backlog(project.backend, name), "fault": "It no longer exists."}
+        backlog = read_backlog(project.backend, name, dict(hints))
     except Error as error:
         return {**row, "backlog": None, "fault": error.message}
+    return {**row, "backlog": backlog, "fault": "It no longer exists."}
 
 
 @router.get("/priorities")
@@ -80,14 +125,11 @@ def priorities(
 
 
 def _audit(project: Project, day: date | None, priority: str) -> dict[str, Any]:
-    day = day or datetime.now(ZoneInfo(project.timezone)).date()
-
-    def rows(sql: str) -> list[Any]:
-        result = run_job(project.backend, Job(bind(sql, {"day": f"{day:%Y%m%d}", "priority": priority})))
-        return list(result.rows) if result else []
-
+    # The history is cut into days of UTC+8, whatever the project's zone is.
+    day = day or datetime.now(ZoneInfo(DEFAULT_TIMEZONE)).date()
     audit = {"project": project, "day": day, "fault": None}
     try:
+        rows = partial(query_history, project.backend, project.hints, day, priority=priority)
         return {**audit, "distribution": rows(_DISTRIBUTION), "jobs": rows(_JOBS) if priority else []}
     except Error as error:
         return {**audit, "fault": error}

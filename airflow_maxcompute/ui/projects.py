@@ -43,6 +43,10 @@ class Project:
     def backend(self) -> Backend:
         return MaxComputeHook(self.conn_id).impatient_backend()
 
+    @cached_property
+    def hints(self) -> dict[str, str]:
+        return MaxComputeHook(self.conn_id).hints
+
     def commands(self, user: str) -> TaskCommands:
         """The same rules as for SQL apply to what the pages change."""
         return TaskCommands(

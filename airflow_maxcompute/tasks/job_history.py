@@ -1,0 +1,69 @@
+"""A project's past jobs, from whichever Information Schema it has and the account may read."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from datetime import date
+from typing import NamedTuple
+
+from airflow_maxcompute.backend import Backend, Job, NotAllowedError, Row, run_job
+from airflow_maxcompute.errors import ProgrammingError
+from airflow_maxcompute.sql.flags import USES_SCHEMAS, without_script_mode
+from airflow_maxcompute.sql.literals import bind
+
+_ADVICE = (
+    "The account needs a tenant-level role that allows odps:List on SYSTEM_CATALOG's information_schema, "
+    "and odps:Describe and odps:Select on its tables. In a project made before March 2024, Select on the "
+    "package information_schema.systables will do too."
+)
+
+
+class HistoryView(NamedTuple):
+    name: str
+    uses_schemas: bool
+    priority: str
+    of_project: str
+
+    def query(
+        self, backend: Backend, hints: Mapping[str, str], day: date, sql: str, **parameters: str
+    ) -> list[Row]:
+        """Run a query of `jobs`, which holds the project's jobs that ended on `day`."""
+        jobs = (
+            f"WITH jobs AS (SELECT inst_id, owner_name, task_name, task_type, {self.priority} AS priority "
+            f"FROM {self.name} WHERE ds = :day AND {self.of_project})\n"
+        )
+        values = {"day": f"{day:%Y%m%d}", "project": backend.project.lower(), **parameters}
+        flags = {**without_script_mode(hints), USES_SCHEMAS: str(self.uses_schemas).lower()}
+        result = run_job(backend, Job(bind(jobs + sql, values), flags))
+        return list(result.rows) if result else []
+
+
+# Projects made since March 2024 have only the first. Older ones have both, but grant them apart.
+HISTORY_VIEWS = (
+    HistoryView(
+        "SYSTEM_CATALOG.INFORMATION_SCHEMA.TASKS_HISTORY",
+        uses_schemas=True,
+        priority="CAST(priority AS STRING)",
+        of_project="tolower(task_catalog) = :project",
+    ),
+    HistoryView(
+        "information_schema.tasks_history",
+        uses_schemas=False,
+        priority="get_json_object(REPLACE(settings, '.', '_'), '$.odps_instance_priority')",
+        of_project="true",
+    ),
+)
+
+
+def query_history(
+    backend: Backend, hints: Mapping[str, str], day: date, sql: str, **parameters: str
+) -> list[Row]:
+    """As `HistoryView.query`, on the first view that can be read."""
+    refusals = []
+    for view in HISTORY_VIEWS:
+        try:
+            return view.query(backend, hints, day, sql, **parameters)
+        except (NotAllowedError, ProgrammingError) as error:
+            # A view that the account may not read can also be reported as missing.
+            refusals.append(f"{view.name}: {error.message}")
+    raise NotAllowedError("\n".join([f"The history of jobs cannot be read. {_ADVICE}", *refusals]))
