@@ -12,7 +12,7 @@ from airflow_maxcompute.backend import Column, NotAllowedError, Result, Row, Unr
 from airflow_maxcompute.remote import failures
 from airflow_maxcompute.remote.clock import find_zone
 from airflow_maxcompute.remote.expectations import Expectation
-from airflow_maxcompute.remote.outputs import read_output
+from airflow_maxcompute.remote.inquiries import is_below_row_limit
 from airflow_maxcompute.remote.project import Project
 from airflow_maxcompute.remote.records import DamagedStreamError, RecordReader
 from airflow_maxcompute.sql.column_types import ColumnType, parse_type
@@ -31,9 +31,13 @@ class _Session(NamedTuple):
     types: list[ColumnType]
 
 
-def download(project: Project, instance_id: str, expectation: Expectation) -> Result | None:
-    """Open an instance's rows, or return None if the tunnel has none for its kind of statement."""
-    session = project.tunnel.persist(lambda: _open_session(project, instance_id, expectation.one_row))
+def download(project: Project, instance_id: str, expectation: Expectation, *, patient: bool) -> Result | None:
+    """Open an instance's rows, or return None if the tunnel has none for its kind of statement.
+
+    :param patient: Keep asking for the session while the tunnel is busy or out of reach.
+    """
+    exchange = project.tunnel.persist if patient else project.tunnel.once
+    session = exchange(lambda: _open_session(project, instance_id, expectation.select_list.is_one_row))
     if session is None:
         return None
     timezone = expectation.timezone or project.timezone
@@ -51,7 +55,7 @@ def _open_session(project: Project, instance_id: str, one_row: bool) -> _Session
                 raise
             # A protected project still shows a result's first rows, which for most results is all of them.
             session = _create_session(project, path, "downloads", "instance_tunnel_limit_enabled")
-            if one_row or _is_whole(project, instance_id, session.row_count):
+            if one_row or is_below_row_limit(project, session.row_count):
                 return session
             raise NotAllowedError(
                 f"this account may read only the first {session.row_count} rows of a result, and there may "
@@ -59,12 +63,6 @@ def _open_session(project: Project, instance_id: str, one_row: bool) -> _Session
             ) from refusal
     except InstanceTypeNotSupported:
         return None
-
-
-def _is_whole(project: Project, instance_id: str, row_count: int) -> bool:
-    if (limit := project.row_limit) is not None:
-        return row_count < limit
-    return row_count == 0 or bool(read_output(project, instance_id).is_whole)
 
 
 def _create_session(project: Project, path: str, *actions: str) -> _Session:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from airflow_maxcompute.backend import Job
 from airflow_maxcompute.remote.submission import statements_of
 from airflow_maxcompute.sql.flags import TIMEZONE, WHEN_CHECK, is_on
+from airflow_maxcompute.sql.select_lists import SelectList, read_select_list
 from airflow_maxcompute.sql.split import Statement
 
 _QUERY_OPENERS = {"SELECT", "WITH", "FROM", "VALUES", "("}
@@ -18,8 +19,10 @@ class Expectation(NamedTuple):
 
     timezone: str | None
     """The job's own zone, if it names one."""
-    rows_likely: bool
-    one_row: bool
+    query: Job | None
+    """The job without its SETs, if the rest is one query."""
+    select_list: SelectList
+    is_check: bool
     console_command: str | None
     """The verb of a statement that odpscmd carries out by itself, and that only the emulator takes as SQL."""
 
@@ -27,10 +30,13 @@ class Expectation(NamedTuple):
 def expectation_of(job: Job) -> Expectation:
     statements = statements_of(job.sql)
     verbs = (statement.tokens[0].key for statement in statements)
+    others = [statement for statement in statements if not statement.starts_with("SET")]
+    query = others[0] if len(others) == 1 and _is_query(others[0]) else None
     return Expectation(
         timezone=job.hints.get(TIMEZONE),
-        rows_likely=not statements or any(map(_is_query, statements)),
-        one_row=is_on(job.hints, WHEN_CHECK),
+        query=Job(query.text, job.hints, job.priority) if query else None,
+        select_list=read_select_list(query) if query else SelectList(),
+        is_check=is_on(job.hints, WHEN_CHECK),
         console_command=next((verb for verb in verbs if verb in _CONSOLE_COMMANDS), None),
     )
 

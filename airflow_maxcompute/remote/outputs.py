@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import base64
-import json
 from typing import NamedTuple
 
 from airflow_maxcompute.remote.project import Project
@@ -15,8 +14,6 @@ class Output(NamedTuple):
     status: str
     text: str
     is_rows: bool
-    is_whole: bool | None
-    """None where the service sends no descriptor, as its older versions do."""
 
 
 def read_output(project: Project, instance_id: str) -> Output:
@@ -24,11 +21,5 @@ def read_output(project: Project, instance_id: str) -> Output:
     text = reply.findtext("Tasks/Task/Result", "")
     if reply.find("Tasks/Task/Result[@Transform='Base64']") is not None:
         text = project.rest.once(lambda: base64.b64decode(text).decode(errors="replace"))
-    descriptor = project.rest.once(lambda: json.loads(reply.findtext("Tasks/Task/ResultDescriptor") or "{}"))
-    extent = str(descriptor.get("SelectResultStatus")).upper()
-    return Output(
-        reply.findtext("Tasks/Task/Status", "").capitalize(),
-        text,
-        bool(descriptor.get("IsSelect")),
-        {"FULL": True, "TRUNCATED": False}.get(extent),
-    )
+    is_rows = reply.find("Tasks/Task/Result[@Format='csv']") is not None
+    return Output(reply.findtext("Tasks/Task/Status", "").capitalize(), text, is_rows)

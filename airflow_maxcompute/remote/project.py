@@ -13,14 +13,16 @@ from odps.core import LOGVIEW_HOST_DEFAULT
 from odps.errors import BaseODPSError
 from odps.utils import get_default_logview_endpoint
 
-from airflow_maxcompute.backend import DEFAULT_TIMEZONE
+from airflow_maxcompute.backend import DEFAULT_TIMEZONE, Job
 from airflow_maxcompute.remote import documents, failures
 from airflow_maxcompute.remote.transport import Transport
 from airflow_maxcompute.sql.flags import TIMEZONE
 
 log = logging.getLogger(__name__)
 
-_DEFAULT_ROW_LIMIT = 10_000
+ROW_LIMIT = 10_000
+"""The most rows of a result that any project shows without a download."""
+
 _PROPERTIES_SECONDS = 60
 _LOGVIEW_SECONDS = 10
 # Whoever has the link can read the job's SQL and hints. PyODPS asks for 30 days.
@@ -36,6 +38,13 @@ class Project:
 
     def instance_path(self, instance_id: str) -> str:
         return f"{self.path}/instances/{quote(instance_id, safe='')}"
+
+    def post_job(self, job: Job) -> str:
+        """Send a job as it is, and return its instance id. Call it within `rest.offer` or `rest.persist`."""
+        document = documents.serialize(documents.element("Instance", documents.job_element(job)))
+        headers = {"Content-Type": "application/xml"}
+        reply = self.rest.send("post", f"{self.path}/instances", data=document, headers=headers)
+        return str(reply.headers["Location"].rsplit("/", 1)[1])
 
     def ask_instance(self, instance_id: str, action: str) -> Element:
         path = self.instance_path(instance_id)
@@ -63,7 +72,7 @@ class Project:
         if (known := self._properties) is None:
             return None
         limit = known.get("READ_TABLE_MAX_ROW", "")
-        return min(int(limit), _DEFAULT_ROW_LIMIT) if limit.isdecimal() else _DEFAULT_ROW_LIMIT
+        return min(int(limit), ROW_LIMIT) if limit.isdecimal() else ROW_LIMIT
 
     @property
     def _properties(self) -> dict[str, str] | None:

@@ -80,6 +80,8 @@ _TIMESTAMP = _Scalar(
 CELLS = {
     **dict.fromkeys(("TINYINT", "SMALLINT", "INT", "BIGINT", "INTERVAL_YEAR_MONTH"), _Scalar((_LONG,))),
     **dict.fromkeys(("STRING", "VARCHAR", "CHAR", "JSON", "VOID"), _TEXT),
+    # No SDK shows which form the tunnel uses. Well-known binary starts with its byte order, and text cannot.
+    "GEOGRAPHY": _TEXT._replace(unpack=lambda _, raw: raw if raw[:1] in (b"\0", b"\1") else raw.decode()),
     "BOOLEAN": _Scalar((_BOOL,)),
     "FLOAT": _Scalar((_FLOAT,)),
     "DOUBLE": _Scalar((_DOUBLE,)),

@@ -1,14 +1,36 @@
-"""A successful instance's rows, from wherever the service keeps them."""
+"""A successful instance's rows, from wherever the service keeps them.
+
+A project may open only 200 download sessions in five minutes, for all its users. So the rows come from
+`?result` whenever that is sure to give the same values and types as the tunnel, and all of the rows.
+"""
 
 from __future__ import annotations
 
-from airflow_maxcompute.backend import Column, Outcome, Result
+from collections.abc import Sequence
+
+from airflow_maxcompute.backend import (
+    DEFAULT_TIMEZONE,
+    Column,
+    NotAllowedError,
+    Outcome,
+    Result,
+    UnreachableError,
+)
 from airflow_maxcompute.errors import DatabaseError
 from airflow_maxcompute.remote import failures
 from airflow_maxcompute.remote.download import download
 from airflow_maxcompute.remote.expectations import Expectation
-from airflow_maxcompute.remote.outputs import Output, read_output
+from airflow_maxcompute.remote.inquiries import explained_types, is_below_row_limit
+from airflow_maxcompute.remote.outputs import read_output
 from airflow_maxcompute.remote.project import Project
+from airflow_maxcompute.remote.result_csv import (
+    Csv,
+    evident_type,
+    exact_rows,
+    likely_type,
+    read_cell,
+    read_csv,
+)
 
 TEXT_COLUMN = Column("_c0", "STRING")
 
@@ -16,21 +38,67 @@ TEXT_COLUMN = Column("_c0", "STRING")
 def read_result(project: Project, instance_id: str, expectation: Expectation) -> Result | None:
     if expectation.console_command == "SETPROJECT":
         project.forget_properties()
-    # Only rows need the tunnel, which an account or a network may be shut out of.
-    output = None if expectation.rows_likely else _output(project, instance_id)
-    if (output is None or output.is_rows) and (rows := download(project, instance_id, expectation)):
-        return rows
-    text = (output or _output(project, instance_id)).text
-    if not text.strip():
-        return None
-    if expectation.rows_likely:
-        # The text is then CSV without types, and may be cut short.
-        raise DatabaseError(f"the instance tunnel does not serve the rows of instance {instance_id}")
-    return Result([TEXT_COLUMN], [(text,)], expectation.timezone or project.timezone)
-
-
-def _output(project: Project, instance_id: str) -> Output:
     output = read_output(project, instance_id)
     if output.status not in ("", Outcome.SUCCESS):
         raise failures.of_instance(output.text or f"instance {instance_id} has not succeeded")
-    return output
+    # A flag can have a query print a drawn table in place of CSV.
+    if output.is_rows or (expectation.query and output.text.strip()):
+        return _rows(project, instance_id, expectation, read_csv(output.text) if output.is_rows else None)
+    if not output.text.strip():
+        return None
+    return Result([TEXT_COLUMN], [(output.text,)], expectation.timezone or project.timezone)
+
+
+def _rows(project: Project, instance_id: str, expectation: Expectation, csv: Csv | None) -> Result:
+    if csv and (result := _check_answers(expectation, csv) or _proven(project, expectation, csv)):
+        return result
+    if csv and expectation.query:
+        try:
+            return _downloaded(project, instance_id, expectation, patient=False)
+        except (NotAllowedError, UnreachableError) as refusal:
+            if result := _explained(project, expectation, csv):
+                return result
+            if isinstance(refusal, NotAllowedError):
+                raise
+    return _downloaded(project, instance_id, expectation, patient=True)
+
+
+def _check_answers(expectation: Expectation, csv: Csv) -> Result | None:
+    """A condition that is not Boolean is an error whatever its type, so it is not worth a session."""
+    if not expectation.is_check or len(csv.rows) != 1:
+        return None
+    types = [likely_type(cell) for cell in csv.rows[0]]
+    row = tuple(map(read_cell, csv.rows[0], types))
+    return Result(list(map(Column, csv.names, types)), [row], expectation.timezone or DEFAULT_TIMEZONE)
+
+
+def _proven(project: Project, expectation: Expectation, csv: Csv) -> Result | None:
+    """Return the rows if the query's text and the CSV together prove their types, and that none is cut."""
+    stated, is_one_row = expectation.select_list
+    if len(stated) != len(csv.names):
+        stated = [None] * len(csv.names)
+    types = [of or evident_type([row[index] for row in csv.rows]) for index, of in enumerate(stated)]
+    if all(types) and (is_one_row or len(csv.rows) < (project.row_limit or 1)):
+        return _typed(project, expectation, csv, [of for of in types if of])
+    return None
+
+
+def _explained(project: Project, expectation: Expectation, csv: Csv) -> Result | None:
+    """Without the tunnel, the types cost a second job."""
+    if expectation.query and (
+        expectation.select_list.is_one_row or is_below_row_limit(project, len(csv.rows))
+    ):
+        return _typed(project, expectation, csv, explained_types(project, expectation.query) or ())
+    return None
+
+
+def _typed(project: Project, expectation: Expectation, csv: Csv, types: Sequence[str]) -> Result | None:
+    if len(types) != len(csv.names) or (rows := exact_rows(csv, types)) is None:
+        return None
+    return Result(list(map(Column, csv.names, types)), rows, expectation.timezone or project.timezone)
+
+
+def _downloaded(project: Project, instance_id: str, expectation: Expectation, *, patient: bool) -> Result:
+    if result := download(project, instance_id, expectation, patient=patient):
+        return result
+    raise DatabaseError(f"the instance tunnel does not serve the rows of instance {instance_id}")

@@ -58,11 +58,12 @@ def test_ddl_gives_none_and_never_reaches_the_tunnel(remote, proxy):
     assert run_job(remote, Job("WITH t AS (SELECT 1 AS n) INSERT INTO quiet SELECT n FROM t")) is None
 
 
-def test_a_later_query_takes_five_requests(remote, proxy):
+def test_a_later_query_takes_six_requests(remote, proxy):
     list(run_job(remote, TEN).rows)
     proxy.calls.clear()
     list(run_job(remote, TEN).rows)
-    assert [call.kind for call in proxy.calls] == ["submit", "status", "taskstatus", "downloads", "data"]
+    kinds = ["submit", "status", "taskstatus", "result", "downloads", "data"]
+    assert [call.kind for call in proxy.calls] == kinds
 
 
 def test_rows_load_lazily_by_page(remote, proxy, monkeypatch):

@@ -1,0 +1,70 @@
+"""What a query's text alone proves about its result."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from airflow_maxcompute.sql.split import Statement
+from airflow_maxcompute.sql.tokens import Kind, Token
+
+_COUNTS = ("COUNT", "COUNT_IF")
+# Only functions whose type depends on neither their arguments nor the project's flags.
+_FUNCTION_TYPES = {
+    **dict.fromkeys((*_COUNTS, "GET_LATEST_VERSION"), "BIGINT"),
+    **dict.fromkeys(("PARTITION_EXISTS", "STREAM_HAS_DATA", "TABLE_EXISTS"), "BOOLEAN"),
+    "MAX_PT": "STRING",
+}
+# A bare DECIMAL is not among them: its size depends on the project's flags.
+_CAST_TYPES = {"BOOLEAN", "TINYINT", "SMALLINT", "INT", "BIGINT", "DOUBLE", "STRING", "DATE", "TIMESTAMP"}
+_SET_OPERATORS = {"UNION", "INTERSECT", "EXCEPT", "MINUS"}
+_DEPTHS = {"(": 1, "[": 1, ")": -1, "]": -1}
+
+
+class SelectList(NamedTuple):
+    types: Sequence[str | None] = ()
+    """For each item, its type if that is certain. An item such as `*` may stand for several columns."""
+    is_one_row: bool = False
+    """The query cannot give a second row."""
+
+
+def read_select_list(query: Statement) -> SelectList:
+    outline = list(_outline(query.tokens))
+    keys = [token.key for token, _ in outline]
+    if keys[0] not in ("SELECT", "WITH") or "SELECT" not in keys or _SET_OPERATORS.intersection(keys):
+        return SelectList()
+    start = keys.index("SELECT") + 1
+    end = keys.index("FROM", start) if "FROM" in keys[start:] else len(keys)
+    commas = [index for index in range(start, end) if keys[index] == ","]
+    items = [
+        outline[before + 1 : after]
+        for before, after in zip([start - 1, *commas], [*commas, end], strict=True)
+    ]
+    types = [_type_of(item) for item in items]
+    counts = any(of and item[0][0].key in _COUNTS for item, of in zip(items, types, strict=True))
+    return SelectList(types, "GROUP" not in keys and (counts or (end == len(keys) and all(types))))
+
+
+def _outline(tokens: Sequence[Token]) -> Iterator[tuple[Token, Sequence[Token]]]:
+    """Yield the tokens outside all brackets. An opening bracket comes with what is inside its pair."""
+    depth = opened = 0
+    for index, token in enumerate(tokens):
+        opened = opened if depth else index
+        depth += _DEPTHS.get(token.key, 0)
+        if not depth:
+            yield tokens[opened], tokens[opened + 1 : index]
+
+
+def _type_of(item: Sequence[tuple[Token, Sequence[Token]]]) -> str | None:
+    tokens = [token for token, _ in item]
+    if len(tokens) > 1 and tokens[-1].kind in (Kind.WORD, Kind.QUOTED_NAME):
+        del tokens[-2 if tokens[-2].key == "AS" else -1 :]
+    match [token.key for token in tokens]:
+        case [_] if tokens[0].kind is Kind.STRING:
+            return "STRING"
+        case ["CAST", "("]:
+            target = [token.key for token in item[1][1][-2:]]
+            return target[-1] if target[:1] == ["AS"] and target[-1] in _CAST_TYPES else None
+        case [function, "("]:
+            return _FUNCTION_TYPES.get(function)
+    return None
