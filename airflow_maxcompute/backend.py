@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Any, NamedTuple, Protocol
 
-from airflow_maxcompute.errors import DatabaseError, Error, OperationalError
+from airflow_maxcompute.errors import DatabaseError, Error, OperationalError, ProgrammingError
 from airflow_maxcompute.tunnel.protocol import Tunnel
 
 Row = tuple[Any, ...]
@@ -91,6 +91,10 @@ class NotSentError(UnreachableError):
     """No connection could be made, or the request was turned away, so it certainly had no effect."""
 
 
+class RejectedError(ProgrammingError):
+    """The service refuses the job's text, so no submission of that job has made an instance."""
+
+
 class NotAllowedError(DatabaseError):
     """The account lacks a permission, or the job is over the project's cost limit. A person must act."""
 
@@ -110,7 +114,7 @@ class Backend(Protocol):
         """The way in and out of tables for rows in bulk."""
 
     def submit(self, job: Job) -> str:
-        """Start a job and return its instance id. Faults in the SQL show in the instance, not here."""
+        """Start a job and return its instance id. Bad syntax may be a RejectedError, or fail the instance."""
 
     def poll(self, instance_id: str, wait: float = 0) -> Instance:
         """Return the instance once it has terminated, or as it stands after about `wait` seconds."""

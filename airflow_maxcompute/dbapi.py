@@ -100,7 +100,7 @@ def _connect_to_server(home: Path) -> Connection | None:
 
     from airflow_maxcompute.remote.backend import RemoteBackend
 
-    return Connection(RemoteBackend(address))
+    return Connection(RemoteBackend(address, is_console=True))
 
 
 class Connection:

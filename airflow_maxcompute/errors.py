@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import builtins
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Self
 
 
 @dataclass(frozen=True, order=True)
@@ -30,6 +32,9 @@ START = Location(1, 1)
 """Also stands for the place of text that no file holds."""
 
 
+_FURTHER_FAULT = re.compile(r"(?<=\n)(ODPS-\d{7}): ?\[([1-9]\d*),(\d+)\] ?")
+
+
 class Warning(builtins.Warning):
     """Required by PEP 249; never raised."""
 
@@ -48,6 +53,15 @@ class Error(Exception):
         """The message without the general text of its code."""
         failure = _FAILURES.get(self.code or "")
         return self.message.removeprefix(f"{failure.title} - ") if failure else self.message
+
+    def moved(self, move: Callable[[Location], Location]) -> Self:
+        """Return it with each place moved. The service lists further faults in the message, a line each."""
+
+        def move_further(fault: re.Match[str]) -> str:
+            return str(Error("", code=fault[1], location=move(Location(int(fault[2]), int(fault[3])))))
+
+        message = _FURTHER_FAULT.sub(move_further, self.message)
+        return type(self)(message, code=self.code, location=move(self.location or START))
 
     def __str__(self) -> str:
         code = f"{self.code}:" if self.code else ""
@@ -112,8 +126,7 @@ def _failure(number: str, title: str, error_class: type[DatabaseError]) -> Failu
 
 
 internal_error = _failure("0010000", "System internal error", InternalError)
-ddl_failed = _failure("0110061", "Failed to run ddltask", OperationalError)
-cancelled = _failure("0120031", "Instance has been cancelled", OperationalError)
+ddl_failed = _failure("0110061", "Failed to run ddltask", ProgrammingError)
 invalid_value = _failure("0121095", "Invalid argument", DataError)
 data_overflow = _failure("0121145", "Data overflow", DataError)
 partition_error = _failure("0123031", "Partition exception", DataError)
@@ -131,6 +144,7 @@ invalid_argument_count = _failure("0130221", "Invalid number of arguments", Prog
 illegal_union = _failure("0130241", "Illegal union operation", ProgrammingError)
 cartesian_product = _failure("0130252", "Cartesian product is not allowed", ProgrammingError)
 partition_not_found = _failure("0130271", "Partition does not exist", ProgrammingError)
+cancelled = _failure("0424171", "Instance is cancelled", OperationalError)
 # The emulator's own codes: MaxCompute has no such refusal, or does not publish its code.
 not_emulated = _failure("0199991", "Not supported by the emulator", NotSupportedError)
 constraint_violated = _failure("0199992", "Constraint violated", IntegrityError)
@@ -146,4 +160,6 @@ def error_from_text(text: str) -> DatabaseError:
         return DatabaseError(text.strip())
     code, line, column, message = match.groups()
     error_class = _FAILURES[code].error_class if code in _FAILURES else DatabaseError
-    return error_class(message, code=code, location=Location(int(line), int(column)) if line else None)
+    # The service gives [0,0] for a fault that has no place.
+    location = Location(int(line), int(column)) if line and int(line) else None
+    return error_class(message, code=code, location=location)

@@ -108,6 +108,7 @@ class MaxComputeHook(DbApiHook):
                 tunnel_endpoint=extras.get("tunnel_endpoint"),
                 quota_name=extras.get("quota_name"),
                 schema=extras.get("default_schema"),
+                credentials=extras.get("credentials"),
             )
         except InterfaceError as error:
             raise InterfaceError(f"connection {self.get_conn_id()}: {error}") from None

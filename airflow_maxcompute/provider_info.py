@@ -40,6 +40,11 @@ _CONNECTION = {
     },
     "conn-fields": {
         "sts_token": _field("STS token", "Only for temporary keys.", format="password"),
+        "credentials": _field(
+            "RAM role",
+            'In place of fixed keys: a JSON object such as {"type": "ecs_ram_role"}.',
+            type=["object", "null"],
+        ),
         "region": _field("Region", "Such as cn-hangzhou, for version 4 signatures."),
         "tunnel_endpoint": _field("Tunnel endpoint", "Leave empty to ask the service."),
         "quota_name": _field("Quota", "Leave empty for the project's default."),

@@ -194,8 +194,11 @@ class FaultProxy:
         elif held and (reply := self._held_reply(call, held)):
             return reply
         reply = self.forward(call)
-        if call.kind == "submit" and reply and reply.status == 201:
-            self._record(call, reply.headers["location"].rsplit("/", 1)[1])
+        if call.kind == "submit" and reply and reply.status in (200, 201):
+            location = reply.headers["location"]
+            self._record(call, instance_id := location.rsplit("/", 1)[1])
+            if instance_id in self._held:
+                return Reply(201, {"location": location}, b"")
         return reply
 
     def _record(self, call: Call, instance_id: str) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import tempfile
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -16,6 +17,7 @@ from airflow_maxcompute.errors import InterfaceError
 SERVER_FILE = "server.json"
 
 _REQUIRED = ("endpoint", "project", "access_id", "secret")
+_CREDENTIAL_TYPES = ("ecs_ram_role", "ram_role_arn", "oidc_role_arn", "credentials_uri", "default")
 
 
 @dataclass(frozen=True)
@@ -29,10 +31,16 @@ class Address:
     tunnel_endpoint: str | None = None
     quota_name: str | None = None
     schema: str | None = None
+    credentials: Mapping[str, object] | None = field(default=None, repr=False, hash=False)
+    """Settings for Alibaba's credentials library, which then supplies the keys."""
 
     def __post_init__(self) -> None:
+        has_role = self.credentials is not None
+        if has_role and not _names_a_type(self.credentials):
+            types = ", ".join(_CREDENTIAL_TYPES)
+            raise InterfaceError(f'the credentials must be like {{"type": ...}}, with one of {types}')
         # PyODPS would fill a blank from its globals, the environment or a public default.
-        for name in _REQUIRED:
+        for name in ("endpoint", "project") if has_role else _REQUIRED:
             value = getattr(self, name)
             if not isinstance(value, str) or not value.strip():
                 raise InterfaceError(f"the MaxCompute {name} is blank; set it")
@@ -40,6 +48,10 @@ class Address:
         for name in ("endpoint", "tunnel_endpoint"):
             if (url := getattr(self, name)) and not _is_http_url(url):
                 raise InterfaceError(f"the MaxCompute {name} {url!r} is not an http:// or https:// URL")
+
+
+def _names_a_type(credentials: object) -> bool:
+    return isinstance(credentials, Mapping) and credentials.get("type") in _CREDENTIAL_TYPES
 
 
 def _is_http_url(url: str) -> bool:

@@ -4,25 +4,29 @@ from __future__ import annotations
 
 import logging
 import threading
+import uuid
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from cachetools import LRUCache
-from odps.errors import InvalidStateSetting
+from odps.errors import BaseODPSError, InvalidStateSetting
 
-from airflow_maxcompute.backend import Instance, Job, Result
-from airflow_maxcompute.errors import DatabaseError, Error, parse_error
+from airflow_maxcompute.backend import Instance, Job, RejectedError, Result, UnreachableError
+from airflow_maxcompute.errors import DatabaseError, Error, Location
 from airflow_maxcompute.remote import documents, status
 from airflow_maxcompute.remote.address import Address
 from airflow_maxcompute.remote.documents import element
 from airflow_maxcompute.remote.expectations import Expectation, expectation_of
 from airflow_maxcompute.remote.keys import Keys
 from airflow_maxcompute.remote.project import Project
+from airflow_maxcompute.remote.resends import Resender
 from airflow_maxcompute.remote.results import read_result
-from airflow_maxcompute.remote.submission import prepare
+from airflow_maxcompute.remote.submission import prepare, statements_of
 from airflow_maxcompute.remote.transport import Transport, open_entry
+from airflow_maxcompute.sql.console_commands import console_advice, console_command
+from airflow_maxcompute.sql.flags import CONSOLE, WHEN_CHECK, is_on
 
 if TYPE_CHECKING:
     from airflow_maxcompute.tunnel.protocol import Tunnel
@@ -32,22 +36,35 @@ log = logging.getLogger(__name__)
 _XML = {"Content-Type": "application/xml"}
 
 
+class _Sent(NamedTuple):
+    origin: Location
+    """Where the SQL that went out starts in the caller's text."""
+    expectation: Expectation
+
+
 class RemoteBackend:
     """Runs jobs on real MaxCompute or on the emulator's server. Making one sends nothing.
 
     :param patience: For how many seconds a submission rides out throttling, and any other request also
         resets and server errors.
     :param reread: Gives the address as it is now. It is asked when the keys are refused, as expired ones are.
+    :param is_console: Have the emulator take commands of odpscmd, as a real project never does.
     """
 
     def __init__(
-        self, address: Address, *, patience: float = 60, reread: Callable[[], Address] | None = None
+        self,
+        address: Address,
+        *,
+        patience: float = 60,
+        reread: Callable[[], Address] | None = None,
+        is_console: bool = False,
     ) -> None:
         self.address = address
+        self._is_console = is_console
         self._rest = Transport(Keys(address, reread), patience)
         self._project = Project(self._rest)
         # Spares `result` a request for the text of a job that was submitted from here.
-        self._expectations: LRUCache[str, Expectation] = LRUCache(maxsize=256)
+        self._sent: LRUCache[str, _Sent] = LRUCache(maxsize=256)
         self._lock = threading.Lock()
 
     @property
@@ -67,10 +84,27 @@ class RemoteBackend:
         return RemoteTunnel(self._project)
 
     def submit(self, job: Job) -> str:
-        """Send a job once. After an UnreachableError it may be running, so resend it under the same key."""
-        outgoing = prepare(job, self.address)
-        expectation = expectation_of(outgoing)
-        document = documents.serialize(element("Instance", documents.job_element(outgoing)))
+        """A job with a key goes out once: after an UnreachableError it may be running, so send it again.
+
+        Any other job gets a key here, and is sent again if no reply comes.
+        """
+        if job.key:
+            return self._submit_once(job)
+        # A check can do no harm twice, and the emulator would store its key.
+        keyed = job if is_on(job.hints, WHEN_CHECK) else replace(job, key=uuid.uuid4().hex)
+        resender = Resender()
+        try:
+            return resender.send(lambda: self._submit_once(keyed))
+        except Error as error:
+            if resender.in_doubt and not isinstance(error, RejectedError):
+                raise UnreachableError(f"the job may or may not have started: {error}") from error
+            raise
+
+    def _submit_once(self, job: Job) -> str:
+        if self._is_console and _console_command_in(job):
+            job = replace(job, hints={**job.hints, CONSOLE: "true"})
+        step = prepare(job, self.address)
+        document = documents.serialize(element("Instance", documents.job_element(step.job)))
 
         def post() -> str:
             reply = self._rest.send("post", f"{self._project.path}/instances", data=document, headers=_XML)
@@ -78,22 +112,22 @@ class RemoteBackend:
 
         try:
             instance_id = self._rest.offer(post)
-        except Error as error:
-            raise _explained(error, expectation) from error.__cause__
+        except RejectedError as error:
+            raise step.relocate(_explained(error, job)) from error.__cause__
+        sent = _Sent(step.location, expectation_of(step.job))
         with self._lock:
-            self._expectations.setdefault(instance_id, expectation)
+            self._sent.setdefault(instance_id, sent)
         return instance_id
 
     def poll(self, instance_id: str, wait: float = 0) -> Instance:
         instance = status.poll(self._project, instance_id, wait)
-        if instance.error and (expectation := self._known_expectation(instance_id)):
-            return replace(instance, error=_explained(instance.error, expectation))
+        if instance.error and instance.error.location and (sent := self._recall(instance_id)):
+            return replace(instance, error=instance.error.moved(lambda place: place.within(sent.origin)))
         return instance
 
     def result(self, instance_id: str) -> Result | None:
-        expectation = self._known_expectation(instance_id) or expectation_of(
-            prepare(self.job(instance_id), self.address)
-        )
+        sent = self._recall(instance_id)
+        expectation = sent.expectation if sent else expectation_of(self.job(instance_id))
         return read_result(self._project, instance_id, expectation)
 
     def stop(self, instance_id: str) -> None:
@@ -103,7 +137,9 @@ class RemoteBackend:
         def put() -> None:
             try:
                 self._rest.send("put", path, data=document, headers=_XML, seconds=30)
-            except InvalidStateSetting:
+            except BaseODPSError as refusal:
+                if not (isinstance(refusal, InvalidStateSetting) or refusal.status_code == 409):
+                    raise
                 log.debug("Instance %s had already terminated", instance_id)
 
         self._rest.persist(put)
@@ -125,13 +161,18 @@ class RemoteBackend:
             log.warning("No Logview link for instance %s: %s", instance_id, error)
             return None
 
-    def _known_expectation(self, instance_id: str) -> Expectation | None:
+    def _recall(self, instance_id: str) -> _Sent | None:
         with self._lock:
-            return self._expectations.get(instance_id)
+            return self._sent.get(instance_id)
 
 
-def _explained(error: Error, expectation: Expectation) -> Error:
-    if error.code != parse_error.code or not (verb := expectation.console_command):
+def _console_command_in(job: Job) -> str | None:
+    return next(filter(None, map(console_command, statements_of(job.sql))), None)
+
+
+def _explained(error: RejectedError, job: Job) -> RejectedError:
+    if (command := _console_command_in(job)) is None:
         return error
-    advice = f"on real MaxCompute, {verb} is a command of odpscmd and not SQL, so run it there"
-    return type(error)(f"{error.message}; {advice}", code=error.code, location=error.location)
+    return RejectedError(
+        f"{error.message}; {console_advice(command)}", code=error.code, location=error.location
+    )

@@ -1,6 +1,6 @@
 """The XML documents of MaxCompute's REST API that client and server both handle.
 
-PyODPS's own serialiser strips the SQL, which shifts the positions in errors, and breaks on `]]>`.
+PyODPS builds a job's tree, and we write it out: its own writer breaks on `]]>` and loses carriage returns.
 """
 
 from __future__ import annotations
@@ -12,12 +12,19 @@ from collections.abc import Mapping
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
+from odps.models import MergeTask as MergeModel
+from odps.models import SQLTask
+from odps.models.job import Job as JobModel
+
 from airflow_maxcompute.backend import TASK_NAME, Job
 from airflow_maxcompute.remote.merge_tasks import MergeTask, as_merge_task, as_statement
-from airflow_maxcompute.sql.flags import WHEN_CHECK, is_on
+from airflow_maxcompute.sql.flags import CLIENT_TASK, CONSOLE, SET_FLAGS, WHEN_CHECK
 
 NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 """The characters that XML cannot carry, even as references."""
+
+# The service has no use for these, so they travel in the task's comment and not among its settings.
+_OWN_FLAGS = (WHEN_CHECK, CONSOLE, SET_FLAGS)
 
 
 def element(tag: str, *content: Element | str | None, **attributes: str) -> Element:
@@ -56,31 +63,21 @@ def parse(document: bytes) -> Element:
     return ElementTree.fromstring(document, ElementTree.XMLParser(target=_TreeWithoutDoctype()))
 
 
-def _task_element(job: Job) -> Element:
+def job_element(job: Job) -> Element:
     merge = as_merge_task(job)
     settings = dict(merge.settings if merge else job.hints)
-    # A project may refuse flags that it does not know, so our own travels as the task's comment.
-    comment = element("Comment", WHEN_CHECK) if is_on(settings, WHEN_CHECK) else None
-    settings.pop(WHEN_CHECK, None)
-    # Both of Alibaba's SDKs give every task one. A job that is resent keeps its own.
-    task_id = uuid.uuid5(uuid.NAMESPACE_OID, job.key) if job.key else uuid.uuid4()
-    return element(
-        "Merge" if merge else "SQL",
-        element("Name", TASK_NAME),
-        comment,
-        properties("Config", {"settings": json.dumps(settings), "uuid": str(task_id)}),
-        element("TableName", merge.target) if merge else element("Query", job.sql),
-    )
-
-
-def job_element(job: Job) -> Element:
-    return element(
-        "Job",
-        None if job.priority is None else element("Priority", str(job.priority)),
-        element("Guid", job.key) if job.key else None,
-        element("DAG", element("RunMode", "Sequence")),
-        element("Tasks", _task_element(job)),
-    )
+    name = settings.pop(CLIENT_TASK, TASK_NAME)
+    own = [f"{flag}={settings.pop(flag)}" for flag in _OWN_FLAGS if flag in settings]
+    task = MergeModel(name, table=merge.target) if merge else SQLTask(name=name, query="")
+    task.comment = " ".join(own) or None
+    task.update_settings(settings)
+    # A job that is resent keeps its task's id.
+    task.set_property("uuid", str(uuid.uuid5(uuid.NAMESPACE_OID, job.key) if job.key else uuid.uuid4()))
+    root: Element = JobModel(priority=job.priority, unique_identifier_id=job.key, tasks=[task]).serial()
+    for node in root.iter():
+        text = job.sql if node.tag == "Query" else node.text
+        node.text = text and NOT_XML.sub("\ufffd", text)
+    return root
 
 
 def read_job(node: Element) -> Job:
@@ -101,7 +98,10 @@ def _read_hints(task: Element) -> dict[str, str]:
     if not isinstance(settings, dict):
         raise ValueError("the task's settings must be a JSON object")
     hints = {flag: value if isinstance(value, str) else json.dumps(value) for flag, value in settings.items()}
-    return hints | {WHEN_CHECK: "true"} if task.findtext("Comment") == WHEN_CHECK else hints
+    remarks = (word.partition("=") for word in task.findtext("Comment", "").split())
+    hints |= {flag: value for flag, _, value in remarks if flag in _OWN_FLAGS}
+    name = task.findtext("Name") or TASK_NAME
+    return hints if name == TASK_NAME else hints | {CLIENT_TASK: name}
 
 
 def _read_sql(task: Element, hints: Mapping[str, str]) -> str:

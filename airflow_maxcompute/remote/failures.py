@@ -14,6 +14,7 @@ from airflow_maxcompute.backend import (
     NotAllowedError,
     NotSentError,
     PartialCommitError,
+    RejectedError,
     UnreachableError,
 )
 from airflow_maxcompute.errors import (
@@ -22,6 +23,7 @@ from airflow_maxcompute.errors import (
     InterfaceError,
     OperationalError,
     ProgrammingError,
+    ddl_failed,
     error_from_text,
 )
 from airflow_maxcompute.remote import documents
@@ -32,17 +34,29 @@ _TOKEN_ADVICE = "renew the STS token if there is one, and check this machine's c
 _ADVICE = {
     "SignatureNotMatch": _KEY_ADVICE,
     "AuthorizationRequired": _KEY_ADVICE,
+    "MissingArgument": f"{_KEY_ADVICE}, and that no proxy drops the Authorization header",
     "Unauthorized": f"{_KEY_ADVICE}, and the STS token if there is one",
     "AuthenticationRequestExpired": _TOKEN_ADVICE,
     "RequestTimeTooSkewed": "check this machine's clock",
 }
 _CODE = re.compile(r"ODPS-\d{7}:")
 _EXPIRED = re.compile(r"ODPS-0410031|(security|sts).?token\b.{0,40}expired|SecurityTokenExpired", re.I)
+# The service reportedly forgets an STS key once it has expired, so the two cannot be told apart.
+_UNKNOWN_KEY = re.compile(r"AccessKeyIdNotFound|InvalidAccessKeyId|ODPS-0410051")
+_ECHOED_KEY = re.compile(r"(?<=not found: )\S+|(?<=AccessKeyId ')[^']+")
 _FLOW_CONTROL = re.compile(r"rejected by flow control|too many (running )?instances", re.I)
 _NO_PROJECT = re.compile(r"NoSuchProject|ODPS-0420111|project not found", re.I)
 _NOT_ALLOWED = re.compile(r"ODPS-(0110011|0130013|0420095)")
 # The parser's and the planner's errors of severity 1. The manual advises a retry only for 0140181.
 _DOES_NOT_COMPILE = re.compile(r"ODPS-(?!0140181)01[34]\d{3}1")
+# DDL fails with one code for every cause. These are the causes that pass: a clash with another job, or a
+# fault of the metadata store. Two writes that both add a partition clash with AlreadyExistsException.
+_PASSING_DDL_FAULT = re.compile(
+    r"(?<!b)lock|conflict|concurren|\bOTS|internal error|ODPS-0010000|time[ d]*out|retry|try again"
+    r"|AlreadyExistsException\(message:Partition",
+    re.I,
+)
+_BAD_REQUEST = ("InvalidParameter", "SchemaParseError")
 _ROLLBACK_FAILED = "ODPS-0110999"
 
 
@@ -68,6 +82,8 @@ def of_instance(text: str) -> DatabaseError:
 
 
 def _class_of(error: DatabaseError) -> type[DatabaseError]:
+    if error.code == ddl_failed.code and _PASSING_DDL_FAULT.search(error.message):
+        return OperationalError
     # A known code decides, since its message may quote the user's SQL or data.
     if type(error) is not DatabaseError:
         return type(error)
@@ -89,10 +105,14 @@ def of_reply(reply: Any, address: Address, endpoint: str) -> Error:
         is_pending = status == 409 and seconds_to_wait(reply) is not None
         error_class = StillSubmittingError if is_pending else UnreachableError
         return error_class(f"{endpoint} is unavailable: {text[:500]}")
+    # Before any look at the message, which may quote the user's SQL.
+    if reply.code == "ParseError":
+        return _rejection(text)
     if status == 429 or isinstance(reply, RequestQuotaExceeded) or _FLOW_CONTROL.search(text):
         return ThrottledError(f"{endpoint} is throttling requests: {text[:500]}")
     if advice := advice_on_keys(reply):
-        return InterfaceError(f"{endpoint} refused the request's signature ({text}); {advice}")
+        reason = _ECHOED_KEY.sub("***", text)
+        return InterfaceError(f"{endpoint} refused the request's keys ({reason}); {advice}")
     if _NO_PROJECT.search(f"{reply.code} {text}"):
         return InterfaceError(f"{endpoint} has no project {address.project!r}; check the project and region")
     if reply.code in (None, str(status)):
@@ -100,15 +120,27 @@ def of_reply(reply: Any, address: Address, endpoint: str) -> Error:
     if status == 404 and "instance" in f"{reply.code} {text}".lower():
         return InstanceNotFoundError(text)
     error = of_instance(text)
-    return NotAllowedError(error.message, code=error.code) if is_denial(reply) else error
+    if is_denial(reply):
+        return NotAllowedError(error.message, code=error.code)
+    return _rejection(text) if reply.code in _BAD_REQUEST else error
+
+
+def _rejection(text: str) -> RejectedError:
+    error = of_instance(text)
+    return RejectedError(error.message, code=error.code, location=error.location)
 
 
 def advice_on_keys(reply: Any) -> str | None:
     """Say what to do if a reply refuses the keys themselves, rather than what they were used for."""
     if not 400 <= (reply.status_code or 0) < 500:
         return None
-    if _EXPIRED.search(f"{reply.code} {reply.args[0]}"):
+    text = f"{reply.code} {reply.args[0]}"
+    if reply.code == "ParseError" or (reply.code == "MissingArgument" and reply.status_code != 403):
+        return None
+    if _EXPIRED.search(text):
         return _TOKEN_ADVICE
+    if _UNKNOWN_KEY.search(text):
+        return "check the access id, and renew the STS token if there is one"
     return _ADVICE.get(reply.code, _KEY_ADVICE if reply.status_code == 401 else None)
 
 

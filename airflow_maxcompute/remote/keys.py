@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from odps.accounts import CloudAccount, StsAccount
 
 from airflow_maxcompute.errors import Error
 from airflow_maxcompute.remote.address import Address
+from airflow_maxcompute.remote.ram_roles import forget_role_keys, role_account
 
 log = logging.getLogger(__name__)
 
@@ -20,6 +22,8 @@ class _StsAccount(StsAccount):  # type: ignore[misc]
 
 
 def account_of(address: Address) -> Any:
+    if address.credentials:
+        return role_account(address)
     if address.sts_token:
         return _StsAccount(address.access_id, address.secret, address.sts_token.strip())
     return CloudAccount(address.access_id, address.secret)
@@ -41,7 +45,11 @@ class Keys:
 
     def renew(self, refused: Address) -> bool:
         """Tell whether there are now other keys than the refused ones. Another thread may have found them."""
-        if self._reread and self.address is refused:
+        if refused.credentials and self.address is refused:
+            # The library renews keys before they expire, but cannot know that they were revoked.
+            forget_role_keys(refused)
+            self._current = replace(refused), account_of(refused)
+        elif self._reread and self.address is refused:
             try:
                 fresh = self._reread()
             except Error as error:

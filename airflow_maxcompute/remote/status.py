@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import time
+from contextlib import suppress
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import Any, NamedTuple
@@ -52,16 +53,20 @@ def poll(project: Project, instance_id: str, wait: float) -> Instance:
 
 
 def read_compute_seconds(project: Project, instance_id: str) -> float | None:
-    """Read the CPU cost in the task's summary, as PyODPS's `get_task_cost` does. DDL has no summary."""
+    """Read the CPU cost in the task's summary. DDL has none."""
+    # Alibaba's SDKs ask for the first, and only the second has been recorded.
+    for action in ("instancesummary", "summary"):
+        with suppress(Error, AttributeError, LookupError, TypeError, ValueError):
+            return _cpu_cost(project, instance_id, action) / CPU_COST_OF_A_SECOND
+    return None  # No job should fail for want of its cost.
+
+
+def _cpu_cost(project: Project, instance_id: str, action: str) -> float:
     path, task = project.instance_path(instance_id), {"taskname": TASK_NAME}
-    try:
-        reply = project.rest.persist(
-            lambda: project.rest.send("get", path, action="instancesummary", params=task)
-        )
-        cost = json.loads(reply.json()["Instance"]["JsonSummary"])["Cost"]["CPU"]
-        return float(cost) / CPU_COST_OF_A_SECOND
-    except (Error, LookupError, TypeError, ValueError):
-        return None  # No job should fail for want of its cost.
+    reply = project.rest.persist(lambda: project.rest.send("get", path, action=action, params=task)).json()
+    text = reply["Instance"]["JsonSummary"] if "Instance" in reply else reply["mapReduce"]["jsonSummary"]
+    summary = json.loads(text)
+    return float(summary["cost_cpu"] if "cost_cpu" in summary else summary["Cost"]["CPU"])
 
 
 def _task_status(project: Project, instance_id: str) -> str:
@@ -101,11 +106,12 @@ def _ask_status(project: Project, instance_id: str, deadline: float) -> _Status:
 
 def _read_status(reply: Any) -> _Status:
     terminated = documents.parse(reply.content).findtext("Status") == "Terminated"
-    ended = reply.headers.get("x-odps-end-time", "").strip()
-    created = _read_time(reply.headers["x-odps-start-time"])
-    return _Status(terminated, created, _read_time(ended) if terminated and ended else None)
+    has_end = terminated and reply.headers.get("x-odps-end-time", "").strip()
+    return _Status(terminated, _read_time(reply, "start"), _read_time(reply, "end") if has_end else None)
 
 
-def _read_time(text: str) -> datetime:
-    moment = parsedate_to_datetime(text)
+def _read_time(reply: Any, event: str) -> datetime:
+    if milliseconds := reply.headers.get(f"x-odps-{event}-time-ms"):
+        return datetime.fromtimestamp(int(milliseconds) / 1000, UTC)
+    moment = parsedate_to_datetime(reply.headers[f"x-odps-{event}-time"].strip())
     return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from contextlib import suppress
+from itertools import takewhile
 
 from airflow_maxcompute.backend import Job
 from airflow_maxcompute.errors import Error
@@ -12,21 +12,39 @@ from airflow_maxcompute.remote.documents import NOT_XML
 from airflow_maxcompute.sql.flags import (
     LOWEST_PRIORITY,
     PRIORITY,
-    parse_assignment,
+    SET_FLAGS,
     parse_priority,
 )
+from airflow_maxcompute.sql.jobs import Step, assignments, sets_a_flag
 from airflow_maxcompute.sql.split import Statement, split
+from airflow_maxcompute.sql.task_statements import is_task_statement
+from airflow_maxcompute.sql.tokens import Source
 
 _NEEDS_ESCAPE = re.compile(rf"\\\\|\\?({NOT_XML.pattern})")
 
 
-def prepare(job: Job, address: Address) -> Job:
+def prepare(job: Job, address: Address) -> Step:
     """Return the job as it goes out. The text's SETs win over its hints, and those over the address."""
     statements = statements_of(job.sql)
-    hints = {**_address_hints(address), **job.hints, **_leading_flags(statements)}
-    sql = _escape_control_characters(_terminate(job.sql, statements))
+    settings, body = _take_settings(statements)
+    hints = {**_address_hints(address), **job.hints, **settings}
+    if settings and is_task_statement(body[0]):
+        hints[SET_FLAGS] = ",".join(settings)
+    # The service wants the semicolon last of all, so not even a comment may follow it.
+    start = body[0].tokens[0].start if settings else len(job.sql) - len(job.sql.lstrip())
+    text = job.sql[start : body[-1].tokens[-1].end] if body else job.sql.strip().removesuffix(";")
     priority = _priority(hints) if job.priority is None else job.priority
-    return Job(sql, hints, priority, job.key)
+    outgoing = Job(f"{_escape_control_characters(text)};", hints, priority, job.key)
+    return Step(outgoing, Source(job.sql).locate(start))
+
+
+def _take_settings(statements: list[Statement]) -> tuple[dict[str, str], list[Statement]]:
+    """Outside a script the service counts a SET as one statement too many, so they become hints."""
+    count = len(list(takewhile(sets_a_flag, statements[:-1])))
+    try:
+        return assignments(statements[:count]), statements[count:]
+    except Error:
+        return {}, statements
 
 
 def statements_of(sql: str) -> list[Statement]:
@@ -47,32 +65,11 @@ def _address_hints(address: Address) -> dict[str, str]:
     return hints
 
 
-def _leading_flags(statements: list[Statement]) -> dict[str, str]:
-    """Some flags, script mode among them, act before the text is parsed, so they must be hints too."""
-    flags = {}
-    for statement in statements:
-        if not statement.starts_with("SET"):
-            break
-        with suppress(Error):
-            flag, value = parse_assignment(statement)
-            flags[flag] = value
-    return flags
-
-
 def _priority(hints: dict[str, str]) -> int:
     try:
         return parse_priority(str(hints.get(PRIORITY, LOWEST_PRIORITY)))
     except Error:
         return LOWEST_PRIORITY
-
-
-def _terminate(sql: str, statements: list[Statement]) -> str:
-    """MaxCompute wants the last semicolon, and one inside a closing comment does not count."""
-    if not statements:
-        return sql if sql.rstrip().endswith(";") else f"{sql};"
-    end = statements[-1].tokens[-1].end
-    tail = re.sub(r"--[^\r\n]*|/\*.*?\*/", "", sql[end:], flags=re.DOTALL)
-    return sql if ";" in tail else f"{sql[:end]};{sql[end:]}"
 
 
 def _escape_control_characters(sql: str) -> str:

@@ -84,6 +84,7 @@ class Transport:
             keys,
             endpoint,
             address.project,
+            schema=None if tunnel else address.schema,
             # As in PyODPS, the tunnel is signed without a region.
             region_name=None if tunnel else address.region or ODPS._get_region_from_endpoint(endpoint),
             proxy=None if _is_loopback(urlsplit(endpoint).hostname or "") else proxy,

@@ -135,7 +135,9 @@ async def _refuse(request: Request, error: Exception) -> Response:
             refusal = invalid_argument("the request was cut short")
         case InstanceNotFoundError():
             instance_id = request.path_params.get("instance") or request.query_params.get("i")
-            refusal = RefusalError(404, "NoSuchObject", f"Instance not found - '{instance_id}'")
+            refusal = RefusalError(
+                404, "NoSuchObject", f"ODPS-0424111: Instance not found - '{instance_id}'."
+            )
         case UnreachableError():
             refusal = RefusalError(503, "ServiceUnavailable", error_text(error))
         case Error(code=str(code)) if code in _NOT_FOUND and "table" in request.path_params:

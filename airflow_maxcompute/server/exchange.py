@@ -46,6 +46,10 @@ def invalid_argument(message: str) -> RefusalError:
     return RefusalError(400, "InvalidArgument", message)
 
 
+def invalid_xml(detail: str) -> RefusalError:
+    return RefusalError(400, "SchemaParseError", f"ODPS-0420031: Invalid xml in HTTP request body - {detail}")
+
+
 def not_emulated(request: Request) -> RefusalError:
     # Not 404, which a client takes to mean that the table or the instance does not exist.
     target = f"{request.method} {request.url.path}?{'&'.join(request.query_params)}".rstrip("?")
@@ -69,7 +73,7 @@ async def read_xml(request: Request) -> Element:
     try:
         return documents.parse(body)
     except (ParseError, ValueError, LookupError) as error:
-        raise RefusalError(400, "MalformedXML", f"the request is not well-formed XML: {error}") from error
+        raise invalid_xml(f"it is not well formed: {error}") from error
 
 
 def xml_reply(root: Element, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import json
+import math
 from collections.abc import Callable
+from datetime import datetime
 from xml.etree.ElementTree import Element
 
 import anyio
@@ -12,9 +14,11 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
 from airflow_maxcompute.backend import CPU_COST_OF_A_SECOND, TASK_NAME, Instance
-from airflow_maxcompute.remote.documents import element, job_element, read_job
+from airflow_maxcompute.remote.documents import element, job_element
+from airflow_maxcompute.remote.merge_tasks import as_merge_task
 from airflow_maxcompute.server.exchange import (
     OWNER_HEADER,
+    RefusalError,
     http_date,
     invalid_argument,
     not_emulated,
@@ -23,7 +27,8 @@ from airflow_maxcompute.server.exchange import (
 )
 from airflow_maxcompute.server.outputs import output_elements
 from airflow_maxcompute.server.service import Service
-from airflow_maxcompute.sql.flags import LOWEST_PRIORITY
+from airflow_maxcompute.server.submissions import Handling, read_submission, reject_bad_syntax
+from airflow_maxcompute.sql.flags import CLIENT_TASK
 
 LONG_POLL_SECONDS = 4
 _TURN_SECONDS = 0.2
@@ -38,10 +43,11 @@ class Instances:
         # Long polls take turns on threads of their own, so that no number of them holds up other requests.
         self._waiters = anyio.CapacityLimiter(_WAITING_THREADS)
         self._views: dict[str, Callable[[Instance], Response]] = {
-            "taskstatus": _task_status,
+            "taskstatus": self._task_status,
             "result": self._output,
             "source": lambda instance: xml_reply(job_element(self._backend.job(instance.id))),
-            "instancesummary": _summary,
+            "summary": lambda instance: _summary(instance, "mapReduce", "jsonSummary", "summary"),
+            "instancesummary": lambda instance: _summary(instance, "Instance", "JsonSummary", "Summary"),
             # The emulator has no stages or workers to report on.
             "instanceprogress": lambda _: xml_reply(element("Progress")),
             "instancedetail": lambda _: JSONResponse({"mapReduce": {"jobs": []}}),
@@ -49,26 +55,28 @@ class Instances:
         }
 
     async def submit(self, request: Request) -> Response:
-        node = (await read_xml(request)).find("Job")
-        if node is None:
-            raise invalid_argument("the instance has no Job")
-        try:
-            job = read_job(node)
-        except (ValueError, RecursionError) as error:
-            raise invalid_argument(f"cannot run this job: {error}") from error
-        if not 0 <= (job.priority or 0) <= LOWEST_PRIORITY:
-            raise invalid_argument(f"the priority is {job.priority}; give 0 to {LOWEST_PRIORITY}")
+        job, handling = await run_in_threadpool(read_submission, await read_xml(request))
         instance_id = await run_in_threadpool(self._backend.submit, job)
-        location = f"{request.url.replace(query='')}/{instance_id}"
-        return Response(status_code=201, headers={"Location": location})
+        location = {"Location": f"{request.url.replace(query='')}/{instance_id}"}
+        if handling is not Handling.QUEUED:
+            instance = await self._hold(await run_in_threadpool(self._backend.poll, instance_id))
+            reject_bad_syntax(instance.error)
+            if handling is Handling.ANSWERED and instance.terminated:
+                reply = await run_in_threadpool(self._output, instance)
+                reply.headers.update(location | _time_headers(instance))
+                return reply
+        return Response(status_code=201, headers=location)
 
     async def stop(self, request: Request) -> Response:
         if request.query_params.keys() - _CONTEXT_PARAMETERS:
             raise not_emulated(request)
         if (await read_xml(request)).findtext("Status") != "Terminated":
             raise invalid_argument("an instance's Status can only be set to Terminated")
-        await run_in_threadpool(self._backend.stop, request.path_params["instance"])
-        return Response()
+        instance = await run_in_threadpool(self._backend.poll, request.path_params["instance"])
+        if instance.terminated:
+            raise RefusalError(409, "InvalidStateSetting", f"instance {instance.id} has already terminated")
+        await run_in_threadpool(self._backend.stop, instance.id)
+        return Response(status_code=202, headers={"Location": str(request.url.replace(query=""))})
 
     async def describe(self, request: Request) -> Response:
         instance = await run_in_threadpool(self._backend.poll, request.path_params["instance"])
@@ -76,10 +84,13 @@ class Instances:
             view = next((view for action, view in self._views.items() if action in actions), None)
             if view is None:
                 raise not_emulated(request)
-            return await run_in_threadpool(view, instance)
-        if "instancestatus" in request.query_params:
-            instance = await self._hold(instance)
-        return _instance_reply(instance)
+            reply = await run_in_threadpool(view, instance)
+        else:
+            if "instancestatus" in request.query_params:
+                instance = await self._hold(instance)
+            reply = xml_reply(element("Instance", _status(instance)))
+        reply.headers.update(_time_headers(instance) | _millisecond_headers(instance))
+        return reply
 
     async def _hold(self, instance: Instance) -> Instance:
         with anyio.move_on_after(LONG_POLL_SECONDS):
@@ -90,31 +101,50 @@ class Instances:
     def _wait_a_turn(self, instance: Instance) -> Instance:
         return instance if self._service.closing.is_set() else self._backend.poll(instance.id, _TURN_SECONDS)
 
+    def _task_status(self, instance: Instance) -> Response:
+        tasks = self._tasks(
+            instance,
+            element("StartTime", http_date(instance.created)),
+            element("EndTime", http_date(instance.ended)) if instance.ended else None,
+            element("Status", instance.outcome.value),
+            element("Histories"),
+        )
+        return xml_reply(element("Instance", _status(instance), tasks))
+
     def _output(self, instance: Instance) -> Response:
-        return _task_reply(instance, *output_elements(self._backend, instance))
+        status = element("Status", instance.outcome.value)
+        tasks = self._tasks(instance, status, *output_elements(self._backend, instance))
+        return xml_reply(element("Instance", tasks))
+
+    def _tasks(self, instance: Instance, *details: Element | None) -> Element:
+        job = self._backend.job(instance.id)
+        name = element("Name", job.hints.get(CLIENT_TASK, TASK_NAME))
+        return element(
+            "Tasks", element("Task", name, *details, Type="Merge" if as_merge_task(job) else "SQL")
+        )
 
 
-def _summary(instance: Instance) -> Response:
+def _status(instance: Instance) -> Element:
+    return element("Status", "Terminated" if instance.terminated else "Running")
+
+
+def _summary(instance: Instance, envelope: str, as_json: str, as_text: str) -> Response:
     if instance.compute_seconds is None:
-        return JSONResponse({"Instance": {}})
-    summary = json.dumps({"Cost": {"CPU": instance.compute_seconds * CPU_COST_OF_A_SECOND}})
-    return JSONResponse({"Instance": {"JsonSummary": summary, "Summary": ""}})
+        return JSONResponse({envelope: {}})
+    summary = json.dumps({"cost_cpu": math.ceil(instance.compute_seconds * CPU_COST_OF_A_SECOND)})
+    return JSONResponse(
+        {envelope: {as_json: summary, as_text: ""}}, headers={"x-odps-task-finalized": "true"}
+    )
 
 
-def _task_status(instance: Instance) -> Response:
-    ended = element("EndTime", http_date(instance.ended)) if instance.ended else None
-    return _task_reply(instance, element("StartTime", http_date(instance.created)), ended)
+def _times(instance: Instance) -> dict[str, datetime]:
+    ended = {"x-odps-end-time": instance.ended} if instance.ended else {}
+    return {"x-odps-start-time": instance.created, **ended}
 
 
-def _task_reply(instance: Instance, *details: Element | None) -> Response:
-    status = element("Status", instance.outcome.value)
-    task = element("Task", element("Name", TASK_NAME), status, *details, Type="SQL")
-    return _instance_reply(instance, element("Tasks", task))
+def _time_headers(instance: Instance) -> dict[str, str]:
+    return OWNER_HEADER | {name: http_date(moment) for name, moment in _times(instance).items()}
 
 
-def _instance_reply(instance: Instance, tasks: Element | None = None) -> Response:
-    headers = OWNER_HEADER | {"x-odps-start-time": http_date(instance.created)}
-    if instance.ended:
-        headers["x-odps-end-time"] = http_date(instance.ended)
-    status = element("Status", "Terminated" if instance.terminated else "Running")
-    return xml_reply(element("Instance", status, tasks), headers=headers)
+def _millisecond_headers(instance: Instance) -> dict[str, str]:
+    return {f"{name}-ms": str(int(moment.timestamp() * 1000)) for name, moment in _times(instance).items()}

@@ -24,11 +24,14 @@ def check_signature(request: Request, access_id: str, secret: str) -> None:
     """Refuse a request unless it was signed with these keys, and lately. Any STS token may come with it."""
     claim = _AUTHORIZATION.fullmatch(request.headers.get("authorization", ""))
     if claim is None:
-        raise RefusalError(401, "Unauthorized", "the request is not signed with an access key")
+        raise RefusalError(403, "MissingArgument", "the request has no Authorization by an access key")
+    if claim["access_id"] != access_id:
+        message = f"ODPS-0410051:Invalid credentials - accessKeyId not found: {claim['access_id']}"
+        raise RefusalError(403, "AccessKeyIdNotFound", message)
     digest = hmac.digest(_signing_key(secret, claim["scope"]), _text_to_sign(request).encode(), "sha1")
-    expected = f"{access_id}:".encode() + base64.b64encode(digest)
-    if not hmac.compare_digest(expected, f"{claim['access_id']}:{claim['signature']}".encode()):
-        raise RefusalError(403, "SignatureNotMatch", "the signature does not match the server's keys")
+    if not hmac.compare_digest(base64.b64encode(digest), claim["signature"].encode()):
+        message = "ODPS-0410042:Invalid signature value - the signature does not match the server's keys"
+        raise RefusalError(403, "SignatureNotMatch", message)
     if not _is_recent(request.headers.get("date", "")):
         raise RefusalError(403, "RequestTimeTooSkewed", "the request's Date is more than 15 minutes off")
 

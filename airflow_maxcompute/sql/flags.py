@@ -17,7 +17,15 @@ STEP_MODE = "odps.sql.step.script.mode"
 SUBMIT_MODE = "odps.sql.submit.mode"
 TIMEZONE = "odps.sql.timezone"
 USES_SCHEMAS = "odps.namespace.schema"
+
+# Our own flags, which only the emulator reads.
 WHEN_CHECK = "airflow.maxcompute.check"
+CONSOLE = "airflow.maxcompute.console"
+"""The job comes from the emulator's own console, which takes odpscmd's commands too."""
+SET_FLAGS = "airflow.maxcompute.set"
+"""Names the hints that were SET statements before a task statement, with commas between."""
+CLIENT_TASK = "airflow.maxcompute.task"
+"""The name that a client gave the job's task, if it is not the usual one."""
 
 LOWEST_PRIORITY = 9
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from airflow_maxcompute.backend import Job
-from airflow_maxcompute.errors import START, Error, Location
+from airflow_maxcompute.errors import Error, Location
 from airflow_maxcompute.sql.flags import PRIORITY, SCHEMA, is_script_mode, parse_assignment, parse_priority
 from airflow_maxcompute.sql.reader import TokenReader
 from airflow_maxcompute.sql.split import Statement
@@ -27,11 +27,12 @@ class Step:
             return error
         if error.location and error.location.file:
             return error
-        place = error.location or START
+        return error.moved(self._place)
+
+    def _place(self, place: Location) -> Location:
         if place.line == 1:
             place = Location(1, max(1, place.column - self.prefix))
-        location = place.within(self.location)
-        return type(error)(error.message, code=error.code, location=location)
+        return place.within(self.location)
 
 
 def as_hints(flags: Mapping[str, object] | None) -> dict[str, str]:

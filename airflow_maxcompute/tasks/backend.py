@@ -19,7 +19,7 @@ from airflow_maxcompute.backend import (
     new_instance_id,
 )
 from airflow_maxcompute.errors import Error, internal_error
-from airflow_maxcompute.sql.flags import PERIODIC_TASKS
+from airflow_maxcompute.sql.flags import PERIODIC_TASKS, SET_FLAGS
 from airflow_maxcompute.sql.jobs import Step, assignments
 from airflow_maxcompute.sql.split import Statement, split
 from airflow_maxcompute.sql.task_statements import (
@@ -121,7 +121,9 @@ class SchedulingBackend:
 
     def _execute(self, job: Job, statements: list[Statement]) -> Result | None:
         # A new task keeps these flags. The job's other hints may be the connection's or the client's own.
-        flags = {PERIODIC_TASKS: job.hints.get(PERIODIC_TASKS, "false"), **assignments(statements)}
+        kept = (PERIODIC_TASKS, *job.hints.get(SET_FLAGS, "").split(","))
+        hints = {flag: job.hints[flag] for flag in kept if flag in job.hints}
+        flags = {PERIODIC_TASKS: "false", **hints, **assignments(statements)}
         commands, last = TaskCommands(self._scheduler, self._reports, flags), statements[-1]
         statement = parse_task_statement(last)
         # EXECUTE TASK takes as long as the task does, and changes no definition.

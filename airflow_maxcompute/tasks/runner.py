@@ -23,9 +23,6 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
-from typing import TypeVar
-
-from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential
 
 from airflow_maxcompute.backend import (
     Backend,
@@ -33,12 +30,12 @@ from airflow_maxcompute.backend import (
     InstanceNotFoundError,
     Job,
     NotAllowedError,
-    NotSentError,
     Outcome,
     PartialCommitError,
-    UnreachableError,
+    RejectedError,
 )
 from airflow_maxcompute.errors import DatabaseError, Error, NotSupportedError, ProgrammingError, cancelled
+from airflow_maxcompute.remote.resends import Resender
 from airflow_maxcompute.sql.jobs import Step
 from airflow_maxcompute.sql.lineage import is_query
 from airflow_maxcompute.sql.split import split
@@ -50,12 +47,9 @@ from airflow_maxcompute.tasks.when import read_condition, submit_condition
 
 DEFAULT_RESEND_WINDOW = timedelta(minutes=10)
 MAX_STORED_ERROR = 1000
-SUBMIT_TRIES = 5
 CHECK_AND_CLEAR = "Check whether it ran, then mark this task as a success, or clear it to send it again."
 
 _POLL_SECONDS = 5
-
-T = TypeVar("T")
 
 log = logging.getLogger(__name__)
 
@@ -68,17 +62,6 @@ def is_final(error: BaseException) -> bool:
     """Tell whether a retry would be useless, or unsafe."""
     useless = ProgrammingError | NotSupportedError | NotAllowedError
     return isinstance(error, useless | OutcomeUnknownError | PartialCommitError)
-
-
-def with_resends(submit: Callable[[], T]) -> T:
-    """Repeat a submission that has a key, while it gets no reply."""
-    retrying = Retrying(
-        retry=retry_if_exception_type(UnreachableError),
-        stop=stop_after_attempt(SUBMIT_TRIES),
-        wait=wait_exponential(multiplier=0.25),
-        reraise=True,
-    )
-    return retrying(submit)
 
 
 @dataclass(frozen=True)
@@ -276,31 +259,34 @@ class Runner:
         return (self.body.finalize(step) if index == len(self.body.steps) - 1 else step).job
 
     def _send(self, attempt: Attempt) -> None:
-        in_doubt, self._unsent = attempt is not self._unsent, None
-        if in_doubt:
+        resender, self._unsent = Resender(in_doubt=attempt is not self._unsent, insists=True), None
+        if resender.in_doubt:
             log.info("The submission of %s got no reply", attempt.intended)
         elif self.is_cancelled:
             self._withdraw()
             return
         job = attempt.job or self._job_as_it_was(attempt)
+        # A job that was not stored may have had other flags when an earlier process sent it.
+        is_same_job = attempt.job is not None or not resender.in_doubt
 
         def submit() -> str:
-            nonlocal in_doubt
             # Before every resend, since a request that is never answered takes minutes.
-            if in_doubt and self._try.clock() - attempt.intended > self._try.resend_window:
+            if resender.in_doubt and self._try.clock() - attempt.intended > self._try.resend_window:
                 raise self._give_up(
                     attempt, f"no reply came to the submission of {attempt.intended:%F %T %Z}"
                 )
-            try:
-                return self._backend.submit(replace(job, key=attempt.key))
-            except UnreachableError as error:
-                in_doubt = in_doubt or not isinstance(error, NotSentError)
-                raise
+            return self._backend.submit(replace(job, key=attempt.key))
 
         try:
-            attempt.instance_id, attempt.job = with_resends(submit), None
+            attempt.instance_id, attempt.job = resender.send(submit), None
+        except RejectedError as error:
+            if not is_same_job:
+                raise self._placed(attempt, error) from None
+            now, attempt.job = self._try.clock(), None
+            self._conclude(attempt, Instance("", Outcome.FAILED, now, now, error))
+            return
         except Error:
-            if not in_doubt:
+            if not resender.in_doubt:
                 self._withdraw()
             raise
         self._save()
@@ -325,13 +311,14 @@ class Runner:
         except InstanceNotFoundError as error:
             raise self._give_up(attempt, f"instance {attempt.instance_id} is no longer known") from error
         if instance.terminated:
+            attempt.compute_seconds = self._backend.compute_seconds(instance.id)
+            seconds = ((instance.ended or instance.created) - instance.created).total_seconds()
+            log.info("Instance %s ended as %s after %.1f s", instance.id, instance.outcome, seconds)
             self._conclude(attempt, instance)
 
     def _conclude(self, attempt: Attempt, instance: Instance) -> None:
-        progress, index, error = self.progress, attempt.statement, instance.error
-        if error and index is not None and index < len(self.body.steps):
-            error = self.body.steps[index].relocate(error)
-        attempt.compute_seconds = self._backend.compute_seconds(instance.id)
+        progress, index = self.progress, attempt.statement
+        error = instance.error and self._placed(attempt, instance.error)
         attempt.outcome, attempt.created, attempt.ended = instance.outcome, instance.created, instance.ended
         attempt.error = self.body.secrets.hide(str(error))[:MAX_STORED_ERROR] if error else None
         if index is not None and instance.outcome is Outcome.SUCCESS:
@@ -340,13 +327,15 @@ class Runner:
         # The next tick would send the statement again, and only a person can tell whether that is safe.
         attempt.unknown = progress.stream_run is not None and isinstance(error, PartialCommitError)
         self._save()
-        seconds = ((instance.ended or instance.created) - instance.created).total_seconds()
-        log.info("Instance %s ended as %s after %.1f s", instance.id, instance.outcome, seconds)
         # An earlier try has already failed or died, so this one sends the statement again if that can help.
         if attempt.unknown:
             raise OutcomeUnknownError(attempt.error or "")
         if error and index is not None and (attempt.try_number == self._try.number or is_final(error)):
             raise error
+
+    def _placed(self, attempt: Attempt, error: Error) -> Error:
+        index, steps = attempt.statement, self.body.steps
+        return steps[index].relocate(error) if index is not None and index < len(steps) else error
 
     def _give_up(self, attempt: Attempt, cause: str) -> OutcomeUnknownError:
         attempt.error, attempt.unknown, attempt.job = f"The outcome is UNKNOWN: {cause}.", True, None

@@ -140,7 +140,7 @@ class Scheduler(Protocol):
         """Open the store of a task's graph. What is still owed when the block ends is then run."""
 
     def history(self, task: Task, limit: int | None, offset: int) -> Sequence[Entry]:
-        """Return the attempts that became instances, newest first."""
+        """Return the attempts that became instances or were rejected, newest first."""
 
     def activity(self, task: Task) -> Activity: ...
 
@@ -150,6 +150,6 @@ def instances_of(runs: Iterable[Run]) -> Iterator[Entry]:
     seen = set()
     for run in runs:
         for attempt in reversed(run.progress.attempts):
-            if attempt.instance_id and attempt.key not in seen:
+            if (attempt.instance_id or attempt.outcome) and attempt.key not in seen:
                 seen.add(attempt.key)
                 yield Entry(attempt, run)

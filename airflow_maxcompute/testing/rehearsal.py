@@ -10,12 +10,14 @@ from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from airflow_maxcompute.backend import DEFAULT_PROJECT, DEFAULT_TIMEZONE, Job, Row, run_job
+from airflow_maxcompute.backend import DEFAULT_PROJECT, DEFAULT_TIMEZONE, Job, RejectedError, Row, run_job
 from airflow_maxcompute.dbapi import Connection, Cursor
 from airflow_maxcompute.engine import Emulator
-from airflow_maxcompute.errors import Error, already_exists
+from airflow_maxcompute.errors import Error, already_exists, parse_error
+from airflow_maxcompute.sql.console_commands import console_advice, console_command
 from airflow_maxcompute.sql.flags import PERIODIC_TASKS
 from airflow_maxcompute.sql.literals import Parameters
+from airflow_maxcompute.sql.split import split
 from airflow_maxcompute.tasks.alerts import Alert
 from airflow_maxcompute.tasks.backend import SchedulingBackend
 from airflow_maxcompute.tasks.calendars import require_zone
@@ -42,7 +44,10 @@ class RehearsalWarning(UserWarning):
 
 class _InProcess(Emulator):
     def submit(self, job: Job) -> str:
-        """No reply can be lost here, and storing idempotency keys would take a fifth of a busy tick."""
+        # Only a task's statements have keys. A test's own may be commands of the console.
+        if job.key and (command := console_command(split(job.sql)[0])):
+            raise RejectedError(console_advice(command), code=parse_error.code)
+        # No reply can be lost here, and storing idempotency keys would take a fifth of a busy tick.
         return super().submit(replace(job, key=None))
 
 

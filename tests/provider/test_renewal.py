@@ -33,10 +33,11 @@ def in_a_watcher():
 
 
 @pytest.mark.parametrize("wait", [in_a_worker, in_a_trigger, in_a_watcher])
-def test_a_token_that_expires_during_a_poll_is_replaced(proxy, connect_airflow, wait):
+@pytest.mark.parametrize("code", ["AuthenticationRequestExpired", "AccessKeyIdNotFound"])
+def test_a_token_that_expires_during_a_poll_is_replaced(proxy, connect_airflow, wait, code):
     def expire(_):
         connect_airflow(sts_token="renewed-token")
-        return refusal(403, "AuthenticationRequestExpired")
+        return refusal(403, code)
 
     connect_airflow(sts_token="expiring-token")
     proxy.inject("status", expire)

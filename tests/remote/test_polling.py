@@ -1,9 +1,16 @@
 import time
-from datetime import UTC
+from datetime import UTC, timedelta
 
 import pytest
 
-from airflow_maxcompute.backend import InstanceNotFoundError, Job, Outcome, UnreachableError, wait_for
+from airflow_maxcompute.backend import (
+    InstanceNotFoundError,
+    Job,
+    Outcome,
+    RejectedError,
+    UnreachableError,
+    wait_for,
+)
 from airflow_maxcompute.errors import InterfaceError, cancelled
 from airflow_maxcompute.remote.backend import RemoteBackend
 from airflow_maxcompute.server import Server
@@ -19,7 +26,9 @@ def test_a_quick_job_takes_three_requests(remote, proxy):
     assert kinds(proxy) == ["submit", "status", "taskstatus"]
 
 
-@pytest.mark.parametrize("sql", ["\n  SELECT *\n FROM missing", "SELECT 1 +", "SELECT (1", "SELECT nope(1)"])
+@pytest.mark.parametrize(
+    "sql", ["\n  SELECT *\n FROM missing", "SET a=b; SET c=d;\n  SELECT x", "SELECT nope(1)"]
+)
 def test_an_error_survives_the_wire(remote, emulator, sql):
     local = emulator.poll(emulator.submit(Job(sql)), wait=10).error
     instance = remote.poll(remote.submit(Job(sql)), wait=10)
@@ -27,15 +36,20 @@ def test_an_error_survives_the_wire(remote, emulator, sql):
     assert (type(instance.error), vars(instance.error)) == (type(local), vars(local))
 
 
+@pytest.mark.parametrize("sql", ["SELECT 1 +", "\n SELECT (1", "SET a=b; SELEC 1", "CREATE TABLE t (a)"])
+def test_a_syntax_error_is_the_same_at_submission(remote, emulator, sql):
+    local = emulator.poll(emulator.submit(Job(sql)), wait=10).error
+    with pytest.raises(RejectedError) as raised:
+        remote.submit(Job(sql))
+    assert vars(raised.value) == vars(local)
+
+
 @pytest.mark.parametrize("zone", ["UTC", "Asia/Shanghai", "America/St_Johns"])
 def test_times_are_the_same_in_any_host_zone(remote, emulator, set_host_zone, zone):
     set_host_zone(zone)
     seen = wait_for(remote, remote.submit(Job("SELECT 1")))
     true = emulator.poll(seen.id)
-    assert (seen.created, seen.ended) == (
-        true.created.replace(microsecond=0),
-        true.ended.replace(microsecond=0),
-    )
+    assert max(abs(seen.created - true.created), abs(seen.ended - true.ended)) <= timedelta(milliseconds=1)
     assert seen.created.tzinfo is UTC
 
 
@@ -89,7 +103,7 @@ def test_stop_cancels_despite_a_reset(remote, proxy):
 def test_stop_leaves_a_terminated_instance_alone(remote, proxy):
     instance_id = wait_for(remote, remote.submit(Job("SELECT 1"))).id
     remote.stop(instance_id)
-    proxy.refuse("stop", 409, "InvalidStateSetting")
+    proxy.refuse("stop", 409, "Conflict")
     remote.stop(instance_id)
     assert kinds(proxy).count("stop") == 2
     assert remote.poll(instance_id).outcome is Outcome.SUCCESS

@@ -6,7 +6,6 @@ from dataclasses import replace
 from xml.sax.saxutils import escape
 
 import pytest
-import tenacity
 from odps.errors import InvalidArgument
 
 from airflow_maxcompute.backend import (
@@ -16,19 +15,18 @@ from airflow_maxcompute.backend import (
     NotSentError,
     Outcome,
     PartialCommitError,
+    RejectedError,
     UnreachableError,
     run_job,
     wait_for,
 )
-from airflow_maxcompute.errors import START, DatabaseError, InterfaceError, OperationalError, ProgrammingError
-from airflow_maxcompute.remote import documents, transport
+from airflow_maxcompute.errors import DatabaseError, InterfaceError, OperationalError, ProgrammingError
+from airflow_maxcompute.remote import transport
 from airflow_maxcompute.remote.backend import RemoteBackend
 from airflow_maxcompute.remote.failures import of_instance
 from airflow_maxcompute.tasks.batching import is_outage
 from airflow_maxcompute.tasks.runner import is_final
 from airflow_maxcompute.tasks.streams import read_backlog, stream_names
-from airflow_maxcompute.tasks.when import condition_step, evaluate_condition
-from tests.austere import AustereProxy
 from tests.faults import Reply, refusal
 
 PROJECT = "/api/projects/local"
@@ -41,23 +39,8 @@ THROTTLES = [
 ]
 
 
-@pytest.fixture
-def austere(server):
-    with AustereProxy(server.address) as proxy:
-        yield RemoteBackend(proxy.address)
-
-
-@pytest.fixture
-def pauses(monkeypatch):
-    """The seconds for which the client would have slept between tries."""
-    slept = []
-    monkeypatch.setattr(tenacity.nap.time, "sleep", slept.append)
-    return slept
-
-
-def task_reply(status, text="", descriptor=None):
-    described = f"<ResultDescriptor>{json.dumps(descriptor)}</ResultDescriptor>" if descriptor else ""
-    task = f"<Task Type='SQL'><Status>{status}</Status><Result>{escape(text)}</Result>{described}</Task>"
+def task_reply(status, text=""):
+    task = f"<Task Type='SQL'><Status>{status}</Status><Result>{escape(text)}</Result></Task>"
     return lambda _: Reply(200, {}, f"<Instance><Tasks>{task}</Tasks></Instance>".encode())
 
 
@@ -83,7 +66,7 @@ def test_only_a_submission_that_was_turned_away_is_known_not_to_have_run(proxy):
     with pytest.raises(NotSentError, match="throttling"):
         remote.submit(ONE)
     with pytest.raises(UnreachableError) as raised:
-        remote.submit(ONE)
+        remote.submit(Job("SELECT 1", key="maybe"))
     assert not isinstance(raised.value, NotSentError)
 
 
@@ -108,7 +91,13 @@ def test_a_connection_that_times_out_sent_nothing(proxy, monkeypatch):
 
 @pytest.mark.parametrize("kind", ["submit", "status", "downloads", "data", PROJECT])
 @pytest.mark.parametrize(
-    "expiry", [(401, "Unauthorized"), (403, "NoPermission", "The security token you provided has expired.")]
+    "expiry",
+    [
+        (401, "Unauthorized"),
+        (403, "NoPermission", "The security token you provided has expired."),
+        (403, "AccessKeyIdNotFound", "ODPS-0410051:Invalid credentials - accessKeyId not found: STS.old"),
+        (400, "InvalidParameter", "ODPS-0410051:Invalid credentials - AccessKeyId 'STS.old' is invalid."),
+    ],
 )
 def test_expired_keys_are_read_again_and_nothing_is_resubmitted(proxy, kind, expiry):
     old, new = (replace(proxy.address, sts_token=token) for token in ("old", "new"))
@@ -142,6 +131,8 @@ def test_keys_that_are_unchanged_or_for_another_endpoint_are_not_tried(proxy, ch
         ("ODPS-0140181:Sql plan exception", DatabaseError, False),
         ("ODPS-0130025:Failed to I/O", DatabaseError, False),
         ("ODPS-0110061:Failed to run ddltask - SimpleLock conflict failure", OperationalError, False),
+        ("ODPS-0110061: Failed to run ddltask - Project p doesn't support schema", ProgrammingError, True),
+        ("ODPS-0424171: Instance is cancelled - 1", OperationalError, False),
         ("Request rejected by flow control.", OperationalError, False),
     ],
 )
@@ -166,25 +157,6 @@ def test_an_end_without_an_outcome_is_not_taken_for_a_failure(remote, proxy):
     proxy.inject("result", task_reply(""))
     with pytest.raises(InstanceNotFoundError, match="does not say how"):
         remote.poll(instance_id)
-
-
-@pytest.mark.parametrize("extent", ["TRUNCATED", None])
-def test_rows_under_an_unknown_cap_do_not_pass_for_the_whole(remote, proxy, extent):
-    proxy.refuse(PROJECT, 403, "NoPermission")
-    proxy.refuse("downloads", 403, "NoPermission")
-    proxy.inject("result", task_reply("Success", descriptor={"SelectResultStatus": extent}))
-    with pytest.raises(NotAllowedError, match="only the first 2 rows"):
-        run_job(remote, TWO_ROWS)
-
-
-def test_rows_under_an_unknown_cap_are_read_when_known_to_be_whole(remote, proxy, caplog):
-    proxy.refuse(PROJECT, 403, "NoPermission")
-    proxy.refuse("downloads", 403, "NoPermission")
-    assert len(run_job(remote, TWO_ROWS).rows) == 2
-    proxy.refuse("downloads", 403, "NoPermission")
-    proxy.inject("result", task_reply("Success"))
-    assert evaluate_condition(remote, condition_step("1 = 1", START, {}))
-    assert caplog.text.count("give the connection a timezone") == 1
 
 
 def test_an_expired_token_is_no_reason_to_guess_the_zone(remote, proxy):
@@ -214,46 +186,59 @@ def test_a_write_that_starts_like_a_query_needs_no_tunnel(remote, proxy):
     assert "downloads" not in [call.kind for call in proxy.calls]
 
 
-def test_a_condition_sends_no_flag_of_ours(austere):
-    assert evaluate_condition(austere, condition_step("1 = 1", START, {}))
+@pytest.mark.parametrize(
+    ("action", "body", "seconds"),
+    [
+        ("summary", {"mapReduce": {"jsonSummary": '{"cost_cpu": 250}'}}, 2.5),
+        ("instancesummary", {"mapReduce": {"jsonSummary": '{"cost_cpu": 250}'}}, 2.5),
+        ("instancesummary", {"Instance": {"JsonSummary": '{"Cost": {"CPU": 250}}'}}, 2.5),
+        ("neither", None, None),
+    ],
+)
+def test_the_cost_is_read_from_whichever_summary_is_served(remote, proxy, action, body, seconds):
+    instance_id = wait_for(remote, remote.submit(ONE)).id
+    served = Reply(200, {}, json.dumps(body).encode())
+    proxy.inject("status", lambda call: served if call.has(action) else refusal(403, "NoPermission"), times=2)
+    assert remote.compute_seconds(instance_id) == seconds
 
 
-def test_a_cost_that_is_withheld_fails_nothing(austere):
-    assert austere.compute_seconds(wait_for(austere, austere.submit(ONE)).id) is None
+@pytest.mark.parametrize("code", ["AccessKeyIdNotFound", "MissingArgument", "SignatureNotMatch"])
+def test_refused_keys_are_no_fault_of_one_condition(remote, proxy, code):
+    proxy.refuse("submit", 403, code)
+    with pytest.raises(InterfaceError) as raised:
+        remote.submit(ONE)
+    assert is_outage(raised.value)
 
 
-def test_streams_are_read_from_printed_text(austere):
+@pytest.mark.parametrize("quoted", ["rejected by flow control", "project not found", "ODPS-0410051"])
+def test_a_syntax_error_is_not_mistaken_for_what_it_quotes(remote, proxy, quoted):
+    proxy.refuse(
+        "submit", 400, "ParseError", f"ODPS-0130161:[1,8] Parse exception - invalid token '{quoted}'"
+    )
+    with pytest.raises(RejectedError):
+        remote.submit(ONE)
+
+
+def test_a_fault_without_a_place_is_given_none():
+    assert of_instance("ODPS-0130071:[0,0] Semantic analysis exception - no plan").location is None
+
+
+def test_streams_are_read_from_printed_text(remote):
     for sql in (
         "CREATE TABLE source (id BIGINT NOT NULL PRIMARY KEY) TBLPROPERTIES ('transactional'='true')",
         "CREATE STREAM changes ON TABLE source STRMPROPERTIES ('read_mode'='append')",
         "INSERT INTO source VALUES (1)",
     ):
-        run_job(austere, Job(sql))
-    backlog = read_backlog(austere, "changes")
+        run_job(remote, Job(sql))
+    backlog = read_backlog(remote, "changes")
     assert (backlog.table, backlog.offset, backlog.latest) == ("local.source", 1, 2)
-    assert "changes" in stream_names(austere)
+    assert "changes" in stream_names(remote)
 
 
 @pytest.mark.parametrize("sql", ["SETPROJECT odps.sql.allow.fullscan=true", "ADD PY udf.py"])
-def test_a_command_of_odpscmd_is_explained(austere, sql):
+def test_a_command_of_odpscmd_is_explained(remote, sql):
     with pytest.raises(ProgrammingError, match="is a command of odpscmd"):
-        run_job(austere, Job(sql))
-
-
-@pytest.mark.parametrize("action", ["COMPACT MAJOR", "compact minor", "MERGE SMALLFILES"])
-def test_compaction_is_the_task_that_pyodps_sends(remote, proxy, action):
-    columns = "(n BIGINT) PARTITIONED BY (ds STRING) TBLPROPERTIES ('transactional'='true')"
-    run_job(remote, Job(f"CREATE TABLE IF NOT EXISTS files {columns}"))
-    run_job(remote, Job("INSERT INTO files PARTITION (ds='7') VALUES (1)"))
-    sql = f"ALTER TABLE files PARTITION (ds = 7) {action}"
-
-    run_job(remote, Job(sql))
-    remote.odps.execute_sql(sql.lower())
-
-    ours, theirs = [documents.parse(call.body) for call in proxy.calls if call.kind == "submit"][-2:]
-    table = "Job/Tasks/Merge/TableName"
-    assert ours.findtext(table) == theirs.findtext(table) == "files partition(ds='7')"
-    assert proxy.submissions[-2].hints.items() <= proxy.submissions[-1].hints.items()
+        run_job(remote, Job(sql))
 
 
 def test_an_archive_task_is_not_taken_for_a_merge(remote):

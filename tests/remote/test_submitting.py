@@ -1,4 +1,5 @@
 import logging
+from contextlib import suppress
 from dataclasses import replace
 
 import pytest
@@ -6,10 +7,15 @@ import requests
 from odps import options
 from odps.config import option_context
 
-from airflow_maxcompute.backend import Job, UnreachableError, run_job
-from airflow_maxcompute.errors import InterfaceError, ProgrammingError
+from airflow_maxcompute.backend import Job, NotSentError, RejectedError, UnreachableError, run_job
+from airflow_maxcompute.errors import START, InterfaceError, ProgrammingError
+from airflow_maxcompute.remote import documents
 from airflow_maxcompute.remote.backend import RemoteBackend
 from airflow_maxcompute.server import Server
+from airflow_maxcompute.sql.flags import PERIODIC_TASKS
+from airflow_maxcompute.tasks.backend import SchedulingBackend
+from airflow_maxcompute.tasks.memory import MemoryScheduler
+from airflow_maxcompute.tasks.when import condition_step, evaluate_condition
 from tests.faults import Reply
 
 ZONE = "odps.sql.timezone"
@@ -18,18 +24,20 @@ ZONE = "odps.sql.timezone"
 @pytest.mark.parametrize(
     ("sql", "sent"),
     [
-        ("\n  SELECT 1;\n", None),
-        ("SELECT ']]>', '&amp;<', '中'\r\n;", None),
-        ("SELECT 1; -- done", None),
+        ("\n  -- why\nSELECT 1;\n", "-- why\nSELECT 1;"),
+        ("SELECT ']]>', '&amp;<',\r\n'中';", None),
+        ("SELECT 1; -- done", "SELECT 1;"),
+        ("SET a=b;\nUSE SCHEMA default; SELECT 1", "SELECT 1;"),
         ("SELECT 1", "SELECT 1;"),
-        ("SELECT 1 -- done;", "SELECT 1; -- done;"),
+        ("SELECT 1 -- done;", "SELECT 1;"),
         ("SELECT 'never closed", "SELECT 'never closed;"),
         ("ALTER TABLE t ARCHIVE;", None),
     ],
 )
 def test_sql_goes_out_as_written_with_its_last_semicolon(remote, proxy, sql, sent):
-    remote.submit(Job(sql))
-    assert proxy.submissions[0].sql == (sent or sql)
+    with suppress(RejectedError):
+        remote.submit(Job(sql))
+    assert documents.parse(proxy.calls[0].body).findtext("Job/Tasks/SQL/Query") == (sent or sql)
 
 
 def test_characters_that_xml_cannot_carry_keep_their_meaning(remote, emulator):
@@ -77,14 +85,46 @@ def test_a_lost_reply_is_in_doubt_and_the_key_mends_it(remote, proxy):
 def test_an_unclear_reply_is_in_doubt(remote, proxy, status):
     proxy.inject("submit", lambda _: Reply(status, {}, b""))
     with pytest.raises(UnreachableError):
-        remote.submit(Job("SELECT 1"))
+        remote.submit(Job("SELECT 1", key="unclear"))
     assert len(proxy.calls) == 1
+
+
+def test_a_job_without_a_key_survives_resets_and_runs_once(remote, proxy, pauses):
+    run_job(remote, Job("CREATE TABLE unkeyed (n BIGINT)"))
+    proxy.inject("submit", lambda _: None)
+    proxy.drop_submit_reply()
+    run_job(remote, Job("INSERT INTO unkeyed SELECT 1"))
+    assert list(run_job(remote, Job("SELECT n FROM unkeyed")).rows) == [(1,)]
+
+
+def test_a_condition_survives_a_reset(remote, proxy, pauses):
+    proxy.drop_submit_reply()
+    assert evaluate_condition(remote, condition_step("1 = 1", START, {}))
+
+
+@pytest.mark.parametrize("answer", [(403, "NoPermission"), (429, "QPSExceeded")])
+def test_a_refusal_after_a_lost_reply_does_not_say_that_nothing_ran(proxy, pauses, answer):
+    proxy.drop_submit_reply()
+    proxy.refuse("submit", *answer, times=9)
+    with pytest.raises(UnreachableError, match="may or may not have started") as raised:
+        RemoteBackend(proxy.address, patience=0).submit(Job("SELECT 1"))
+    assert not isinstance(raised.value, NotSentError)
+
+
+def test_create_task_keeps_its_sets_and_no_other_hints(emulator):
+    scheduler = MemoryScheduler(emulator)
+    with Server(SchedulingBackend(emulator, scheduler), timezone="UTC") as server:
+        sql = f"SET {PERIODIC_TASKS}=true; SET {ZONE}=UTC; CREATE TASK kept SCHEDULE='1 minute' AS SELECT 1"
+        run_job(RemoteBackend(server.address), Job(sql, {"odps.of.the.connection": "1"}))
+    [task] = scheduler.tasks()
+    assert task.definition.flags.keys() - {PERIODIC_TASKS} == {ZONE}
 
 
 @pytest.mark.parametrize(
     ("change", "advice"),
     [
         ({"secret": "wrong"}, "signature.*check the access id and the secret"),
+        ({"access_id": "gone"}, r"not found: \*\*\*\); check the access id, and renew the STS token"),
         ({"project": "other"}, "no project 'other'; check the project"),
         ({"access_id": "中"}, "check it and the keys"),
     ],

@@ -11,6 +11,8 @@ import sys
 SCRIPT = """
 import logging
 from unittest.mock import MagicMock
+import pytest
+from odps.errors import InvalidStateSetting
 from airflow.providers.alibaba.cloud.hooks.maxcompute import MaxComputeHook
 from airflow.providers.alibaba.cloud.operators.maxcompute import MaxComputeSQLOperator
 
@@ -18,7 +20,8 @@ logging.getLogger("odps").setLevel(logging.INFO)
 operator = MaxComputeSQLOperator(task_id="t", sql="SELECT 42", priority=3)
 instance_id = operator.execute({"ti": MagicMock(), "task_instance": MagicMock(), "task": operator})
 hook = MaxComputeHook()
-hook.stop_instance(instance_id=instance_id)
+with pytest.raises(InvalidStateSetting):
+    hook.stop_instance(instance_id=instance_id)
 assert next(hook.get_instance(instance_id=instance_id).open_reader())[0] == 42
 print(instance_id)
 """

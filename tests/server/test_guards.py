@@ -30,17 +30,21 @@ def test_good_signatures_pass(server, signing):
 
 
 @pytest.mark.parametrize("signing", SIGNING)
-@pytest.mark.parametrize("key", ["access_id", "secret"])
-def test_wrong_keys_are_refused(server, signing, key):
-    with pytest.raises(errors.SignatureNotMatch):
+@pytest.mark.parametrize(
+    ("key", "code"), [("access_id", "AccessKeyIdNotFound"), ("secret", "SignatureNotMatch")]
+)
+def test_wrong_keys_are_refused(server, signing, key, code):
+    with pytest.raises(errors.ODPSError) as raised:
         entry(replace(server.address, **{key: "wrong"}), **signing).run_sql("SELECT 1")
+    assert (raised.value.status_code, raised.value.code) == (403, code)
 
 
 @pytest.mark.parametrize("path", ["/api/projects/local", "/projects/local/instances/1?data"])
 @pytest.mark.parametrize("authorization", ["", "Bearer token", "ODPS é"])
 def test_unsigned_requests_are_refused(server, path, authorization):
     url = server.address.endpoint.removesuffix("/api") + path
-    assert requests.get(url, headers={"Authorization": authorization}).status_code == 401
+    reply = requests.get(url, headers={"Authorization": authorization})
+    assert (reply.status_code, errors.parse_response(reply).code) == (403, "MissingArgument")
 
 
 def test_a_signature_covers_the_query(server):
@@ -78,7 +82,7 @@ def test_a_stale_date_is_refused(server, skew):
 def test_malformed_submissions_are_refused(server, body):
     reply = send_signed(server.address, "POST", "/instances", data=body)
     assert reply.status_code == 400
-    assert errors.parse_response(reply).code in ("InvalidArgument", "MalformedXML")
+    assert errors.parse_response(reply).code in ("InvalidArgument", "SchemaParseError")
 
 
 @pytest.mark.parametrize("chunked", [False, True])

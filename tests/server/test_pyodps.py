@@ -51,7 +51,7 @@ def test_an_instance_reports_its_times_and_tasks(odps):
     assert instance.end_time >= instance.start_time
     assert [task.status.value for task in instance.get_task_statuses().values()] == ["SUCCESS"]
     assert instance.get_task_progress().stages == []
-    assert instance.get_task_cost().cpu_cost > 0
+    assert instance.get_task_summary()["cost_cpu"] > 0
     assert instance.get_task_workers() == []
 
 

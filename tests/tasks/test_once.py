@@ -11,8 +11,8 @@ import pytest
 from airflow_maxcompute import Error, InterfaceError
 from airflow_maxcompute.backend import Job, Outcome, PartialCommitError, UnreachableError, run_job, wait_for
 from airflow_maxcompute.dbapi import Connection
+from airflow_maxcompute.remote import resends
 from airflow_maxcompute.remote.backend import RemoteBackend
-from airflow_maxcompute.tasks import runner
 from airflow_maxcompute.tasks.health import Status, health_journal
 from airflow_maxcompute.tasks.journal import Journal, MemoryStore, TaskState
 from airflow_maxcompute.tasks.progress import Progress
@@ -61,12 +61,12 @@ class Scheduler(Tries):
 
 @pytest.fixture
 def scheduler(emulator, proxy, monkeypatch):
-    monkeypatch.setattr(runner, "SUBMIT_TRIES", 2)
+    monkeypatch.setattr(resends, "SUBMIT_TRIES", 2)
     return Scheduler(emulator, proxy)
 
 
 def lose_every_reply(scheduler, proxy):
-    proxy.drop_submit_reply(runner.SUBMIT_TRIES)
+    proxy.drop_submit_reply(resends.SUBMIT_TRIES)
     tick = scheduler.task(ONE)
     with pytest.raises(UnreachableError):
         tick.run()
@@ -96,7 +96,7 @@ def test_a_retry_resends_what_an_earlier_try_got_no_reply_to(scheduler, proxy):
 
 def test_a_retry_sends_again_what_turns_out_to_have_failed_without_a_reply(scheduler, proxy):
     guarded = "INSERT INTO log SELECT 1 FROM (SELECT count(*) n FROM log) c WHERE failif(n = 0, 'not yet')"
-    proxy.drop_submit_reply(runner.SUBMIT_TRIES)
+    proxy.drop_submit_reply(resends.SUBMIT_TRIES)
     with pytest.raises(UnreachableError):
         scheduler.task(guarded).run()
     with pytest.raises(Error, match="not yet"):
@@ -145,7 +145,7 @@ def test_a_root_waits_for_a_childs_submission_that_got_no_reply(scheduler, proxy
     def fire(name, run):
         scheduler.tick(graph, name, run).run()
 
-    proxy.drop_submit_reply(runner.SUBMIT_TRIES)
+    proxy.drop_submit_reply(resends.SUBMIT_TRIES)
     with pytest.raises(UnreachableError):
         fire("child", "a")
     orphan = proxy.submissions[0].instance_id
@@ -407,7 +407,7 @@ def test_only_a_try_that_fails_uses_up_a_retry(scheduler, proxy):
 
 def test_a_job_with_a_secret_is_resent_without_being_stored(scheduler, proxy):
     flags = {"my.secret": "hunter22"}
-    proxy.drop_submit_reply(runner.SUBMIT_TRIES)
+    proxy.drop_submit_reply(resends.SUBMIT_TRIES)
     with pytest.raises(UnreachableError):
         scheduler.task(ONE, flags=flags).run()
     assert "hunter22" not in repr([scheduler.graph_store, scheduler.runs])
@@ -442,7 +442,7 @@ def test_a_person_says_whether_a_staged_statement_in_doubt_ran(scheduler, proxy,
     staging = Staging(scheduler)
     for _ in ("WHEN", "stage"):
         proxy.inject("submit", proxy.forward)
-    proxy.drop_submit_reply(runner.SUBMIT_TRIES)
+    proxy.drop_submit_reply(resends.SUBMIT_TRIES)
     with pytest.raises(UnreachableError):
         staging.run("a")
     scheduler.late = timedelta(hours=1)

@@ -7,7 +7,7 @@ import pytest
 
 from airflow_maxcompute import Error
 from airflow_maxcompute.backend import Job, UnreachableError, run_job
-from airflow_maxcompute.tasks import runner
+from airflow_maxcompute.remote import resends
 from tests.tries import Tries, WorkerDied, graph_of
 
 TABLES = [
@@ -55,7 +55,7 @@ class MortalStore:
 
 @pytest.mark.parametrize("when", ["", "WHEN true", "WHEN stream_has_data('s')"])
 def test_a_run_that_ends_has_each_of_its_rows_once(emulator, monkeypatch, when):
-    monkeypatch.setattr(runner, "SUBMIT_TRIES", 1)
+    monkeypatch.setattr(resends, "SUBMIT_TRIES", 1)
     for sql in TABLES:
         run_job(emulator, Job(sql))
     chance = random.Random(1)
