@@ -11,8 +11,7 @@ from airflow_maxcompute.backend import Job, run_job
 from airflow_maxcompute.cli.airflow_commands import get_commands
 from airflow_maxcompute.cli.verify.command import verify
 from airflow_maxcompute.remote.backend import RemoteBackend
-from tests.austere import AustereProxy
-from tests.faults import refusal
+from tests.faults import Reply, refusal
 
 STREAM_CASE = "a statement that fails"
 
@@ -36,15 +35,12 @@ def on_submission(proxy, text, fault):
     proxy.forward = lambda call: fault(call, serve) if text.encode() in call.body else serve(call)
 
 
-def test_every_case_holds_without_the_emulators_courtesies_and_nothing_else_is_touched(
-    server, emulator, capsys
-):
+def test_every_case_holds_and_nothing_else_is_touched(proxy, emulator, capsys):
     run_job(emulator, Job("CREATE TABLE precious (n BIGINT)"))
     before = objects(emulator)
-    with AustereProxy(server.address) as proxy:
-        status = verify_through(proxy)
+    status = verify_through(proxy)
     out, err = capsys.readouterr()
-    assert (status, out.splitlines()[-1].partition(", ")[2]) == (0, "0 different, 0 refused"), out
+    assert (status, out.splitlines()[-1].partition(", ")[2]) == (0, "2 noted, 0 different, 0 refused"), out
     assert objects(emulator) == before
     prefix = re.search(r"amc_verify_[0-9a-f]+", err)[0]
     sent = "\n".join(submission.sql for submission in proxy.submissions)
@@ -80,8 +76,31 @@ def test_a_difference_shows_both_answers_and_the_sql(proxy, capsys):
         '  expected: "2025-05-31"',
         '  got: "2025-05-29"',
         "    SELECT add_months('2025-04-30', 1)",
-        "0 same, 1 different, 0 refused",
+        "0 same, 0 noted, 1 different, 0 refused",
     ]
+
+
+@pytest.mark.parametrize(
+    ("versions", "verdict"),
+    [([(1, 1), (1, 2), (2, 2)], "agrees with"), ([(1, 1), (1, 1), (2, 2)], "does not tell")],
+)
+def test_stream_metadata_is_compared_with_stream_has_data(proxy, capsys, versions, verdict):
+    """The fields are those that the Java SDK reads. What they hold is a guess."""
+    xml = "<StreamObject><version>{}</version><RefTableVersion>{}</RefTableVersion></StreamObject>"
+    replies, serve = (Reply(200, {}, xml.format(*pair).encode()) for pair in versions), proxy.forward
+    proxy.forward = lambda call: next(replies) if "/streamobjects/amc_" in call.target else serve(call)
+    assert verify_through(proxy, "metadata") == 0
+    out = capsys.readouterr().out
+    assert f"got: served, and {verdict} stream_has_data; new: version 1," in out
+    assert "fields: version, RefTableVersion" in out
+
+
+def test_what_a_project_may_lack_is_only_noted(proxy, capsys):
+    on_submission(proxy, "SYSTEM_CATALOG", lambda *_: refusal(403, "NoPermission", "denied"))
+    assert (verify_through(proxy, "history"), verify_through(proxy, "metadata")) == (0, 0)
+    out = capsys.readouterr().out
+    assert "TASKS_HISTORY: denied; information_schema.tasks_history: readable" in out
+    assert "got: not served" in out
 
 
 def test_a_refusal_names_no_secret_and_leaves_nothing(proxy, emulator, capsys):
@@ -91,7 +110,7 @@ def test_a_refusal_names_no_secret_and_leaves_nothing(proxy, emulator, capsys):
     assert verify_through(proxy, STREAM_CASE, {"odps.oss.secret": "hunter2"}) == 1
     out = capsys.readouterr().out
     assert "error: denied" + " ***" * len(private) in out
-    assert (out.splitlines()[-1], objects(emulator)) == ("0 same, 0 different, 1 refused", [])
+    assert (out.splitlines()[-1], objects(emulator)) == ("0 same, 0 noted, 0 different, 1 refused", [])
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

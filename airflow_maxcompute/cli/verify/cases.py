@@ -18,7 +18,8 @@ FAILS = "an error"
 
 class Case(NamedTuple):
     name: str
-    expected: str
+    expected: str | None
+    """None if projects differ, or nothing is known. Any answer is then only reported."""
     observe: Callable[[Scratch], str]
     sql: str = ""
 

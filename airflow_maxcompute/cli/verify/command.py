@@ -20,8 +20,10 @@ from airflow_maxcompute.cli.verify.cases import Case, sql_cases
 from airflow_maxcompute.cli.verify.probes import PROBES
 from airflow_maxcompute.cli.verify.redaction import private_text
 from airflow_maxcompute.cli.verify.scratch import Scratch
+from airflow_maxcompute.cli.verify.wire_probes import WIRE_PROBES
 from airflow_maxcompute.dbapi import connect
 from airflow_maxcompute.errors import Error, InterfaceError
+from airflow_maxcompute.remote.backend import RemoteBackend
 from airflow_maxcompute.sql.flags import TIMEZONE, without_script_mode
 from airflow_maxcompute.tasks.masking import MASK
 
@@ -29,10 +31,11 @@ from airflow_maxcompute.tasks.masking import MASK
 _FLAGS = {
     "odps.sql.type.system.odps2": "true",
     "odps.sql.decimal.odps2": "true",
+    "odps.function.strictmode": "true",
     "odps.sql.hive.compatible": "false",
     TIMEZONE: DEFAULT_TIMEZONE,
 }
-_VERDICTS = ("same", "different", "refused")
+_VERDICTS = ("same", "noted", "different", "refused")
 _LONGEST_DETAIL = 600
 _NOTICE = """\
 This runs {count} cases on the project {project}, a few small jobs each. Jobs on real MaxCompute cost money.
@@ -51,7 +54,7 @@ def verify_emulator(arguments: Namespace) -> int:
 
 
 def verify(arguments: Namespace, backend: Backend, hints: Mapping[str, str]) -> int:
-    cases = _chosen_cases(arguments.only)
+    cases = _chosen_cases(arguments.only, backend)
     prefix = f"amc_verify_{secrets.token_hex(6)}"
     print(_NOTICE.format(count=len(cases), project=backend.project, prefix=prefix), file=sys.stderr)
     if not arguments.yes:
@@ -69,8 +72,8 @@ def verify(arguments: Namespace, backend: Backend, hints: Mapping[str, str]) -> 
     return int(not (all_same and is_clean))
 
 
-def _chosen_cases(only: str) -> list[Case]:
-    cases = [*sql_cases(), *PROBES]
+def _chosen_cases(only: str, backend: Backend) -> list[Case]:
+    cases = [*sql_cases(), *PROBES, *(WIRE_PROBES if isinstance(backend, RemoteBackend) else ())]
     if chosen := [case for case in cases if only.lower() in case.name.lower()]:
         return chosen
     areas = ", ".join(dict.fromkeys(case.name.partition(":")[0] for case in cases))
@@ -86,7 +89,7 @@ def _ask_for_consent() -> None:
 
 
 def _report(cases: Sequence[Case], scratches: Sequence[Scratch], private: re.Pattern[str]) -> bool:
-    """Print each finding as it comes, and tell whether all were the same."""
+    """Print each finding as it comes, and tell whether none was a surprise."""
     print(f"airflow-maxcompute {__version__}, PyODPS {version('pyodps')}")
     counts: Counter[str] = Counter()
     for case, scratch in zip(cases, scratches, strict=True):
@@ -99,7 +102,7 @@ def _report(cases: Sequence[Case], scratches: Sequence[Scratch], private: re.Pat
             print(indent(case.sql, "    "))
         scratch.drop_all()
     print(", ".join(f"{counts[verdict]} {verdict}" for verdict in _VERDICTS))
-    return counts["same"] == len(cases)
+    return counts["same"] + counts["noted"] == len(cases)
 
 
 def _examine(case: Case, scratch: Scratch) -> _Finding:
@@ -108,7 +111,9 @@ def _examine(case: Case, scratch: Scratch) -> _Finding:
     except InterfaceError:
         raise  # The keys or the endpoint are at fault, so no later case can do better.
     except Error as error:
-        return _Finding("refused", {"expected": case.expected, "error": str(error)})
+        return _Finding("refused", {"expected": case.expected or "any answer", "error": str(error)})
+    if case.expected is None:
+        return _Finding("noted", {"got": got})
     if got == case.expected:
         return _Finding("same", {})
     return _Finding("different", {"expected": case.expected, "got": got})

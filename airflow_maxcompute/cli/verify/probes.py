@@ -4,22 +4,26 @@ from __future__ import annotations
 
 import uuid
 from dataclasses import replace
+from datetime import UTC, datetime
 
 import pyarrow as pa
 
-from airflow_maxcompute.backend import wait_for
+from airflow_maxcompute.backend import NotAllowedError, wait_for
 from airflow_maxcompute.cli.verify.cases import Case, shown_rows
 from airflow_maxcompute.cli.verify.scratch import Scratch
+from airflow_maxcompute.errors import ProgrammingError
 from airflow_maxcompute.sql.flags import TIMEZONE
 from airflow_maxcompute.sql.split import split
 from airflow_maxcompute.sql.task_statements import CreateTask, parse_task_statement
 from airflow_maxcompute.tasks.definition import define
+from airflow_maxcompute.tasks.job_history import HISTORY_VIEWS
 from airflow_maxcompute.tasks.memory import MemoryScheduler
 from airflow_maxcompute.tasks.streams import describe_stream
 from airflow_maxcompute.tunnel.protocol import Target
 
-_PLAIN_TABLE = "CREATE TABLE $plain (id BIGINT) LIFECYCLE 1;"
-_STREAM = """
+_LONGEST_REFUSAL = 200
+PLAIN_TABLE = "CREATE TABLE $plain (id BIGINT) LIFECYCLE 1;"
+STREAM = """
 CREATE TABLE $source (id BIGINT NOT NULL PRIMARY KEY, note STRING)
   TBLPROPERTIES ('transactional'='true') LIFECYCLE 1;
 CREATE STREAM $stream ON TABLE $source VERSION AS OF 1 STRMPROPERTIES ('read_mode'='append');
@@ -31,7 +35,7 @@ AS INSERT INTO $plain SELECT id FROM $stream
 
 
 def _resend_a_key(scratch: Scratch) -> str:
-    scratch.run(_PLAIN_TABLE)
+    scratch.run(PLAIN_TABLE)
     job = scratch.job("INSERT INTO $plain VALUES (1)", key=uuid.uuid4().hex)
     # The second goes after the first has ended, as it would from a worker that took over.
     instances = {wait_for(scratch.backend, scratch.backend.submit(job)).id for _ in range(2)}
@@ -54,7 +58,7 @@ def _read_in_the_projects_zone(scratch: Scratch) -> str:
 
 
 def _move_rows_through_the_tunnel(scratch: Scratch) -> str:
-    scratch.run(_PLAIN_TABLE)
+    scratch.run(PLAIN_TABLE)
     target = Target(scratch.name("plain"))
     scratch.backend.tunnel.open_upload(target).load([pa.record_batch({"id": [7, -8]})])
     download = scratch.backend.tunnel.open_download(target)
@@ -63,14 +67,14 @@ def _move_rows_through_the_tunnel(scratch: Scratch) -> str:
 
 
 def _describe_a_stream(scratch: Scratch) -> str:
-    scratch.run(_STREAM)
+    scratch.run(STREAM)
     fields = describe_stream(scratch.backend, scratch.name("stream"), dict(scratch.hints)) or {}
     names_table = fields.get("reftablename") == scratch.name("source")
     return f"offset: {fields.get('offsetversion')}, names its table: {names_table}"
 
 
 def _run_a_stream_task(scratch: Scratch) -> str:
-    scratch.run(_PLAIN_TABLE + _STREAM)
+    scratch.run(PLAIN_TABLE + STREAM)
     statement = parse_task_statement(split(scratch.fill(_TASK))[0])
     assert isinstance(statement, CreateTask)
     scheduler = MemoryScheduler(scratch.backend)
@@ -85,12 +89,25 @@ def _run_a_stream_task(scratch: Scratch) -> str:
     return f"ticks: {', '.join(map(str, outcomes))}; rows: {', '.join(rows)}"
 
 
+def _find_the_history(scratch: Scratch) -> str:
+    found, today = [], datetime.now(UTC).date()
+    for view in HISTORY_VIEWS:
+        try:
+            view.query(scratch.backend, scratch.hints, today, "SELECT * FROM jobs LIMIT 0")
+        except (NotAllowedError, ProgrammingError) as error:
+            found.append(f"{view.name}: {error.message[:_LONGEST_REFUSAL]}")
+        else:
+            found.append(f"{view.name}: readable")
+    return "; ".join(found)
+
+
 PROBES = (
     Case("client: a key that is resent runs nothing", "instances: 1, rows: 1", _resend_a_key),
     Case("client: a result of over 10,000 rows is whole", "distinct rows: 10201", _read_a_long_result),
     Case("client: times are read in the project's zone", '"2025-07-04 12:30:00"', _read_in_the_projects_zone),
     Case("client: the table tunnel, up and down", "[-8, 7]", _move_rows_through_the_tunnel),
     Case("client: DESC STREAM can be read", "offset: 1, names its table: True", _describe_a_stream),
+    Case("client: which history of jobs can be read", None, _find_the_history),
     Case(
         "task: a stream is consumed once", "ticks: success, skipped, success; rows: 1, 2", _run_a_stream_task
     ),

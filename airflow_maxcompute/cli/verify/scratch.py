@@ -51,7 +51,7 @@ class Scratch:
             runner.run()
         return runner.progress.attempts[-1].instance_id or ""
 
-    def job(self, sql: str, key: str) -> Job:
+    def job(self, sql: str, key: str | None = None) -> Job:
         [step] = self.steps(sql)
         return replace(step.job, key=key)
 
