@@ -20,7 +20,7 @@ from airflow_maxcompute.errors import START, Error, InterfaceError
 from airflow_maxcompute.home import project_in
 from airflow_maxcompute.provider_info import CONNECTION_TYPE, DEFAULT_CONN_ID
 from airflow_maxcompute.remote.address import Address, find_server
-from airflow_maxcompute.sql.flags import TIMEZONE
+from airflow_maxcompute.sql.flags import SCHEMA, TIMEZONE, USES_SCHEMAS
 from airflow_maxcompute.sql.inserts import insert_statements
 from airflow_maxcompute.sql.jobs import as_hints
 from airflow_maxcompute.sql.split import split
@@ -85,7 +85,10 @@ class MaxComputeHook(DbApiHook):
                 f'the hints of connection {self.get_conn_id()} must be like {{"flag": "value"}}'
             )
         zone = {TIMEZONE: self._extras["timezone"]} if "timezone" in self._extras else {}
-        return as_hints({**zone, **defaults, **self._hints})
+        # The address sends these too. Here they tell our own code what a name means.
+        schema = self._extras.get("default_schema")
+        naming = {USES_SCHEMAS: "true", SCHEMA: schema} if schema else {}
+        return as_hints({**zone, **naming, **defaults, **self._hints})
 
     @property
     def address(self) -> Address:

@@ -43,7 +43,7 @@ def add_stream(emulator, stream, table, hours):
         run_job(emulator, Job(sql, SCHEMAS))
 
 
-@pytest.mark.parametrize("extra", [{"hints": IN_SALES}])
+@pytest.mark.parametrize("extra", [{"hints": IN_SALES}, {"default_schema": "sales"}])
 def test_streams_and_their_tables_are_found_in_any_schema(show, emulator, connect_airflow, extra):
     connect_airflow(**extra)
     for schema in ("sales", "raw"):

@@ -1,0 +1,45 @@
+"""With a connection's default_schema, every query of our own must look where the user's SQL does."""
+
+import json
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pytest
+
+from airflow_maxcompute.backend import Job, run_job
+from airflow_maxcompute.cli.apply import Verdict, apply_declarations
+from airflow_maxcompute.hooks import MaxComputeHook
+from airflow_maxcompute.sensors import StreamHasDataSensor
+from airflow_maxcompute.tasks.folder import read_folder
+from airflow_maxcompute.tasks.journal import MemoryStore
+from airflow_maxcompute.tasks.retention_alerts import RetentionCheck, sources_at
+from tests.testing.staging import ONE_TASK, TABLES
+
+
+@pytest.fixture
+def hook(server, emulator, monkeypatch):
+    run_job(emulator, Job("CREATE SCHEMA sales", {"odps.namespace.schema": "true"}))
+    address = server.address
+    fields = {"host": address.endpoint, "schema": "local", "login": address.access_id}
+    fields |= {"conn_type": "odps", "password": address.secret, "extra": {"default_schema": "sales"}}
+    monkeypatch.setenv("AIRFLOW_CONN_MAXCOMPUTE_DEFAULT", json.dumps(fields))
+    return MaxComputeHook()
+
+
+def test_apply_a_sensor_and_the_retention_check(hook, write_files):
+    folder = read_folder(write_files({"tables.sql": TABLES, "t.sql": ONE_TASK}), Path())
+
+    def apply():
+        return {
+            each.verdict for each in apply_declarations(hook.get_conn(), folder.declarations, folder.tasks)
+        }
+
+    assert (apply(), apply()) == ({Verdict.CREATED}, {Verdict.SAME})
+    hook.run("INSERT INTO sales.src VALUES (1)")
+    assert StreamHasDataSensor(task_id="t", stream="s").poke({})
+    now = datetime.now(UTC)
+    check = RetentionCheck(hook.backend, MemoryStore(), "", lambda alert: True, lambda: now)
+    check.run({source: ["t"] for source in sources_at(folder.tasks[0], now, hook.hints)})
+    assert (list(check.backlogs), check.faults) == (["local.sales.s"], {})
+    hook.run("INSERT INTO facts SELECT id FROM s; DROP STREAM s")
+    assert Verdict.WITHHELD in apply()
