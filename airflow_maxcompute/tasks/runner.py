@@ -36,6 +36,7 @@ from airflow_maxcompute.backend import (
 )
 from airflow_maxcompute.errors import DatabaseError, Error, NotSupportedError, ProgrammingError, cancelled
 from airflow_maxcompute.remote.resends import Resender
+from airflow_maxcompute.sql.failed_scripts import harm_of_resending
 from airflow_maxcompute.sql.jobs import Step
 from airflow_maxcompute.sql.lineage import is_query
 from airflow_maxcompute.sql.split import split
@@ -326,12 +327,20 @@ class Runner:
             progress.finished = progress.done == len(progress.statements) and not self.is_cancelled
         # The next tick would send the statement again, and only a person can tell whether that is safe.
         attempt.unknown = progress.stream_run is not None and isinstance(error, PartialCommitError)
+        if error and (harm := self._harm_of_resending(attempt, error)):
+            attempt.unknown, attempt.error = True, f"{attempt.error}. {self.body.secrets.hide(harm)}"
         self._save()
         # An earlier try has already failed or died, so this one sends the statement again if that can help.
         if attempt.unknown:
             raise OutcomeUnknownError(attempt.error or "")
         if error and index is not None and (attempt.try_number == self._try.number or is_final(error)):
             raise error
+
+    def _harm_of_resending(self, attempt: Attempt, error: Error) -> str | None:
+        index, steps = attempt.statement, self.body.steps
+        if attempt.instance_id is None or index is None or index >= len(steps):
+            return None
+        return harm_of_resending(steps[index].job, error, may_read_stream=attempt.writes)
 
     def _placed(self, attempt: Attempt, error: Error) -> Error:
         index, steps = attempt.statement, self.body.steps
