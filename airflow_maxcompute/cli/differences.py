@@ -15,6 +15,7 @@ from airflow_maxcompute.sql.stream_statements import parse_create_stream
 from airflow_maxcompute.sql.tokens import quote_name, quote_string
 from airflow_maxcompute.tasks.declarations import Declaration
 from airflow_maxcompute.tasks.masking import Secrets, masked_properties
+from airflow_maxcompute.tasks.streams import stream_fields
 
 Facts = dict[str, str]
 
@@ -121,12 +122,14 @@ def _facts(ddl: str, hints: Mapping[str, str], scratch: Connection) -> Facts:
 
 def _columns(definition: str, hints: Mapping[str, str], scratch: Connection) -> Facts:
     """Make the table, since DESC spells every way of writing a column alike."""
-    trial = f"DROP TABLE IF EXISTS scratch; CREATE TABLE scratch {definition}\n; DESC scratch"
+    trial = f"DROP TABLE IF EXISTS scratch; CREATE TABLE scratch {definition}\n; DESC EXTENDED scratch"
     # The project in memory has none of the real one's schemas.
     rows = scratch.cursor().execute(trial, hints={**hints, SCHEMA: "default"}).fetchall()
     columns = {}
     for number, (name, data_type, nullable, _, is_key, is_partition, *_) in enumerate(rows, 1):
-        traits = compress(("NOT NULL", "PRIMARY KEY", "(partition)"), (not nullable, is_key, is_partition))
+        traits = compress(
+            ("NOT NULL", "PRIMARY KEY", "(partition)"), (nullable is False, is_key, is_partition)
+        )
         columns[f"column {number}"] = " ".join([name, data_type, *traits])
     return columns
 
@@ -136,7 +139,7 @@ def _declared_stream(ddl: str) -> Facts:
 
 
 def _stored_stream(description: Result) -> Facts:
-    fields = dict(zip((column.name for column in description.columns), description.rows[0], strict=True))
-    if "ReadMode" not in fields:
-        raise ProgrammingError("the project describes streams as free text; compare with DESC STREAM")
-    return {"table": fields["RefTableName"], "read_mode": fields["ReadMode"]}
+    fields = stream_fields(description)
+    if not (fields.get("reftablename") and fields.get("readmode")):
+        raise ProgrammingError("the project describes streams in an unknown layout; compare with DESC STREAM")
+    return {"table": fields["reftablename"], "read_mode": fields["readmode"]}

@@ -16,6 +16,7 @@ from tabulate import tabulate
 from airflow_maxcompute.backend import Result
 from airflow_maxcompute.cli.boxes import draw_box
 from airflow_maxcompute.cli.formulas import NULL, guarded
+from airflow_maxcompute.sql.printouts import TEXT_COLUMN, Printout
 from airflow_maxcompute.sql.tokens import printable
 
 MAX_TABLE_ROWS = 10_000
@@ -30,7 +31,7 @@ def print_result(result: Result, output_format: str, sql: str, project: str) -> 
     elif output_format == "csv":
         _print_csv(result)
     else:
-        print(draw_box(result, sql, project) or _table(result))
+        print(draw_box(result, sql, project) or _as_printed(result) or _table(result))
         if len(result.rows) > MAX_TABLE_ROWS:
             note = f"These are {MAX_TABLE_ROWS:,} of {len(result.rows):,} rows; --format csv prints all."
             print(note, file=sys.stderr)
@@ -63,6 +64,13 @@ def _cell_text(value: Any, null: str) -> str:
             text = f"{value:f}"
             return text.rstrip("0").rstrip(".") if "." in text else text
     return str(_jsonable(value))
+
+
+def _as_printed(result: Result) -> str | None:
+    """Text that was not read as rows keeps its lines."""
+    if isinstance(result, Printout) and list(result.columns) == [TEXT_COLUMN]:
+        return "\n".join(map(printable, result.text.expandtabs().splitlines()))
+    return None
 
 
 def _table(result: Result) -> str:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from airflow_maxcompute.backend import Job
 from airflow_maxcompute.remote.submission import statements_of
 from airflow_maxcompute.sql.flags import TIMEZONE, WHEN_CHECK, is_on
+from airflow_maxcompute.sql.printouts import Layout, layout_of
 from airflow_maxcompute.sql.select_lists import SelectList, read_select_list
 from airflow_maxcompute.sql.split import Statement
 
@@ -22,6 +23,8 @@ class Expectation(NamedTuple):
     query: Job | None
     """The job without its SETs, if the rest is one query."""
     select_list: SelectList
+    layout: Layout | None
+    """How to read what a DESC or a SHOW prints."""
     is_check: bool
     console_command: str | None
     """The verb of a statement that odpscmd carries out by itself, and that only the emulator takes as SQL."""
@@ -36,6 +39,7 @@ def expectation_of(job: Job) -> Expectation:
         timezone=job.hints.get(TIMEZONE),
         query=Job(query.text, job.hints, job.priority) if query else None,
         select_list=read_select_list(query) if query else SelectList(),
+        layout=layout_of(others[0]) if len(others) == 1 else None,
         is_check=is_on(job.hints, WHEN_CHECK),
         console_command=next((verb for verb in verbs if verb in _CONSOLE_COMMANDS), None),
     )

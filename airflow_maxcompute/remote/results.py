@@ -31,8 +31,7 @@ from airflow_maxcompute.remote.result_csv import (
     read_cell,
     read_csv,
 )
-
-TEXT_COLUMN = Column("_c0", "STRING")
+from airflow_maxcompute.sql.printouts import read_printout
 
 
 def read_result(project: Project, instance_id: str, expectation: Expectation) -> Result | None:
@@ -44,9 +43,9 @@ def read_result(project: Project, instance_id: str, expectation: Expectation) ->
     # A flag can have a query print a drawn table in place of CSV.
     if output.is_rows or (expectation.query and output.text.strip()):
         return _rows(project, instance_id, expectation, read_csv(output.text) if output.is_rows else None)
-    if not output.text.strip():
+    if not (expectation.layout or output.text.strip()):
         return None
-    return Result([TEXT_COLUMN], [(output.text,)], expectation.timezone or project.timezone)
+    return read_printout(expectation.layout, output.text, expectation.timezone or project.timezone)
 
 
 def _rows(project: Project, instance_id: str, expectation: Expectation, csv: Csv | None) -> Result:

@@ -17,6 +17,7 @@ from airflow_maxcompute.remote.records import RecordWriter
 from airflow_maxcompute.server.exchange import RefusalError, invalid_argument, not_emulated
 from airflow_maxcompute.server.row_requests import chosen_columns, chosen_rows, rows_reply
 from airflow_maxcompute.server.service import ROW_LIMIT, Service
+from airflow_maxcompute.sql.printouts import Printout
 from airflow_maxcompute.tunnel.arrow_types import arrow_schema
 from airflow_maxcompute.tunnel.protocol import result_fields
 
@@ -53,8 +54,8 @@ class InstanceTunnel:
         if instance.error:
             raise instance.error
         result = self._backend.result(instance_id)
-        if result is None:
-            raise RefusalError(400, "InstanceTypeNotSupported", "the instance's statement gives no rows")
+        if result is None or isinstance(result, Printout):
+            raise RefusalError(400, "InstanceTypeNotSupported", "the instance's statement is not a query")
         return result, min(len(result.rows), ROW_LIMIT) if extent == _LIMITED else len(result.rows)
 
     def _describe_session(self, instance_id: str, extent: str) -> Response:

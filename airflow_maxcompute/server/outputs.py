@@ -10,6 +10,7 @@ from airflow_maxcompute.backend import Backend, Instance, Outcome
 from airflow_maxcompute.remote.documents import element
 from airflow_maxcompute.server.csv_format import write_csv
 from airflow_maxcompute.server.exchange import error_text
+from airflow_maxcompute.sql.printouts import Printout
 from airflow_maxcompute.tunnel.protocol import result_fields
 
 _NEEDS_BASE64 = re.compile(r"[^\t\r\n -~]|]]>")
@@ -21,6 +22,8 @@ def output_elements(backend: Backend, instance: Instance) -> list[Element]:
     result = backend.result(instance.id)
     if result is None:
         return [_result("", "text")]
+    if isinstance(result, Printout):
+        return [_result(result.text, "text")]
     text, _ = write_csv(result_fields(result.columns), result.rows)
     return [_result(text, "csv")]
 

@@ -72,12 +72,12 @@ class NewStreams:
     def _may_have_rows(self, table: str, hints: Mapping[str, str]) -> bool:
         if "${" in table:
             return True
-        sql = f"SELECT 1 FROM {quote_dotted(table)} LIMIT 1"
+        sql = f"SELECT count(*) FROM (SELECT 1 AS found FROM {quote_dotted(table)} LIMIT 1) first_row"
         try:
             result = run_job(self._backend, Job(sql, {**hints, **_ALLOW_FULL_SCAN}))
         except Error as error:
             return error.code != table_not_found.code
-        return bool(result and result.rows)
+        return bool(result and result.rows[0][0])
 
     def _fed_by(self, stream: str) -> list[str]:
         """Return every table downstream, since the nearest may be a stage that is emptied after each run."""

@@ -35,7 +35,6 @@ JOB_TIMEOUT = timedelta(minutes=5)
 
 _DESCRIPTIONS = {"STREAMS": "DESC STREAM", "VIEWS": "SHOW CREATE TABLE"}
 _RETENTION = r"""{}\.data\.retain\.hours['"]\s*=\s*['"](\d+)"""
-_PRINTED_FIELD = re.compile(r"""^[|"\t ]*(\w+(?: \w+)*)(?:"? *:|\t|  )[\t "]*([^|"\n]*)""", re.MULTILINE)
 
 
 class Stage(IntEnum):
@@ -103,12 +102,18 @@ def streams_asked_about(task: TaskDefinition) -> list[str]:
 def describe_stream(
     backend: Backend, name: str, hints: Mapping[str, str] | None = None
 ) -> dict[str, str] | None:
-    """Return DESC STREAM's fields, named in lower case without spaces, or None for no such stream."""
+    """Return DESC STREAM's fields, named in lower case, or None for no such stream."""
     try:
         result = _run(backend, Job(f"DESC STREAM {quote_dotted(name)}", hints or {}))
     except ProgrammingError:
         return None
-    return {_field_name(label): str(value).strip() for label, value in _fields(result)} if result else None
+    return stream_fields(result) if result else None
+
+
+def stream_fields(description: Result) -> dict[str, str]:
+    """A field that the project did not print is left out."""
+    cells = (pair for row in description.rows for pair in zip(description.columns, row, strict=True))
+    return {column.name.lower(): str(cell) for column, cell in cells if cell is not None}
 
 
 def read_backlog(
@@ -132,7 +137,8 @@ def read_backlog(
     table, age = _table_of(backend, name, fields, hints), None
     if latest > offset:
         oldest = f"get_latest_timestamp({quote_string(table)}, {latest - offset})"
-        query = Job(f"SELECT datediff(current_timestamp(), {oldest}, 'ss')", hints)
+        # With its type stated, the answer needs no download session.
+        query = Job(f"SELECT CAST(datediff(current_timestamp(), {oldest}, 'ss') AS BIGINT)", hints)
         try:
             age = timedelta(seconds=_value(backend, query))
         except DatabaseError:
@@ -177,17 +183,6 @@ def _has_id(backend: Backend, table: str, table_id: str, hints: Mapping[str, str
     return bool(table_id and history and any(table_id in str(cell) for row in history.rows for cell in row))
 
 
-def _fields(result: Result) -> list[tuple[str, object]]:
-    # MaxCompute prints text where the emulator gives a row, and the manual does not show its layout.
-    if len(result.columns) == 1:
-        return _PRINTED_FIELD.findall(result.rows[0][0])
-    return [(column.name, value) for column, value in zip(result.columns, result.rows[0], strict=True)]
-
-
-def _field_name(label: str) -> str:
-    return label.lower().replace(" ", "").replace("_", "").replace("reference", "ref")
-
-
 def _value(backend: Backend, job: Job) -> Any:
     result = _run(backend, job)
     if not (result and result.rows) or result.rows[0][0] is None:
@@ -208,7 +203,7 @@ def _run(backend: Backend, job: Job) -> Result | None:
 
 
 def stream_names(backend: Backend, hints: Mapping[str, str] | None = None) -> set[str]:
-    """Return every word of SHOW STREAMS, which MaxCompute prints as text. The streams are among them."""
+    """Return every word of SHOW STREAMS, whose layout is not documented. The streams are among them."""
     return _words(_run(backend, Job("SHOW STREAMS", hints or {})))
 
 

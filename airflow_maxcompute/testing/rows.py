@@ -46,7 +46,7 @@ def insert_rows(backend: Backend, table: str, rows: Iterable[GivenRow], flags: M
 
 
 def _columns(backend: Backend, table: str, hints: Mapping[str, str]) -> list[_Column]:
-    described = run_job(backend, Job(f"DESC {quote_dotted(table)}", hints))
+    described = run_job(backend, Job(f"DESC EXTENDED {quote_dotted(table)}", hints))
     assert described is not None
     return [
         _Column(name, parse_type(type_name), default or "NULL", is_partition)

@@ -94,9 +94,12 @@ def test_schemas(db):
 
 
 def test_explain_compiles_but_does_not_run(db):
-    assert db.ordered("EXPLAIN SELECT id FROM t") == [("SELECT (id BIGINT)",)]
-    assert db.ordered("EXPLAIN CREATE TABLE n STORED AS ALIORC AS SELECT a FROM t") == [("SELECT (a INT)",)]
-    assert db.ordered("EXPLAIN DELETE FROM t") == [("DELETE local.t (id BIGINT, a INT, b STRING)",)]
+    assert db.ordered("EXPLAIN SELECT id FROM t") == [("SELECT (id BIGINT)\n",)]
+    assert db.ordered("EXPLAIN CREATE TABLE n STORED AS ALIORC AS SELECT a FROM t") == [("SELECT (a INT)\n",)]
+    assert db.ordered("EXPLAIN DELETE FROM t") == [("DELETE local.t (id BIGINT, a INT, b STRING)\n",)]
+    assert db.ordered("EXPLAIN OUTPUT SELECT id, NULL FROM t") == [
+        ("name\ttype\n------------\nid\tBIGINT\n_c1\tVOID\n",)
+    ]
     assert db.ordered("SELECT count(*), table_exists('n') FROM t") == [(1, False)]
     assert db.error("EXPLAIN SELECT nothing FROM t").location.column == 16
 

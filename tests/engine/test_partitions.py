@@ -1,5 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 import pytest
 
@@ -115,9 +115,9 @@ def test_a_variable_can_name_a_partition(db):
 
 def test_touch(db):
     db.now += timedelta(hours=1)
-    assert db.ordered("ALTER TABLE t TOUCH PARTITION (ds='a', hh=1); DESC t PARTITION (ds='a', hh=1)") == [
-        ("ds=a/hh=1", datetime(2025, 3, 14, 9, 2, 3), datetime(2025, 3, 14, 10, 2, 3))
-    ]
+    [(text,)] = db.ordered("ALTER TABLE t TOUCH PARTITION (ds='a', hh=1); DESC t PARTITION (ds='a', hh=1)")
+    assert "CreateTime:               2025-03-14 09:02:03" in text
+    assert "LastModifiedTime:         2025-03-14 10:02:03" in text
 
 
 def test_every_insert_of_a_statement_sees_the_tables_as_they_were(db):

@@ -167,7 +167,7 @@ def test_desc_and_show(db):
         COMMENT 'c' STORED AS ALIORC {TRANSACTIONAL} LIFECYCLE 3;
         CREATE VIEW view_of_t AS SELECT id FROM t;
     """)
-    assert db.ordered("DESC t") == [
+    assert db.ordered("DESC EXTENDED t") == [
         ("id", "BIGINT", False, None, True, False, "it's"),
         ("v", "DECIMAL(38,18)", True, "0", False, False, ""),
     ]

@@ -92,3 +92,9 @@ def test_what_cannot_be_read_says_so():
 
 def test_a_few_empty_tags_are_stepped_over_as_pyodps_does():
     assert decode(["BIGINT"], bytes(3) + encode(["BIGINT"], [(7,)])) == [(7,)]
+
+
+@pytest.mark.parametrize(("sent", "cell"), [(b"POINT (3 4)", "POINT (3 4)"), (b"\x01\xf0", b"\x01\xf0")])
+def test_a_geography_is_its_well_known_text_or_binary(sent, cell):
+    """That it travels as a string does is a guess."""
+    assert decode(["geography"], encode(["binary"], [(sent,)])) == [(cell,)]

@@ -21,7 +21,6 @@ QUERIES = [
     "SELECT NAMED_STRUCT('price', 1.5BD, 'tags', ARRAY('x'), 'at', CAST(NULL AS DATE))",
     "SELECT n FROM (SELECT 1 AS n) t WHERE n = 2",
     "SELECT NULL, ARRAY()",
-    "SHOW TABLES",
 ]
 TEN = Job(f"SELECT n FROM VALUES {', '.join(f'({n})' for n in range(10))} t(n) ORDER BY n LIMIT 10")
 TEN_ROWS = [(n,) for n in range(10)]
@@ -49,7 +48,7 @@ def test_times_are_naive_in_the_jobs_zone(remote, proxy, reattached):
 
 def test_a_project_that_may_not_be_described_is_read_in_the_default_zone(remote, proxy):
     proxy.refuse("/api/projects/local", 403, "NoPermission")
-    assert run_job(remote, Job("SELECT 1")).timezone == "Asia/Shanghai"
+    assert run_job(remote, TEN).timezone == "Asia/Shanghai"
 
 
 def test_ddl_gives_none_and_never_reaches_the_tunnel(remote, proxy):
@@ -86,19 +85,10 @@ def test_a_page_of_wide_rows_ends_early(remote, proxy, monkeypatch):
     "damage", [lambda body: body[:25], lambda body: b"", lambda body: body[:1] + b"\x7e" + body[2:]]
 )
 def test_damaged_rows_are_read_again(remote, proxy, damage):
-    proxy.inject("downloads", lambda _: None)
+    proxy.inject("data", lambda _: None)
     proxy.inject("data", lambda call: Reply(200, {}, damage(proxy.forward(call).body)))
     assert list(run_job(remote, TEN).rows) == TEN_ROWS
-    assert count(proxy, "data") == 2
-
-
-@pytest.mark.parametrize("node", ["<Result>a\nb</Result>", "<Result Transform='Base64'>YQpi</Result>"])
-def test_text_that_the_tunnel_lacks_is_one_cell(remote, proxy, node):
-    proxy.refuse("downloads", 400, "InstanceTypeNotSupported")
-    reply = f"<Instance><Tasks><Task Type='SQL'><Status>Success</Status>{node}</Task></Tasks></Instance>"
-    proxy.inject("result", lambda _: Reply(200, {}, reply.encode()))
-    result = run_job(remote, Job("SHOW TABLES"))
-    assert ([column.type for column in result.columns], list(result.rows)) == (["STRING"], [("a\nb",)])
+    assert count(proxy, "data") == 3
 
 
 def test_a_protected_project_gives_short_results(remote, proxy):

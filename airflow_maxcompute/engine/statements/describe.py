@@ -1,12 +1,13 @@
-"""DESC and SHOW. MaxCompute prints text for these; the emulator returns rows."""
+"""DESC and SHOW."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+import json
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from fnmatch import fnmatchcase
 
-from airflow_maxcompute.backend import Column, Result, Row
+from airflow_maxcompute.backend import OWNER_NAME, Result
 from airflow_maxcompute.engine.catalog import DEFAULT_SCHEMA, CatalogObject, Name, Stream, Table, View
 from airflow_maxcompute.engine.context import Context, wrong_kind
 from airflow_maxcompute.engine.partitions import Partitions
@@ -14,49 +15,20 @@ from airflow_maxcompute.engine.statements.ddl_text import table_ddl, view_ddl
 from airflow_maxcompute.engine.statements.definitions import no_such_schema
 from airflow_maxcompute.engine.statements.partition_specs import matching, read_spec
 from airflow_maxcompute.engine.statements.partitions import read_existing
+from airflow_maxcompute.engine.statements.printing import box, column_sections, labelled, printed
 from airflow_maxcompute.engine.statements.registry import statement
 from airflow_maxcompute.engine.statements.schemas import read_schema_name
 from airflow_maxcompute.engine.versions import DATA_RETENTION, Versions
 from airflow_maxcompute.errors import not_emulated, semantic_error
 from airflow_maxcompute.sql.reader import TokenReader
 
-_COLUMN_FIELDS = {
-    "Field": "STRING",
-    "Type": "STRING",
-    "Nullable": "BOOLEAN",
-    "Default": "STRING",
-    "PrimaryKey": "BOOLEAN",
-    "Partition": "BOOLEAN",
-    "Comment": "STRING",
-}
-_TIME_FIELDS = {"CreateTime": "DATETIME", "LastModifiedTime": "DATETIME"}
-_HISTORY_FIELDS = {
-    "ObjectType": "STRING",
-    "ObjectId": "STRING",
-    "ObjectName": "STRING",
-    "Version": "BIGINT",
-    "Time": "DATETIME",
-    "Operation": "STRING",
-}
 _LISTED_KINDS = {"TABLES": ("table", "view"), "VIEWS": ("view",), "STREAMS": ("stream",)}
-_STREAM_FIELDS = {
-    "Name": "STRING",
-    "Project": "STRING",
-    **_TIME_FIELDS,
-    "OffsetVersion": "BIGINT",
-    "RefTableProject": "STRING",
-    "RefTableName": "STRING",
-    "RefTableId": "STRING",
-    "RefTableVersion": "BIGINT",
-    "ReadMode": "STRING",
-    "Comment": "STRING",
-}
+_LABEL_WIDTH = 40
 
 
 @statement("DESC", "DESCRIBE")
 def _describe(context: Context, reader: TokenReader) -> Result:
-    if len(context.statement.tokens) > 2:
-        reader.accept("EXTENDED")
+    extended = len(context.statement.tokens) > 2 and reader.accept("EXTENDED")
     place = reader.location
     parts = reader.dotted_name("a table name")
     with context.at(place):
@@ -64,7 +36,7 @@ def _describe(context: Context, reader: TokenReader) -> Result:
             return _describe_partition(context, reader, context.get(context.qualify(parts), Table))
         if reader.current:
             raise not_emulated(context.statement.text[:80])
-        return _columns(context, _table_or_view(context, parts))
+        return _describe_table(context, _table_or_view(context, parts), extended)
 
 
 @statement("SHOW COLUMNS IN", "SHOW COLUMNS FROM")
@@ -72,23 +44,42 @@ def _show_columns(context: Context, reader: TokenReader) -> Result:
     with context.at(reader.location):
         found = _table_or_view(context, reader.dotted_name("a table name"))
     reader.expect_end()
-    return _columns(context, found)
+    return printed(context, box(*column_sections(found.columns)))
 
 
-def _columns(context: Context, found: Table | View) -> Result:
-    rows = [
-        (c.name, str(c.type), c.nullable, c.default, c.is_key, c.is_partition, c.comment)
-        for c in found.columns
-    ]
-    return _result(context, _COLUMN_FIELDS, rows)
+def _describe_table(context: Context, found: Table | View, extended: bool) -> Result:
+    place = {"Owner": OWNER_NAME, "Project": found.name.project}
+    times, details = _times(context, found.created, found.modified), {}
+    if isinstance(found, View):
+        kind = ["VirtualView  : YES", f"ViewText: {found.query}"]
+    else:
+        kind = ["InternalTable: YES      | Size: -1"]
+        times += labelled({"Lifecycle": found.lifecycle} if found.lifecycle else {})
+        details["TableID"] = found.id
+        if found.key:
+            details["Primarykey"] = f"[{', '.join(column.name for column in found.key)}]"
+    return printed(
+        context,
+        box(
+            [*labelled(place), f"TableComment: {found.comment or 'null'}"],
+            times,
+            kind,
+            *column_sections(found.columns, extended),
+            *([["Extended Info:"], labelled(details)] if extended and details else []),
+        ),
+    )
+
+
+def _times(context: Context, created: datetime, modified: datetime) -> list[str]:
+    labels = ("CreateTime", "LastDDLTime", "LastModifiedTime")
+    return labelled(dict(zip(labels, _shown(context, created, modified, modified), strict=True)))
 
 
 def _describe_partition(context: Context, reader: TokenReader, table: Table) -> Result:
     partitions = Partitions(context, table)
     partition = read_existing(context, reader, partitions)
     reader.expect_end()
-    row = (partitions.label(partition), *_shown(context, *partitions.times(partition)))
-    return _result(context, {"Partition": "STRING", **_TIME_FIELDS}, [row])
+    return printed(context, box(["PartitionSize: -1"], _times(context, *partitions.times(partition))))
 
 
 @statement("SHOW PARTITIONS")
@@ -100,7 +91,7 @@ def _show_partitions(context: Context, reader: TokenReader) -> Result:
     else:
         found = partitions.find()
     reader.expect_end()
-    return _result(context, {"Partition": "STRING"}, sorted((partitions.label(each),) for each in found))
+    return printed(context, sorted(map(partitions.label, found)))
 
 
 @statement("SHOW HISTORY FOR TABLE")
@@ -111,10 +102,11 @@ def _show_history(context: Context, reader: TokenReader) -> Result:
             raise not_emulated("SHOW HISTORY of anything but a whole Delta table")
     versions = Versions(context, table)
     rows = [
-        ("TABLE", table.id, table.name.name, version, *_shown(context, time), operation)
+        ("TABLE", table.id, table.name.name, f"{version:016}", *_shown(context, time), operation)
         for version, time, operation in versions.commits(versions.oldest(DATA_RETENTION), table.version)
     ]
-    return _result(context, _HISTORY_FIELDS, rows)
+    heading = ("ObjectType", "ObjectId", "ObjectName", "VERSION(LSN)", "Time", "Operation")
+    return printed(context, map("\t".join, [heading, *rows]))
 
 
 @statement("DESC SCHEMA", "DESCRIBE SCHEMA")
@@ -123,9 +115,15 @@ def _describe_schema(context: Context, reader: TokenReader) -> Result:
     reader.expect_end()
     _check_schema(context, name)
     found = context.catalog.find(name)
-    details = (*_shown(context, found.created, found.modified), found.comment) if found else (None, None, "")
-    fields = {"Name": "STRING", "Project": "STRING", **_TIME_FIELDS, "Comment": "STRING"}
-    return _result(context, fields, [(name.schema, name.project, *details)])
+    values = {"Name": name.schema, "Project": name.project, "Comment": found.comment if found else ""}
+    if found:
+        values |= _object_times(context, found)
+    return printed(context, labelled(values, _LABEL_WIDTH, ""))
+
+
+def _object_times(context: Context, found: CatalogObject) -> dict[str, str]:
+    created, modified = _shown(context, found.created, found.modified)
+    return {"Create Time": created, "Last Modified Time": modified}
 
 
 @statement("SHOW SCHEMAS")
@@ -140,19 +138,20 @@ def _describe_stream(context: Context, reader: TokenReader) -> Result:
         stream = context.get(context.qualify(reader.dotted_name("a stream name")), Stream)
     reader.expect_end()
     table = context.catalog.find(stream.table)
-    version = table.version if isinstance(table, Table) and table.id == stream.table_id else None
-    times = _shown(context, stream.created, stream.modified)
-    source = (stream.table.project, stream.table.name, stream.table_id, version)
-    row = (
-        stream.name.name,
-        stream.name.project,
-        *times,
-        stream.offset,
-        *source,
-        stream.read_mode,
-        stream.comment,
-    )
-    return _result(context, _STREAM_FIELDS, [row])
+    version = table.version if isinstance(table, Table) and table.id == stream.table_id else ""
+    parameters = {"comment": stream.comment, "read_mode": stream.read_mode}
+    values = {
+        "Name": stream.name.name,
+        "Project": stream.name.project,
+        **_object_times(context, stream),
+        "Offset Version": stream.offset,
+        "Reference Table Project": stream.table.project,
+        "Reference Table Name": stream.table.name,
+        "Reference Table Id": stream.table_id,
+        "Reference Table Version": version,
+        "Parameters": json.dumps(parameters, ensure_ascii=False, indent=4),
+    }
+    return printed(context, labelled(values, _LABEL_WIDTH, ""))
 
 
 @statement(*(f"SHOW {word}" for word in _LISTED_KINDS))
@@ -165,17 +164,18 @@ def _show(context: Context, reader: TokenReader) -> Result:
         )
         _check_schema(context, place)
     objects = context.catalog.all(CatalogObject, place.project, place.schema)
-    return _names_like(context, reader, (found.name.name for found in objects if found.kind in kinds))
+    names = (found.name.name for found in objects if found.kind in kinds)
+    return _names_like(context, reader, names, "" if "stream" in kinds else f"{OWNER_NAME}:")
 
 
 def _accept_in(reader: TokenReader) -> bool:
     return reader.accept("IN") or reader.accept("FROM")
 
 
-def _names_like(context: Context, reader: TokenReader, names: Iterable[str]) -> Result:
+def _names_like(context: Context, reader: TokenReader, names: Iterable[str], prefix: str = "") -> Result:
     pattern = reader.string("a quoted pattern").lower() if reader.accept("LIKE") else "*"
     reader.expect_end()
-    return _result(context, {"Name": "STRING"}, [(name,) for name in names if fnmatchcase(name, pattern)])
+    return printed(context, (prefix + name for name in names if fnmatchcase(name, pattern)))
 
 
 def _schemas(context: Context, project: str) -> list[str]:
@@ -196,7 +196,7 @@ def _show_create(context: Context, reader: TokenReader) -> Result:
         found = _table_or_view(context, reader.dotted_name("a table name"))
     reader.expect_end()
     ddl = table_ddl(found) if isinstance(found, Table) else view_ddl(found)
-    return _result(context, {"Statement": "STRING"}, [(ddl,)])
+    return printed(context, [ddl])
 
 
 def _table_or_view(context: Context, parts: Sequence[str]) -> Table | View:
@@ -210,9 +210,5 @@ def _read_table(context: Context, reader: TokenReader) -> Table:
     return context.get(context.qualify(reader.dotted_name("a table name")), Table)
 
 
-def _shown(context: Context, *moments: datetime) -> list[datetime]:
-    return [context.wall_clock(moment).replace(microsecond=0) for moment in moments]
-
-
-def _result(context: Context, fields: Mapping[str, str], rows: Sequence[Row]) -> Result:
-    return Result([Column(*field) for field in fields.items()], rows, context.timezone.key)
+def _shown(context: Context, *moments: datetime) -> list[str]:
+    return [context.wall_clock(moment).isoformat(" ", "seconds") for moment in moments]

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from airflow_maxcompute.backend import Column, Result
+from airflow_maxcompute.backend import Result
 from airflow_maxcompute.engine.context import Context
 from airflow_maxcompute.engine.scope import Scope
+from airflow_maxcompute.engine.statements.printing import printed
 from airflow_maxcompute.engine.statements.registry import statement
 from airflow_maxcompute.engine.statements.writes import DML, WRITES
 from airflow_maxcompute.engine.storage import outputs_of
@@ -32,8 +33,16 @@ def _explain(context: Context, reader: TokenReader) -> Result:
         ]
     else:
         steps = [_step("SELECT", scope.query(tree).outputs)]
-    return Result([Column("Plan", "STRING")], steps, context.timezone.key)
+    return printed(context, steps)
 
 
-def _step(action: str, outputs: Sequence[Output]) -> tuple[str]:
-    return (f"{action} ({', '.join(f'{name} {data_type}' for name, data_type in outputs)})",)
+@statement("EXPLAIN OUTPUT")
+def _explain_output(context: Context, reader: TokenReader) -> Result:
+    outputs = Scope(context).query(dialect.parse(reader.rest("a query"))).outputs
+    return printed(
+        context, ["name\ttype", "-" * 12, *(f"{name}\t{data_type}" for name, data_type in outputs)]
+    )
+
+
+def _step(action: str, outputs: Sequence[Output]) -> str:
+    return f"{action} ({', '.join(f'{name} {data_type}' for name, data_type in outputs)})"

@@ -6,8 +6,9 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 
-from airflow_maxcompute.backend import Column, Result
+from airflow_maxcompute.backend import Result
 from airflow_maxcompute.engine.context import Context
+from airflow_maxcompute.engine.statements.printing import printed
 from airflow_maxcompute.engine.statements.registry import statement
 from airflow_maxcompute.errors import not_emulated, semantic_error
 from airflow_maxcompute.sql.flags import PRIORITY, SUBMIT_MODE, TIMEZONE, parse_assignment
@@ -40,8 +41,7 @@ def _show_flags(context: Context, reader: TokenReader) -> Result:
 
 
 def _listing(context: Context, flags: Mapping[str, str]) -> Result:
-    columns = [Column("flag", "STRING"), Column("value", "STRING")]
-    return Result(columns, sorted(flags.items()), context.timezone.key)
+    return printed(context, (f"{flag}={value}" for flag, value in sorted(flags.items())))
 
 
 @statement("USE")

@@ -1,0 +1,65 @@
+"""The layouts in which MaxCompute prints the answers to DESC and SHOW."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from airflow_maxcompute.backend import Result
+from airflow_maxcompute.engine.catalog import TableColumn
+from airflow_maxcompute.engine.context import Context
+from airflow_maxcompute.sql.printouts import layout_of, read_printout
+
+_WIDTH = 97
+_RULE = f"+{'-' * (_WIDTH + 2)}+"
+_PLAIN = {"Field": 15, "Type": 10, "Label": 5, "Comment": 0}
+_EXTENDED = {
+    "Field": 8,
+    "Type": 6,
+    "Label": 5,
+    "ExtendedLabel": 13,
+    "Nullable": 8,
+    "DefaultValue": 12,
+    "Comment": 0,
+}
+
+
+def printed(context: Context, lines: Iterable[str]) -> Result:
+    """The rows are read back from the text, so that they hold no more than a client of the service gets."""
+    text = "".join(f"{line}\n" for line in lines)
+    return read_printout(layout_of(context.statement), text, context.timezone.key)
+
+
+def box(*sections: Sequence[str]) -> list[str]:
+    lines = [_RULE]
+    for section in sections:
+        lines += [*(f"| {line:<{_WIDTH}} |" for line in section), _RULE]
+    return [*lines, ""]
+
+
+def labelled(values: Mapping[str, object], width: int = 26, mark: str = ":") -> list[str]:
+    return [f"{label}{mark}".ljust(width) + str(value) for label, value in values.items()]
+
+
+def column_sections(columns: Sequence[TableColumn], extended: bool = False) -> list[list[str]]:
+    widths = _EXTENDED if extended else _PLAIN
+    native = [_line(_cells(column), widths) for column in columns if not column.is_partition]
+    sections = [["Native Columns:"], [_line({name: name for name in widths}, widths)], native]
+    key_widths = {name: width for name, width in _PLAIN.items() if name != "Label"}
+    keys = [_line(_cells(column), key_widths) for column in columns if column.is_partition]
+    return [*sections, ["Partition Columns:"], keys] if keys else sections
+
+
+def _cells(column: TableColumn) -> dict[str, str]:
+    return {
+        "Field": column.name,
+        "Type": str(column.type).replace("STRUCT<", "struct<"),
+        "Label": "null",
+        "ExtendedLabel": "",
+        "Nullable": str(column.nullable).lower(),
+        "DefaultValue": column.default or "NULL",
+        "Comment": column.comment,
+    }
+
+
+def _line(cells: Mapping[str, str], widths: Mapping[str, int]) -> str:
+    return " | ".join(cells[name].ljust(width) for name, width in widths.items())
