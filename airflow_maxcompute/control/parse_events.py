@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import logging
-from functools import wraps
-from typing import Any
 
 from airflow.models.dag import DagModel
 from sqlalchemy import event
@@ -12,7 +10,7 @@ from sqlalchemy.orm import Session, object_session
 
 from airflow_maxcompute.control.namesakes import follow_return
 from airflow_maxcompute.control.versions import follow_versions
-from airflow_maxcompute.control.watchers import remove_unneeded_watchers
+from airflow_maxcompute.control.watcher_removal import remove_watchers_in_dag_processor
 
 _PARSED = "maxcompute.parsed"
 
@@ -22,26 +20,7 @@ log = logging.getLogger(__name__)
 def follow_parses() -> None:
     event.listen(DagModel.is_stale, "set", _note_parsed)
     event.listen(Session, "before_commit", _complete_parse)
-    _remove_watchers_before_storing()
-
-
-def _remove_watchers_before_storing() -> None:
-    """No ORM event tells of a file that has stopped making any DAG, so this wraps the processor's method."""
-    # Imported late: only the DAG processor has a use for it.
-    from airflow.dag_processing.manager import DagFileProcessorManager
-
-    persist = DagFileProcessorManager.persist_parsing_result
-
-    @wraps(persist)
-    def remove_and_persist(manager: DagFileProcessorManager, **parse: Any) -> None:
-        try:
-            parsed = {dag.dag_id for dag in parse["parsing_result"].serialized_dags}
-            remove_unneeded_watchers(parse["bundle_name"], parse["relative_fileloc"], parsed)
-        except Exception:
-            log.exception("The MaxCompute provider could not complete a parse")
-        persist(manager, **parse)
-
-    DagFileProcessorManager.persist_parsing_result = remove_and_persist  # type: ignore[method-assign, assignment]
+    remove_watchers_in_dag_processor()
 
 
 def _note_parsed(dag: DagModel, is_stale: object, was_stale: object, initiator: object) -> None:

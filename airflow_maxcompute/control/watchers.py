@@ -1,4 +1,4 @@
-"""Whether the tasks that depend on a watcher have one, and the removal of those that no task needs."""
+"""Whether the tasks that depend on a watcher have one."""
 
 from __future__ import annotations
 
@@ -7,25 +7,23 @@ from datetime import UTC, datetime, timedelta
 
 from airflow.configuration import conf
 from airflow.jobs.job import Job
-from airflow.models.asset import AssetModel, AssetWatcherModel, DagScheduleAssetReference
+from airflow.models.asset import AssetWatcherModel, DagScheduleAssetReference
 from airflow.models.dag import DagModel
 from airflow.models.trigger import Trigger
 from airflow.utils.session import create_session
-from sqlalchemy import ColumnElement, Select, delete, exists, select
+from sqlalchemy import ColumnElement, Select, exists, select
 
 from airflow_maxcompute.control.health import absent
-from airflow_maxcompute.registration import STATE_ASSET_PREFIX
 from airflow_maxcompute.timetables import WatchedTimetable
 
 _ASSIGNMENT_GRACE = timedelta(seconds=30)
-_PAGE = 500
-_TIMETABLE = f"{WatchedTimetable.__module__}.{WatchedTimetable.__name__}"
 _OR_IDLE_RUNS = "or give the task the property 'idle_runs'='true'"
 
 
-def _watched(dag_ids: Collection[str] | None) -> Select[str]:
+def watched_dags(dag_ids: Collection[str] | None = None) -> Select[str]:
+    timetable = f"{WatchedTimetable.__module__}.{WatchedTimetable.__name__}"
     query = select(DagModel.dag_id).where(
-        DagModel.timetable_type == _TIMETABLE, ~DagModel.is_paused, ~DagModel.is_stale
+        DagModel.timetable_type == timetable, ~DagModel.is_paused, ~DagModel.is_stale
     )
     query = query.join(DagScheduleAssetReference, DagScheduleAssetReference.dag_id == DagModel.dag_id)
     query = query.outerjoin(
@@ -38,33 +36,7 @@ def _watched(dag_ids: Collection[str] | None) -> Select[str]:
 def awaiting_parse(dag_ids: Collection[str] | None = None) -> set[str]:
     """Return the active DAGs whose watcher the next parse will make."""
     with create_session(scoped=False) as session:
-        return set(session.scalars(_watched(dag_ids).where(Trigger.id.is_(None))))
-
-
-def remove_unneeded_watchers(bundle: str = "", file: str = "", parsed: Collection[str] = ()) -> None:
-    """Remove the watchers of our DAGs that are stale or paused, or that a file has stopped making.
-
-    Airflow looks only at the assets that a parse declares, so it keeps the watcher of a DAG that is gone. The
-    triggerer ends a trigger that has no watcher, and the parse that brings a DAG back gives it a new one.
-
-    :param parsed: The DAGs that the file makes now, if one has just been parsed.
-    """
-    watcher, reference = AssetWatcherModel, DagScheduleAssetReference
-    is_of_file = (DagModel.bundle_name == bundle) & (DagModel.relative_fileloc == file)
-    active = (
-        select(reference.asset_id, DagModel.dag_id, is_of_file)
-        .join(DagModel, DagModel.dag_id == reference.dag_id)
-        .where(DagModel.timetable_type == _TIMETABLE, ~DagModel.is_paused, ~DagModel.is_stale)
-    )
-    ours = select(watcher.asset_id).join(AssetModel).where(AssetModel.name.startswith(STATE_ASSET_PREFIX))
-    with create_session(scoped=False) as session:
-        if not (watched := set(session.scalars(ours))):
-            return
-        rows = session.execute(active)
-        needed = {asset for asset, dag_id, of_file in rows if not of_file or dag_id in parsed}
-        unneeded = sorted(watched - needed)
-        for start in range(0, len(unneeded), _PAGE):
-            session.execute(delete(watcher).where(watcher.asset_id.in_(unneeded[start : start + _PAGE])))
+        return set(session.scalars(watched_dags(dag_ids).where(Trigger.id.is_(None))))
 
 
 def missing_triggerer() -> str | None:
@@ -84,7 +56,7 @@ def watcher_fault(dag_ids: Collection[str] | None = None) -> str | None:
     """Say why the WHEN of some of these active tasks, or of any, is not being checked."""
     with create_session() as session:
         watched = session.execute(
-            _watched(dag_ids).add_columns(Trigger.id, _is_overdue().label("overdue"))
+            watched_dags(dag_ids).add_columns(Trigger.id, _is_overdue().label("overdue"))
         ).all()
     if not watched:
         return None

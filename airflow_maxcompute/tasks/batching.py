@@ -142,6 +142,7 @@ class Batcher:
             is_slow = isinstance(error, SlowConditionError)
             if not batch.is_shared:
                 self._loners |= batch.tasks
+            if not batch.is_shared or (depth == 0 and await self._is_common(project, batch, error)):
                 self._fail(project, batch, error)
                 return is_slow
             parts = _parts(batch, error, depth)
@@ -178,7 +179,7 @@ class Batcher:
         self._failures.update(batch.tasks)
         if not is_part and max(self._failures[task] for task in batch.tasks) < _FAILURES_BEFORE_SEARCH:
             return False
-        if not await self._control(project, batch):
+        if await self._control(project, batch) is not None:
             return False
         # The project may have mended just before the control.
         try:
@@ -186,6 +187,13 @@ class Batcher:
         except Error as again:
             return not (is_outage(again) or _is_busy(again))
         return False
+
+    async def _is_common(self, project: _Project, batch: Batch, error: Error) -> bool:
+        """Tell whether any query would get this error, as it does for a bad flag. Then no search can help."""
+        if isinstance(error, SlowConditionError) or _is_unexplained(error) or batch.named_by(error):
+            return False
+        other = await self._control(project, batch)
+        return other is not None and (type(other), other.code) == (type(error), error.code)
 
     def _back_off(self, project: _Project, batch: Batch, error: Error) -> None:
         if all(question.answer.done() for question in batch.questions):
@@ -202,13 +210,13 @@ class Batcher:
         for question in batch.questions:
             question.settle(hidden)
 
-    async def _control(self, project: _Project, batch: Batch) -> bool:
-        """Tell whether the project answers a query that is like the batch's, but has no condition."""
+    async def _control(self, project: _Project, batch: Batch) -> Error | None:
+        """Send a query that is like the batch's but has no condition, and return its error if it fails."""
         try:
             await self._query(project, replace(batch.job(project.hints), sql=_CONTROL))
-        except Error:
-            return False
-        return True
+        except Error as error:
+            return error
+        return None
 
     async def _query(self, project: _Project, job: Job, batch: Batch | None = None) -> tuple[datetime, Row]:
         """Return when the project took a query, by its own clock, and the query's one row."""

@@ -72,7 +72,7 @@ def test_a_deleted_file_takes_its_watcher_away_and_brings_it_back(up, dags, prox
     before = checks()
     file.write_text(text)
     eventually(lambda: has_watcher(up, "leaving") and checks() > before)
-    up.api("PATCH", "dags/leaving", json={"is_paused": True})
+    (dags / "leaving.py").unlink()
     eventually(lambda: not has_watcher(up, "leaving"))
     file.unlink()
 
@@ -85,7 +85,7 @@ def test_a_watcher_follows_edits_and_the_pause_switch_and_its_failures_count(up)
     eventually(lambda: up.statuses()["edited"] == "QUARANTINED")
     assert "absent" in described(up, "edited")["StoppedBecause"]
     up.sql("ALTER TASK edited MODIFY WHEN true")
-    eventually(lambda: up.dag("edited")["is_paused"])
+    eventually(lambda: up.dag("edited")["is_paused"] and not has_watcher(up, "edited"))
     up.api("PATCH", "dags/edited", json={"is_paused": False})
     eventually(lambda: up.sql("SHOW HISTORY FOR TASK edited"))
     up.sql("DROP TASK edited")

@@ -134,6 +134,11 @@ def test_a_project_that_stays_busy_is_asked_less_often_and_then_as_before(fate):
     assert len(jobs) - answers <= 35
 
 
+def test_an_error_that_any_query_gets_is_not_searched_for_a_culprit():
+    jobs, outcomes = watch(lambda chance, sql: semantic_error("no such time zone"), ticks=1)
+    assert (len(jobs), sum(outcomes, Counter())) == (2, {"ProgrammingError": 50})
+
+
 def test_slow_waking_priorities_and_tuning_flags_do_not_divide_batches():
     def hints(number):
         return {"odps.instance.priority": str(number % 10), "odps.stage.mapper.split.size": str(number)}
@@ -157,7 +162,7 @@ def at_its_line(sql):
     ("fault", "outcome", "most_jobs"),
     [
         (at_its_line, "ProgrammingError", 2),
-        (lambda sql: semantic_error("no such stream"), "ProgrammingError", 16),
+        (lambda sql: semantic_error("no such stream"), "ProgrammingError", 17),
         (lambda sql: semantic_error("in a view", Location(2, 1)), "ProgrammingError", 25),
         (lambda sql: internal_error("a crash"), "InternalError", 26),
         (lambda sql: math.inf, "SlowConditionError", 17),

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
-from airflow.dag_processing.manager import DagFileProcessorManager
+from airflow.dag_processing.manager import DagFileInfo, DagFileProcessorManager
 from airflow.dag_processing.processor import DagFileParsingResult
 
 from airflow_maxcompute import watcher
@@ -93,9 +93,11 @@ def test_a_check_is_stored_when_it_changes_or_once_a_minute_and_survives_a_resta
     assert [value["sent"] for value in store[1:]] == [101, 107, 109]
 
 
-def test_airflow_still_hands_each_parse_to_the_method_that_we_wrap():
+def test_the_dag_processor_still_calls_the_methods_that_we_wrap():
     parameters = inspect.signature(DagFileProcessorManager.persist_parsing_result).parameters
     for name in ("bundle_name", "relative_fileloc", "parsing_result"):
         assert parameters[name].kind is inspect.Parameter.KEYWORD_ONLY
     assert "serialized_dags" in DagFileParsingResult.model_fields
     assert "self.persist_parsing_result(" in inspect.getsource(DagFileProcessorManager.handle_parsing_result)
+    assert "self.prepare_file_queue(known_files=known_files)" in inspect.getsource(DagFileProcessorManager)
+    assert DagFileInfo(Path("a.py"), "bundle", Path("/dags")).absolute_path == Path("/dags/a.py")

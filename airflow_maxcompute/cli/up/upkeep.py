@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 from airflow_maxcompute.control.parsing import request_parse
 from airflow_maxcompute.control.retention import remove_runs
-from airflow_maxcompute.control.watchers import awaiting_parse, remove_unneeded_watchers, watcher_fault
+from airflow_maxcompute.control.watchers import awaiting_parse, watcher_fault
 
 # One parse is not enough. Airflow drops a request for a file that it is parsing, and notices that a DAG has
 # left its file only at a parse that ends `stale_dag_threshold` after the last one that had it.
@@ -36,8 +36,6 @@ class Upkeep:
             self._last_done["parse"] = time.monotonic()
             request_parse()
         self._unwatched = unwatched
-        if self._is_due("paused", 10):  # Airflow's own pause switch asks for no parse.
-            remove_unneeded_watchers()
         if not unwatched and self._is_due("watchers", 10) and (fault := watcher_fault()) != self._fault:
             print(fault or "WHEN is being checked again.")
             self._fault = fault
