@@ -40,26 +40,29 @@ def read_result(project: Project, instance_id: str, expectation: Expectation) ->
     output = read_output(project, instance_id)
     if output.status not in ("", Outcome.SUCCESS):
         raise failures.of_instance(output.text or f"instance {instance_id} has not succeeded")
-    # A flag can have a query print a drawn table in place of CSV.
-    if output.is_rows or (expectation.query and output.text.strip()):
-        return _rows(project, instance_id, expectation, read_csv(output.text) if output.is_rows else None)
+    # A query may print a drawn table in place of CSV, or nothing where the project shows no previews.
+    if output.is_rows or expectation.query:
+        result = _rows(project, instance_id, expectation, read_csv(output.text) if output.is_rows else None)
+        if result is None and output.text.strip():
+            raise DatabaseError(f"the instance tunnel does not serve the rows of instance {instance_id}")
+        return result
     if not (expectation.layout or output.text.strip()):
         return None
     return read_printout(expectation.layout, output.text, expectation.timezone or project.timezone)
 
 
-def _rows(project: Project, instance_id: str, expectation: Expectation, csv: Csv | None) -> Result:
+def _rows(project: Project, instance_id: str, expectation: Expectation, csv: Csv | None) -> Result | None:
     if csv and (result := _check_answers(expectation, csv) or _proven(project, expectation, csv)):
         return result
     if csv and expectation.query:
         try:
-            return _downloaded(project, instance_id, expectation, patient=False)
+            return download(project, instance_id, expectation, patient=False)
         except (NotAllowedError, UnreachableError) as refusal:
             if result := _explained(project, expectation, csv):
                 return result
             if isinstance(refusal, NotAllowedError):
                 raise
-    return _downloaded(project, instance_id, expectation, patient=True)
+    return download(project, instance_id, expectation, patient=True)
 
 
 def _check_answers(expectation: Expectation, csv: Csv) -> Result | None:
@@ -95,9 +98,3 @@ def _typed(project: Project, expectation: Expectation, csv: Csv, types: Sequence
     if len(types) != len(csv.names) or (rows := exact_rows(csv, types)) is None:
         return None
     return Result(list(map(Column, csv.names, types)), rows, expectation.timezone or project.timezone)
-
-
-def _downloaded(project: Project, instance_id: str, expectation: Expectation, *, patient: bool) -> Result:
-    if result := download(project, instance_id, expectation, patient=patient):
-        return result
-    raise DatabaseError(f"the instance tunnel does not serve the rows of instance {instance_id}")

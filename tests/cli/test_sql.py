@@ -54,6 +54,11 @@ def test_a_file_stops_at_its_first_error_and_names_the_place(run, tmp_path):
     assert run("sql", "--format", "csv", "-e", "SHOW TABLES").out.split() == ["Name", "a"]
 
 
+def test_text_that_is_not_rows_keeps_its_lines(run):
+    lines = run("sql", "-e", "EXPLAIN OUTPUT SELECT 1L AS n").out.splitlines()
+    assert lines == ["name    type", "------------", "n       BIGINT"]
+
+
 def test_a_pipe_keeps_line_numbers(run, monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.StringIO("SELECT\n';' AS a;\n\nSELECT nope"))
     done = run("sql", "--format", "csv")

@@ -83,7 +83,7 @@ def test_type_names_are_spelled_one_way(written, spelled):
 
 def test_what_cannot_be_read_says_so():
     with pytest.raises(InterfaceError, match="cast the column to STRING"):
-        encode(["GEOGRAPHY"], [])
+        encode(["variant"], [])
     with pytest.raises(InterfaceError, match="cannot read the column type"):
         parse_type("array<int")
     with pytest.raises(InterfaceError, match="unknown time zone"):

@@ -151,6 +151,12 @@ def test_a_backlog_opens_no_session(remote, proxy):
     assert "downloads" not in kinds(proxy)
 
 
+@pytest.mark.parametrize("text", ["", "+---+\n| n |\n+---+\n"])
+def test_a_query_that_prints_no_csv_comes_through_the_tunnel(remote, proxy, text):
+    answer(proxy, text, "text")
+    assert list(run_job(remote, Job(f"SELECT count(*) {THREE}")).rows) == [(3,)]
+
+
 def test_a_query_inside_a_script_gives_rows(remote):
     script = Job("IF (1 < 2) SELECT 7L AS n;", {"odps.sql.submit.mode": "script"})
     assert list(run_job(remote, script).rows) == [(7,)]
