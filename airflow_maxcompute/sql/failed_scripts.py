@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from itertools import takewhile
 
 from airflow_maxcompute.backend import Job, NotAllowedError
-from airflow_maxcompute.errors import Error, NotSupportedError, ProgrammingError
+from airflow_maxcompute.errors import Error, NotSupportedError, ProgrammingError, ddl_failed
 from airflow_maxcompute.sql.flags import STEP_MODE, is_on, is_script_mode
 from airflow_maxcompute.sql.jobs import assignments
 from airflow_maxcompute.sql.lineage import short_name
@@ -61,8 +61,8 @@ def harm_of_resending(job: Job, error: Error, may_read_stream: bool) -> str | No
         return None
     statements = split(job.sql)
     # One plan is compiled before anything runs, but each step only in its turn.
-    never_ran = isinstance(error, ProgrammingError | NotSupportedError | NotAllowedError)
-    if never_ran and not runs_in_steps(job, statements):
+    is_refused = isinstance(error, ProgrammingError | NotSupportedError | NotAllowedError)
+    if is_refused and error.code != ddl_failed.code and not runs_in_steps(job, statements):
         return None
     uses = [*table_uses(kept_after_failure(job, statements))]
     consuming = (use for use in uses if may_read_stream and use.action in WRITES)

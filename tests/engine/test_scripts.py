@@ -6,7 +6,7 @@ import pytest
 from airflow_maxcompute import connect
 from airflow_maxcompute.backend import Job, Outcome, run_job
 from airflow_maxcompute.engine import Emulator
-from airflow_maxcompute.errors import DataError, Error, Location, OperationalError, ProgrammingError
+from airflow_maxcompute.errors import DataError, Error, Location, ProgrammingError
 
 SCRIPT = {"odps.sql.submit.mode": "script"}
 STEPS = "SET odps.sql.step.script.mode=true; "
@@ -161,7 +161,7 @@ def test_a_script_that_does_not_compile_keeps_nothing(unchanged, rest):
     ],
 )
 def test_ddl_stays_wherever_the_run_fails_but_a_table_made_from_a_query_does_not(project, rest):
-    with pytest.raises((DataError, OperationalError)):
+    with pytest.raises(Error, match=r"on purpose|ddltask"):
         project.script(f"CREATE TABLE made (k INT) PARTITIONED BY (ds STRING); {rest}")
     exist = "SELECT table_exists('made'), table_exists('copy'), table_exists('src')"
     assert project.run(exist) == [(True, False, True)]

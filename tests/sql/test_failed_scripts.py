@@ -1,7 +1,7 @@
 import pytest
 
 from airflow_maxcompute.backend import Job
-from airflow_maxcompute.errors import DataError, ProgrammingError
+from airflow_maxcompute.errors import DataError, ProgrammingError, ddl_failed
 from airflow_maxcompute.sql.failed_scripts import harm_of_resending
 
 SCRIPT = {"odps.sql.submit.mode": "script"}
@@ -37,3 +37,7 @@ def test_only_steps_can_have_run_before_a_fault_of_compiling():
 def test_only_steps_can_have_consumed_a_stream():
     jobs = (Job(f"INSERT OVERWRITE TABLE a SELECT * FROM s; {LAST}", hints) for hints in (SCRIPT, STEPS))
     assert [bool(harm_of_resending(job, DataError(""), True)) for job in jobs] == [False, True]
+
+
+def test_ddl_that_fails_has_compiled_so_the_ddl_before_it_has_run():
+    assert harm_of_resending(Job(f"{ROTATE}; {LAST}", SCRIPT), ddl_failed("it exists"), False)
