@@ -82,10 +82,12 @@ def test_failures_have_pyodps_classes(odps, sql, error):
         odps.execute_sql(sql)
 
 
-@pytest.mark.parametrize("tunnel", [True, False])
-def test_records_are_typed(odps, tunnel):
-    with odps.execute_sql(TYPED).open_reader(tunnel=tunnel) as reader:
+def test_records_are_typed_only_through_the_tunnel(odps):
+    instance = odps.execute_sql(TYPED)
+    with instance.open_reader(tunnel=True) as reader:
         assert [list(record.values) for record in reader] == [CELLS]
+    with instance.open_reader(tunnel=False) as reader:
+        assert next(reader).values[:4] == ["1", 'a,"b"\n中', "1.5", "true"]
 
 
 def test_arrow_is_typed(odps):
@@ -131,9 +133,7 @@ def test_columns_can_be_chosen(odps, long_query, arrow):
 
 def test_limited_reads_stop_at_ten_thousand_rows(odps, long_query):
     assert odps.get_instance(long_query).open_reader(tunnel=True, limit=True).count == 10_000
-    with pytest.raises(errors.NotSupportedError, match="truncated"):
-        odps.get_instance(long_query).open_reader(tunnel=False)
-    assert len(list(odps.get_instance(long_query).open_reader(tunnel=False, limit=True))) == 10_000
+    assert len(list(odps.get_instance(long_query).open_reader(tunnel=False))) == 10_000
 
 
 @pytest.mark.parametrize("tunnel", [True, False])
