@@ -6,7 +6,8 @@ from airflow_maxcompute.backend import Job, run_job
 from airflow_maxcompute.dbapi import Connection
 
 OBJECTS = r"""
-CREATE TABLE orders (id BIGINT NOT NULL PRIMARY KEY COMMENT '编号 | a\nb', sign STRING DEFAULT 'x | y')
+CREATE TABLE orders (id BIGINT NOT NULL PRIMARY KEY COMMENT '编号 | a\nb', sign STRING DEFAULT 'x | y'
+    COMMENT '| 1 | paid |\n| 2 | sent |')
     PARTITIONED BY (ds STRING) TBLPROPERTIES ('transactional'='true');
 CREATE VIEW recent AS SELECT id,
     NAMED_STRUCT('at', ds) AS place FROM orders;

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from airflow_maxcompute.backend import Result
@@ -57,7 +58,8 @@ def _cells(column: TableColumn) -> dict[str, str]:
         "ExtendedLabel": "",
         "Nullable": str(column.nullable).lower(),
         "DefaultValue": column.default or "NULL",
-        "Comment": column.comment,
+        # A line of a comment must not pass for a line of the box.
+        "Comment": re.sub(r"\n(?=[|+])", "\n ", column.comment),
     }
 
 
