@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Collection, Iterator
-from contextlib import suppress
+import logging
+from collections.abc import Callable, Collection, Iterator
 from datetime import datetime
 from typing import Any, TypeVar
 
@@ -26,6 +26,8 @@ from airflow_maxcompute.tasks.stream_runs import STREAM_RUN_SUFFIX, disown_strea
 _PAGE = 200
 
 T = TypeVar("T")
+
+log = logging.getLogger(__name__)
 
 
 class _StateStore:
@@ -74,17 +76,28 @@ def read_progress(dag_id: str, run_id: str, name: str, session: Session) -> Prog
 
 
 def read_records(
-    kind: type[T], suffix: str, dag_ids: Collection[str], session: Session
+    kind: type[T],
+    suffix: str,
+    dag_ids: Collection[str],
+    session: Session,
+    if_unreadable: Callable[[InterfaceError], T] | None = None,
 ) -> dict[tuple[str, str], T]:
-    """Return, by DAG and task, the records of one kind. A damaged one fails only its own task's reads."""
+    """Return, by DAG and task, the records of one kind. A damaged one must not hide the others."""
     row, dags = AssetStateStoreModel, {state_asset_name(dag_id): dag_id for dag_id in dag_ids}
     query = select(AssetModel.name, row.key, row.value).join(AssetModel, AssetModel.id == row.asset_id)
     query = query.where(row.key.endswith(suffix), *([AssetModel.name.in_(dags)] if len(dags) < _PAGE else []))
     records = {}
     for asset, key, value in session.execute(query):
-        if asset in dags:
-            with suppress(InterfaceError):
-                records[dags[asset], key.removesuffix(suffix)] = from_stored(kind, json.loads(value))
+        if asset not in dags:
+            continue
+        task = dags[asset], key.removesuffix(suffix)
+        try:
+            records[task] = from_stored(kind, json.loads(value))
+        except InterfaceError as error:
+            if if_unreadable:
+                records[task] = if_unreadable(error)
+            else:
+                log.warning("The key %s of asset %s cannot be read: %s", key, asset, error)
     return records
 
 

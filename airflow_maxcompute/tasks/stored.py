@@ -11,6 +11,8 @@ from airflow_maxcompute.errors import InterfaceError
 
 FORMAT_VERSION = 2
 
+_REFERENCE_KEY = "__airflow_state_ref__"
+
 T = TypeVar("T")
 
 
@@ -27,11 +29,26 @@ def to_stored(record: object) -> dict[str, Any]:
 def from_stored(kind: type[T], stored: Any) -> T:
     """A field that an older format lacks takes its default. A kind that needs more has `from_format_1`."""
     version = stored.get("format") if isinstance(stored, dict) else None
-    if isinstance(version, int) and version > FORMAT_VERSION:
+    # Every field of most records has a default, so any other object would pass for an empty record.
+    if type(version) is not int or version < 1:
+        raise _not_a_record(kind, stored)
+    if version > FORMAT_VERSION:
         raise InterfaceError(f"this was stored in format {version}; upgrade airflow-maxcompute to read it")
     if version == 1 and (upgrade := getattr(kind, "from_format_1", None)):
         stored = upgrade(stored)
     try:
-        return msgspec.convert(stored, kind)
+        record = msgspec.convert(stored, kind)
     except msgspec.ValidationError as error:
         raise InterfaceError(f"a stored {kind.__name__} is damaged: {error}") from error
+    if not any(hasattr(record, key) for key in stored):
+        raise _not_a_record(kind, stored)
+    return record
+
+
+def _not_a_record(kind: type, stored: object) -> InterfaceError:
+    if isinstance(stored, dict) and _REFERENCE_KEY in stored:
+        return InterfaceError(
+            f"a stored {kind.__name__} is only a reference into [workers] state_store_backend; unset that on "
+            "every component, and put the value in place of the reference"
+        )
+    return InterfaceError(f"a stored {kind.__name__} is damaged: airflow-maxcompute did not write it")

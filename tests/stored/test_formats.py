@@ -213,3 +213,18 @@ def test_airflow_can_rebuild_its_triggers_and_timetables(airflow):
 def test_a_record_from_a_newer_release_is_refused():
     with pytest.raises(InterfaceError, match="upgrade airflow-maxcompute"):
         stored.from_stored(Progress, {"format": stored.FORMAT_VERSION + 1})
+
+
+@pytest.mark.parametrize(
+    "value", [{}, [], "", 0, {"path": "x"}, {"format": "json"}, {"format": True}, {"format": 1, "path": "x"}]
+)
+def test_a_value_that_we_did_not_write_is_not_an_empty_record(value):
+    with pytest.raises(InterfaceError, match="a stored Progress is damaged"):
+        stored.from_stored(Progress, value)
+
+
+def test_a_reference_that_a_worker_stored_names_the_setting():
+    from airflow.sdk.execution_time.context import _wrap_external_ref
+
+    with pytest.raises(InterfaceError, match=r"\[workers\] state_store_backend"):
+        stored.from_stored(Progress, _wrap_external_ref("s3://state/a"))
