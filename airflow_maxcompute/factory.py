@@ -16,9 +16,11 @@ import msgspec
 from airflow.sdk import DAG, BaseOperator, get_parsing_context
 from airflow.sdk.exceptions import AirflowFailException
 
-from airflow_maxcompute.errors import Location
+from airflow_maxcompute.control.setups import setup_fault
+from airflow_maxcompute.errors import START, Location
 from airflow_maxcompute.provider_info import DEFAULT_CONN_ID
 from airflow_maxcompute.registration import (
+    LOADER_DAG_PREFIX,
     PROBLEMS_DAG_PREFIX,
     TAG,
     VARIABLE_PREFIX,
@@ -64,6 +66,7 @@ def load_task_dags(
 
     If any file is bad there is one more DAG, which fails with each file and line. If a task may read a
     stream, a DAG that alerts as streams near their retention is registered too, and not returned.
+    Under a setting of Airflow that tasks do not support, the only DAG is one that fails with its name.
 
     :param folder: A folder of task files, relative to the calling file. Without it, the tasks made by SQL.
     :param conn_id: The connection for the folder's tasks. A task made by SQL keeps its own.
@@ -79,6 +82,17 @@ def load_task_dags(
     is_of_loader = (wanted or "").startswith((f"{PROBLEMS_DAG_PREFIX}.", f"{RETENTION_DAG_PREFIX}."))
     only = None if is_of_loader else wanted
     memory = caller.setdefault("_maxcompute_loader", _LoaderMemory())
+    common = {
+        "tags": {TAG, *tags},
+        "default_args": dict(default_args or {}),
+        # The runs of a graph share one state, so none may go back to the SQL of an earlier commit.
+        "disable_bundle_versioning": True,
+    }
+    name = _loader_name(loader, folder)
+    problems_id = f"{PROBLEMS_DAG_PREFIX}.{name}"
+    # A worker must still find the DAG that it was sent, so that its task can fail with the reason.
+    if wanted in (None, problems_id) and (fault := setup_fault()):
+        return [_problems_dag(problems_id, [Problem(START, fault)], common)]
     if folder is None:
         graphs, problems = _load_stored(only, memory)
     else:
@@ -86,11 +100,11 @@ def load_task_dags(
             loader.parent / folder, Path(folder), timezone and require_zone(timezone).key, only
         )
         graphs, problems = _register(content, conn_id, memory)
-    common = {"tags": {TAG, *tags}, "default_args": dict(default_args or {})}
     dags = [] if is_of_loader else [task_dag(graph, notifiers, common) for graph in graphs]
-    name = _loader_name(loader, folder)
     if problems:
-        dags.append(_problems_dag(f"{PROBLEMS_DAG_PREFIX}.{name}", problems, common))
+        dags.append(_problems_dag(problems_id, problems, common))
+    if not (wanted or dags or memory.loaded):
+        _register_empty_loader(f"{LOADER_DAG_PREFIX}.{name}", common)
     if not only and any(may_read_stream(task) for graph, _ in graphs for task in graph.tasks.values()):
         retention_dag(f"{RETENTION_DAG_PREFIX}.{name}", graphs, notifiers, common)
     return dags
@@ -157,6 +171,13 @@ def _problems_dag(dag_id: str, problems: Sequence[Problem], common: Mapping[str,
             task_id="report", report=report, retries=0, doc_json=msgspec.json.encode(problems).decode()
         )
     return dag
+
+
+def _register_empty_loader(dag_id: str, common: Mapping[str, Any]) -> None:
+    """Airflow knows a file only by its DAGs, and CREATE TASK must know which file to have parsed."""
+    description = "Stands for the MaxCompute tasks made by SQL, until there is one"
+    with DAG(dag_id, description=description, schedule=None, **common):
+        pass
 
 
 def _loader_name(loader: Path, folder: str | PathLike[str] | None) -> str:

@@ -15,6 +15,7 @@ from airflow_maxcompute.tasks.stored import from_stored, to_stored
 
 TAG = "maxcompute"
 PROBLEMS_DAG_PREFIX = "maxcompute_problems"
+LOADER_DAG_PREFIX = "maxcompute_loader"
 VARIABLE_PREFIX = "maxcompute.task."
 STATE_ASSET_PREFIX = "maxcompute.state."
 GRAPH_POOL_PREFIX = "maxcompute.graph."

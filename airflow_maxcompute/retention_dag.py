@@ -16,6 +16,7 @@ from airflow.sdk import DAG, Asset, BaseOperator
 from airflow.sdk.exceptions import AirflowFailException, AirflowRuntimeError
 from airflow.sdk.execution_time.context import AssetStateStoreAccessor
 
+from airflow_maxcompute.control.setups import require_supported_worker
 from airflow_maxcompute.errors import Error
 from airflow_maxcompute.hooks import MaxComputeHook
 from airflow_maxcompute.notifications import Courier, Notifier
@@ -75,6 +76,7 @@ class RetentionOperator(BaseOperator):
         self.graph_of = {name: graph for graph in graphs for name in graph.tasks}
 
     def execute(self, context: Context) -> None:
+        require_supported_worker()
         by_connection = defaultdict(list)
         for name, (_, tasks) in self.graph_of.items():
             if may_read_stream(tasks[name].definition):

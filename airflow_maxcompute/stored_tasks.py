@@ -5,9 +5,9 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable
 
-from airflow.sdk import Variable
+from airflow.sdk import SecretCache, Variable
 
-from airflow_maxcompute.errors import Error, Location
+from airflow_maxcompute.errors import Error, Location, OperationalError
 from airflow_maxcompute.registration import VARIABLE_PREFIX, Registration, is_key_of_graph
 from airflow_maxcompute.tasks.folder import Problem
 
@@ -45,5 +45,16 @@ def _read_variables(only: str | None, keys: Callable[[], list[str]]) -> dict[str
         from airflow_maxcompute.control.variables import read_variables
 
         return read_variables()
-    texts = {key: Variable.get(key, None) for key in keys() if not only or is_key_of_graph(key, only)}
+    texts = {key: _read_variable(key) for key in keys() if not only or is_key_of_graph(key, only)}
+    # Airflow reports a failed request as a missing Variable, and a graph must not run without a child.
+    missing = {key for key, text in texts.items() if text is None}
+    if missing and (unread := missing.intersection(stored_keys())):
+        raise OperationalError(f"{min(unread)} exists, but Airflow did not return it")
     return {key: text for key, text in texts.items() if text is not None}
+
+
+def _read_variable(key: str) -> str | None:
+    # With [secrets] use_cache, the DAG processor would not see ALTER TASK until its copy expires.
+    SecretCache.invalidate_variable(key)
+    text: str | None = Variable.get(key, None)
+    return text

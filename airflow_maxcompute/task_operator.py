@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
-from airflow.sdk import Asset, conf
+from airflow.sdk import NEVER_EXPIRE, Asset, conf  # type: ignore[attr-defined]  # Its stub lacks the first.
 from airflow.sdk.exceptions import (
     AirflowFailException,
     AirflowRescheduleException,
@@ -17,6 +17,7 @@ from airflow.sdk.exceptions import (
 
 from airflow_maxcompute.assets import table_asset
 from airflow_maxcompute.backend import Backend
+from airflow_maxcompute.control.setups import require_supported_worker
 from airflow_maxcompute.errors import ProgrammingError
 from airflow_maxcompute.graph_pools import default_pool, uncounting_pools_journal
 from airflow_maxcompute.notifications import Courier, Notifier
@@ -46,6 +47,19 @@ _EVENT_LIFE = timedelta(minutes=5)
 _PATIENCE_SECONDS = 2
 # Bounds the wait where no triggerer runs, or has room.
 _LONGEST_DEFERRAL = timedelta(minutes=10)
+
+
+class _RunStore:
+    """Keeps a run's progress for as long as the run, which may be cleared after Airflow's retention."""
+
+    def __init__(self, context: Context) -> None:
+        self._store = context["task_state_store"]
+
+    def get(self, key: str) -> Any:
+        return self._store.get(key)
+
+    def set(self, key: str, value: Any) -> None:
+        self._store.set(key, value, retention=NEVER_EXPIRE)
 
 
 class TaskOperator(BaseMaxComputeOperator):
@@ -93,6 +107,7 @@ class TaskOperator(BaseMaxComputeOperator):
         return self._tick.runner if self._tick else None
 
     def execute(self, context: Context) -> None:
+        require_supported_worker()
         if not self._request(context).includes(self.task_id):
             raise AirflowSkipException("this run is for other tasks")
         self._skip_with_needed_parents(context)
@@ -137,6 +152,7 @@ class TaskOperator(BaseMaxComputeOperator):
             raise AirflowRescheduleException(datetime.now(UTC) + _TURN_PAUSE * min(len(ahead), 6))
 
     def _advance(self, context: Context, deadline: datetime | None, is_first: bool = False) -> None:
+        require_supported_worker()  # After a deferral, this may be another worker.
         tick = self._tick = Tick(self.graph, self.task_id, self._tick_context(context, deadline, is_first))
         try:
             result = tick.advance(_PATIENCE_SECONDS)
@@ -174,7 +190,7 @@ class TaskOperator(BaseMaxComputeOperator):
         return TickContext(
             request,
             self.this_try(context),
-            context["task_state_store"],
+            _RunStore(context),
             self._graph_store(context),
             self._connect,
             self.courier(context),

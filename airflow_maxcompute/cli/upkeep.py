@@ -6,8 +6,9 @@ from argparse import Namespace
 from datetime import UTC, datetime
 
 from airflow_maxcompute.control.catalog import read_problems
-from airflow_maxcompute.control.health import absent
+from airflow_maxcompute.control.health import absent, scheduler_fault
 from airflow_maxcompute.control.retention import remove_runs
+from airflow_maxcompute.control.setups import require_supported_setup
 from airflow_maxcompute.control.watchers import watcher_fault
 
 
@@ -17,7 +18,8 @@ def clean(arguments: Namespace) -> int:
 
 
 def health(arguments: Namespace) -> int:
+    require_supported_setup()
     broken = [str(problem) for problems in read_problems().values() for problem in problems]
-    faults = [*filter(None, [absent("scheduler"), absent("dag-processor"), watcher_fault()]), *broken]
+    faults = [*filter(None, [scheduler_fault(), absent("dag-processor"), watcher_fault()]), *broken]
     print("\n".join(faults) or "Nothing keeps tasks from running.")
     return int(bool(faults))

@@ -19,6 +19,7 @@ from airflow.utils.session import create_session
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
+from airflow_maxcompute.control.setups import require_supported_setup
 from airflow_maxcompute.control.state import read_records
 from airflow_maxcompute.control.variables import CACHED_TASKS, read_registrations
 from airflow_maxcompute.errors import Error
@@ -53,11 +54,12 @@ _joined: tuple[list[Registration], list[RegisteredGraph]] = ([], [])
 
 def read_tasks(conn_id: str | None, only: str | None = None) -> list[Task]:
     """Return the tasks of one connection, or of all; or just the one named `only`."""
+    require_supported_setup()  # Every task statement begins by looking for its task.
     stored = [graph for graph in _stored_graphs() if not only or only in graph.tasks]
     with create_session() as session:
         dags = _dags(session, only, [graph.name for graph, _ in stored])
         from_files = _file_graphs([dag for dag in dags.values() if not dag.is_stale], session)
-        healths = read_records(Health, HEALTH_SUFFIX, dags, session)
+        healths = read_records(Health, HEALTH_SUFFIX, dags, session, _unreadable_health)
     tasks, healthy = {}, Health()
     for graph, registrations in (*from_files, *stored):
         root = graph.name
@@ -76,6 +78,11 @@ def read_tasks(conn_id: str | None, only: str | None = None) -> list[Task]:
                 since = origin.created if origin else replaced
                 tasks[name] = Task(graph, name, *made, status, root_status, task.conn_id, due, since)
     return list(tasks.values())
+
+
+def _unreadable_health(error: Error) -> Health:
+    """Each of the task's runs fails on that record, so it must not be listed as active."""
+    return Health(Status.QUARANTINED, reason=error.message)
 
 
 def read_problems() -> dict[str, list[Problem]]:

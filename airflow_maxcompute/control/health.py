@@ -5,6 +5,7 @@ from __future__ import annotations
 from datetime import datetime
 from typing import Literal
 
+from airflow.configuration import conf
 from airflow.jobs.job import most_recent_job
 
 from airflow_maxcompute.errors import OperationalError
@@ -31,6 +32,13 @@ def has_started_since(part: Part, moment: datetime) -> bool:
 
 def absent(part: Part) -> str | None:
     return None if is_alive(part) else f"Airflow has no {part} running; start one with `airflow {part}`"
+
+
+def scheduler_fault() -> str | None:
+    """Say why no tick becomes a run, if none does."""
+    if not conf.getboolean("scheduler", "use_job_schedule"):
+        return "no schedule starts a run while [scheduler] use_job_schedule is off; turn it on"
+    return absent("scheduler")
 
 
 def require_alive(part: Part) -> None:

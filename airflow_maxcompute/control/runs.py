@@ -15,7 +15,7 @@ from airflow.utils.state import DagRunState, State, TaskInstanceState
 from sqlalchemy import bindparam, func, select
 from sqlalchemy.orm import Session
 
-from airflow_maxcompute.control.health import absent, require_alive
+from airflow_maxcompute.control.health import require_alive, scheduler_fault
 from airflow_maxcompute.control.new_runs import create_run, follow_up_of
 from airflow_maxcompute.control.pools import missing_pool
 from airflow_maxcompute.control.state import graph_store, read_progress
@@ -44,7 +44,7 @@ def read_activity(task: Task) -> Activity:
         .order_by(DagRun.id.desc())
         .limit(1)
     )
-    absence = absent("scheduler") or watcher_fault([dag_id])
+    absence = scheduler_fault() or watcher_fault([dag_id])
     with create_session() as session:
         dag, store = session.get(DagModel, dag_id), graph_store(dag_id, session)
         run_id, tick, start, outcome = session.execute(latest).first() or (None, None, None, None)

@@ -12,7 +12,7 @@ from airflow.models.dag import DagModel, DagTag
 from airflow.models.dagrun import DagRun
 from airflow.models.serialized_dag import SerializedDagModel
 from airflow.utils.types import DagRunType
-from sqlalchemy import func, select, tuple_
+from sqlalchemy import func, select, tuple_, update
 from sqlalchemy.orm import Session
 
 from airflow_maxcompute.control.catalog import graph_in
@@ -89,6 +89,7 @@ def _gone_dags(parsed: Collection[str], session: Session) -> dict[str, bool]:
 def _follow(graph: TaskGraph, version: str, session: Session) -> None:
     store, now = graph_store(graph.name, session), datetime.now(UTC)
     ensure_graph_pool(graph, session)
+    _unpin_runs(graph.name, session)
     follow_tasks(store, graph, now)
     replaced = health_journal(store, graph.name).record.replaced if graph.timing.catchup else None
     is_retimed = follow_timing(store, graph, _last_scheduled(graph, replaced, session), now)
@@ -103,6 +104,12 @@ def _follow(graph: TaskGraph, version: str, session: Session) -> None:
             due = next(graph.timing.ticks_after(taken), None)
         set_next_run(graph.name, due, session)
     start_owed_run(graph, session)
+
+
+def _unpin_runs(dag_id: str, session: Session) -> None:
+    """The release of format 1 let Airflow pin each run to a commit, whose SQL it would send if cleared."""
+    pinned = update(DagRun).where(DagRun.dag_id == dag_id, DagRun.bundle_version.is_not(None))
+    session.execute(pinned.values(bundle_version=None).execution_options(synchronize_session=False))
 
 
 def _last_scheduled(graph: TaskGraph, made_after: datetime | None, session: Session) -> datetime | None:

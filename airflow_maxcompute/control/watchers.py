@@ -64,7 +64,7 @@ def watcher_fault(dag_ids: Collection[str] | None = None) -> str | None:
         return f"WHEN is not being checked: {fault}"
     if left_out := sorted(dag_id for dag_id, _, is_overdue in watched if is_overdue):
         others = f" and {len(left_out) - 1} more" if len(left_out) > 1 else ""
-        remedy = f"raise [triggerer] capacity, {_OR_IDLE_RUNS}"
+        remedy = f"raise [triggerer] capacity, run a triggerer without --queues, {_OR_IDLE_RUNS}"
         return f"no triggerer has room for the WHEN of {left_out[0]}{others}; {remedy}"
     if unparsed := [dag_id for dag_id, trigger_id, _ in watched if trigger_id is None]:
         return f"the WHEN of {min(unparsed)} is not checked until Airflow next parses its DAG file"

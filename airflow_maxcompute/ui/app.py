@@ -10,14 +10,17 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse
 from starlette.exceptions import HTTPException
 
+from airflow_maxcompute.control.setups import require_supported_setup
 from airflow_maxcompute.errors import Error, OperationalError
 from airflow_maxcompute.ui import actions, logview, project_pages, schedule_pages, task_list, task_pages
 from airflow_maxcompute.ui.access import admit
 from airflow_maxcompute.ui.rendering import render
 
 app = FastAPI(dependencies=[Depends(admit)], openapi_url=None)
-for module in (task_list, task_pages, project_pages, schedule_pages, actions, logview):
-    app.include_router(module.router)
+for module in (task_list, task_pages, project_pages, schedule_pages, actions):
+    app.include_router(module.router, dependencies=[Depends(require_supported_setup)])
+# MaxComputeOperator links to this one, and works in every setup.
+app.include_router(logview.router)
 
 
 @app.get("/static/{name}")

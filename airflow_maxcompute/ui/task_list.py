@@ -11,7 +11,7 @@ from typing import Any, Literal
 from fastapi import APIRouter, Request, Response
 
 from airflow_maxcompute.control.catalog import read_problems
-from airflow_maxcompute.control.health import absent
+from airflow_maxcompute.control.health import absent, scheduler_fault
 from airflow_maxcompute.control.runs import recent_runs
 from airflow_maxcompute.control.watchers import watcher_fault
 from airflow_maxcompute.tasks.health import Status
@@ -75,7 +75,7 @@ def task_list(
         counts={"": len(matching), **dict.fromkeys(Status, 0), **Counter(task.status for task in matching)},
         problems=problems,
         absences=list(
-            filter(None, [absent("scheduler"), absent("dag-processor"), watcher_fault(visitor.readable_dags)])
+            filter(None, [scheduler_fault(), absent("dag-processor"), watcher_fault(visitor.readable_dags)])
         ),
         query={"search": search, "status": status, "sort": sort, "descending": descending},
         page=page,
