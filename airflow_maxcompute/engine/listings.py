@@ -14,7 +14,7 @@ from airflow_maxcompute.engine.instances import naive_utc
 from airflow_maxcompute.engine.partitions import Partitions
 from airflow_maxcompute.engine.results import BATCH_ROWS, ArrowRows
 from airflow_maxcompute.engine.values import Query
-from airflow_maxcompute.errors import partition_not_found, table_not_found
+from airflow_maxcompute.errors import parse_error, partition_not_found, table_not_found
 from airflow_maxcompute.tunnel.protocol import Field, Target
 
 
@@ -110,13 +110,15 @@ def list_instances(context: Context, wanted: InstanceFilter) -> list[ListedInsta
     }
     rows = context.transaction.execute(
         """SELECT id, created, ended FROM instances
-        WHERE id > ? AND created >= ? AND created < ? AND if(ended IS NULL, ?, ?) ORDER BY id LIMIT ?""",
+        WHERE id > ? AND created >= ? AND created < ? AND if(ended IS NULL, ?, ?)
+        AND NOT starts_with(coalesce(error, ''), ?) ORDER BY id LIMIT ?""",
         [
             wanted.after_id,
             naive_utc(wanted.since),
             naive_utc(wanted.until),
             wanted.running,
             wanted.ended,
+            parse_error.code,  # The service makes no instance for bad syntax.
             wanted.limit,
         ],
     )

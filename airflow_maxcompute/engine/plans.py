@@ -9,7 +9,15 @@ from itertools import takewhile
 from airflow_maxcompute.backend import Job
 from airflow_maxcompute.engine.script.syntax import Role, role_of
 from airflow_maxcompute.errors import Error, parse_error
-from airflow_maxcompute.sql.flags import LOWEST_PRIORITY, PRIORITY, WHEN_CHECK, is_on, parse_priority
+from airflow_maxcompute.sql.flags import (
+    CLIENT_TASK,
+    CONSOLE,
+    LOWEST_PRIORITY,
+    PRIORITY,
+    WHEN_CHECK,
+    is_on,
+    parse_priority,
+)
 from airflow_maxcompute.sql.jobs import assignments, sets_a_flag
 from airflow_maxcompute.sql.split import Statement, split
 from airflow_maxcompute.sql.tokens import Source
@@ -17,6 +25,7 @@ from airflow_maxcompute.sql.tokens import Source
 MAX_SQL_BYTES = 2 * 2**20
 
 _WITHOUT_COMPUTE = (Role.SET, Role.DDL, Role.COMMAND)
+_UNLISTED = (PRIORITY, CLIENT_TASK, CONSOLE)
 
 
 @dataclass(frozen=True)
@@ -42,14 +51,15 @@ class Plan:
     @property
     def settings(self) -> dict[str, str]:
         """The flags as Information Schema shows them, where DDL has no priority."""
+        flags = {flag: value for flag, value in self.flags.items() if flag not in _UNLISTED}
         if all(role_of(statement) in _WITHOUT_COMPUTE for statement in self.statements):
-            return {flag: value for flag, value in self.flags.items() if flag != PRIORITY}
-        return {**self.flags, PRIORITY: str(self.priority)}
+            return flags
+        return {**flags, PRIORITY: str(self.priority)}
 
 
 def plan_job(job: Job) -> Plan:
     try:
-        _check_text(job.sql)
+        check_text(job.sql)
         statements = split(job.sql)
         settings = list(takewhile(sets_a_flag, statements))
         flags = {**job.hints, **assignments(settings)}
@@ -59,7 +69,7 @@ def plan_job(job: Job) -> Plan:
         return Plan(job.hints, fault=error)
 
 
-def _check_text(sql: str) -> None:
+def check_text(sql: str) -> None:
     try:
         size = len(sql.encode())
     except UnicodeEncodeError as error:

@@ -104,14 +104,8 @@ class RemoteBackend:
         if self._is_console and _console_command_in(job):
             job = replace(job, hints={**job.hints, CONSOLE: "true"})
         step = prepare(job, self.address)
-        document = documents.serialize(element("Instance", documents.job_element(step.job)))
-
-        def post() -> str:
-            reply = self._rest.send("post", f"{self._project.path}/instances", data=document, headers=_XML)
-            return str(reply.headers["Location"].rsplit("/", 1)[1])
-
         try:
-            instance_id = self._rest.offer(post)
+            instance_id = self._rest.offer(lambda: self._project.post_job(step.job))
         except RejectedError as error:
             raise step.relocate(_explained(error, job)) from error.__cause__
         sent = _Sent(step.location, expectation_of(step.job))
@@ -127,7 +121,9 @@ class RemoteBackend:
 
     def result(self, instance_id: str) -> Result | None:
         sent = self._recall(instance_id)
-        expectation = sent.expectation if sent else expectation_of(self.job(instance_id))
+        expectation = (
+            sent.expectation if sent else expectation_of(prepare(self.job(instance_id), self.address).job)
+        )
         return read_result(self._project, instance_id, expectation)
 
     def stop(self, instance_id: str) -> None:

@@ -12,7 +12,6 @@ from airflow_maxcompute.sql.select_lists import SelectList, read_select_list
 from airflow_maxcompute.sql.split import Statement
 
 _QUERY_OPENERS = {"SELECT", "WITH", "FROM", "VALUES", "("}
-_CONSOLE_COMMANDS = {"SETPROJECT", "ADD", "USE"}
 
 
 class Expectation(NamedTuple):
@@ -21,27 +20,25 @@ class Expectation(NamedTuple):
     timezone: str | None
     """The job's own zone, if it names one."""
     query: Job | None
-    """The job without its SETs, if the rest is one query."""
+    """The job without its semicolon, if it is one query."""
     select_list: SelectList
     layout: Layout | None
     """How to read what a DESC or a SHOW prints."""
     is_check: bool
-    console_command: str | None
-    """The verb of a statement that odpscmd carries out by itself, and that only the emulator takes as SQL."""
+    changes_project: bool
 
 
 def expectation_of(job: Job) -> Expectation:
     statements = statements_of(job.sql)
-    verbs = (statement.tokens[0].key for statement in statements)
-    others = [statement for statement in statements if not statement.starts_with("SET")]
-    query = others[0] if len(others) == 1 and _is_query(others[0]) else None
+    only = statements[0] if len(statements) == 1 else None
+    query = only if only and _is_query(only) else None
     return Expectation(
         timezone=job.hints.get(TIMEZONE),
         query=Job(query.text, job.hints, job.priority) if query else None,
         select_list=read_select_list(query) if query else SelectList(),
-        layout=layout_of(others[0]) if len(others) == 1 else None,
+        layout=layout_of(only) if only else None,
         is_check=is_on(job.hints, WHEN_CHECK),
-        console_command=next((verb for verb in verbs if verb in _CONSOLE_COMMANDS), None),
+        changes_project=bool(only and only.starts_with("SETPROJECT")),
     )
 
 

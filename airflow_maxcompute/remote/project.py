@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import json
 import logging
+import threading
 import time
 from functools import cached_property
+from typing import Any
 from urllib.parse import quote, urlencode, urlsplit
 from xml.etree.ElementTree import Element
 
+from cachetools import LRUCache
 from odps.core import LOGVIEW_HOST_DEFAULT
 from odps.errors import BaseODPSError
 from odps.utils import get_default_logview_endpoint
@@ -29,12 +32,19 @@ _LOGVIEW_SECONDS = 10
 _LOGVIEW_HOURS = 1
 
 
+def _holds_an_outcome(reply: Any) -> bool:
+    has_times = all(f"x-odps-{event}-time" in reply.headers for event in ("start", "end"))
+    return has_times and documents.parse(reply.content).find("Tasks/Task/Result") is not None
+
+
 class Project:
     def __init__(self, rest: Transport) -> None:
         self.rest = rest
         self.address = rest.address
         self.path = f"/projects/{quote(self.address.project, safe='')}"
         self._known: tuple[float, dict[str, str] | None] | None = None
+        self._answers: LRUCache[str, Any] = LRUCache(maxsize=32)
+        self._lock = threading.Lock()
 
     def instance_path(self, instance_id: str) -> str:
         return f"{self.path}/instances/{quote(instance_id, safe='')}"
@@ -44,9 +54,20 @@ class Project:
         document = documents.serialize(documents.element("Instance", documents.job_element(job)))
         headers = {"Content-Type": "application/xml"}
         reply = self.rest.send("post", f"{self.path}/instances", data=document, headers=headers)
-        return str(reply.headers["Location"].rsplit("/", 1)[1])
+        instance_id = str(reply.headers["Location"].rsplit("/", 1)[1])
+        if reply.status_code == 200 and _holds_an_outcome(reply):
+            with self._lock:
+                self._answers[instance_id] = reply
+        return instance_id
+
+    def answer(self, instance_id: str) -> Any:
+        """Return the reply to a submission, if the job ended within it, as DDL, DESC and SHOW do."""
+        with self._lock:
+            return self._answers.get(instance_id)
 
     def ask_instance(self, instance_id: str, action: str) -> Element:
+        if action in ("taskstatus", "result") and (answer := self.answer(instance_id)):
+            return documents.parse(answer.content)
         path = self.instance_path(instance_id)
         return self.rest.persist(lambda: documents.parse(self.rest.send("get", path, action=action).content))
 

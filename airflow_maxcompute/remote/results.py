@@ -35,7 +35,7 @@ from airflow_maxcompute.sql.printouts import read_printout
 
 
 def read_result(project: Project, instance_id: str, expectation: Expectation) -> Result | None:
-    if expectation.console_command == "SETPROJECT":
+    if expectation.changes_project:
         project.forget_properties()
     output = read_output(project, instance_id)
     if output.status not in ("", Outcome.SUCCESS):

@@ -81,6 +81,8 @@ def _error(instance_id: str, outcome: Outcome, text: str) -> Error:
 
 
 def _await_status(project: Project, instance_id: str, deadline: float) -> _Status:
+    if answer := project.answer(instance_id):
+        return _Status(True, _read_time(answer, "start"), _read_time(answer, "end"))
     pause = _FIRST_PAUSE
     while True:
         asked = time.monotonic()

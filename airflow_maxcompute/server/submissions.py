@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element
 from cachetools import LRUCache, cached
 
 from airflow_maxcompute.backend import Job
-from airflow_maxcompute.engine.plans import plan_job
+from airflow_maxcompute.engine.plans import check_text
 from airflow_maxcompute.engine.script.syntax import Role, role_of
 from airflow_maxcompute.engine.syntax_check import check_syntax
 from airflow_maxcompute.errors import Error, parse_error
@@ -85,8 +85,7 @@ def _text_and_mode(job: Job) -> tuple[str, bool, bool]:
 # Ticks and WHEN checks send the same text again and again.
 @cached(LRUCache(4096), key=_text_and_mode, lock=threading.Lock())
 def _handling(job: Job) -> Handling:
-    if fault := plan_job(Job(job.sql)).fault:
-        raise fault
+    check_text(job.sql)
     statements, is_script = split(job.sql), is_script_mode(job.hints)
     if len(statements) > 1 and not is_script:
         message = f'a query of several statements needs "{SUBMIT_MODE}": "script" in its settings'

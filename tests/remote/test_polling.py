@@ -9,9 +9,10 @@ from airflow_maxcompute.backend import (
     Outcome,
     RejectedError,
     UnreachableError,
+    run_job,
     wait_for,
 )
-from airflow_maxcompute.errors import InterfaceError, cancelled
+from airflow_maxcompute.errors import InterfaceError, ProgrammingError, cancelled
 from airflow_maxcompute.remote.backend import RemoteBackend
 from airflow_maxcompute.server import Server
 from tests.faults import Reply
@@ -19,6 +20,13 @@ from tests.faults import Reply
 
 def kinds(proxy):
     return [call.kind for call in proxy.calls]
+
+
+def test_ddl_is_answered_by_its_submission(remote, proxy):
+    assert run_job(remote, Job("CREATE TABLE at_once (n BIGINT)")) is None
+    with pytest.raises(ProgrammingError, match="already exists"):
+        run_job(remote, Job("CREATE TABLE at_once (n BIGINT)"))
+    assert kinds(proxy) == ["submit", "submit"]
 
 
 def test_a_quick_job_takes_three_requests(remote, proxy):

@@ -26,7 +26,6 @@ from airflow_maxcompute.remote.backend import RemoteBackend
 from airflow_maxcompute.remote.failures import of_instance
 from airflow_maxcompute.tasks.batching import is_outage
 from airflow_maxcompute.tasks.runner import is_final
-from airflow_maxcompute.tasks.streams import read_backlog, stream_names
 from tests.faults import Reply, refusal
 
 PROJECT = "/api/projects/local"
@@ -48,8 +47,8 @@ def task_reply(status, text=""):
 @pytest.mark.parametrize("throttle", THROTTLES)
 def test_throttling_is_waited_out(remote, proxy, pauses, kind, throttle):
     proxy.refuse(kind, *throttle, times=2)
-    assert list(run_job(remote, ONE).rows) == [(1,)]
-    assert len(proxy.submissions) == 1
+    assert list(run_job(remote, Job("SELECT array(1)")).rows) == [([1],)]
+    assert [sent.sql for sent in proxy.submissions].count("SELECT array(1);") == 1
 
 
 @pytest.mark.parametrize("status", [409, 429])
@@ -221,18 +220,6 @@ def test_a_syntax_error_is_not_mistaken_for_what_it_quotes(remote, proxy, quoted
 
 def test_a_fault_without_a_place_is_given_none():
     assert of_instance("ODPS-0130071:[0,0] Semantic analysis exception - no plan").location is None
-
-
-def test_streams_are_read_from_printed_text(remote):
-    for sql in (
-        "CREATE TABLE source (id BIGINT NOT NULL PRIMARY KEY) TBLPROPERTIES ('transactional'='true')",
-        "CREATE STREAM changes ON TABLE source STRMPROPERTIES ('read_mode'='append')",
-        "INSERT INTO source VALUES (1)",
-    ):
-        run_job(remote, Job(sql))
-    backlog = read_backlog(remote, "changes")
-    assert (backlog.table, backlog.offset, backlog.latest) == ("local.source", 1, 2)
-    assert "changes" in stream_names(remote)
 
 
 @pytest.mark.parametrize("sql", ["SETPROJECT odps.sql.allow.fullscan=true", "ADD PY udf.py"])

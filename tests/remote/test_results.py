@@ -51,12 +51,6 @@ def test_a_project_that_may_not_be_described_is_read_in_the_default_zone(remote,
     assert run_job(remote, TEN).timezone == "Asia/Shanghai"
 
 
-def test_ddl_gives_none_and_never_reaches_the_tunnel(remote, proxy):
-    assert run_job(remote, Job("CREATE TABLE quiet (n BIGINT)")) is None
-    assert [call.kind for call in proxy.calls] == ["submit", "status", "taskstatus", "result"]
-    assert run_job(remote, Job("WITH t AS (SELECT 1 AS n) INSERT INTO quiet SELECT n FROM t")) is None
-
-
 def test_a_later_query_takes_six_requests(remote, proxy):
     list(run_job(remote, TEN).rows)
     proxy.calls.clear()

@@ -82,6 +82,8 @@ def test_ddl_gets_200_with_its_result(server, sql, status):
         ("SELECT 'never closed;", False),
         ("INSERT INTO plain SELECT FROM;", False),
         ("CREATE TABLE bad AS SELECT (1;", False),
+        ("CREATE TABLE fk (a BIGINT, FOREIGN KEY (a) REFERENCES t (n));", False),
+        ("DROP TABLE;", False),
         ("INSERT INTO plain SELECT 1; SELEC 1;", True),
         ("@a := SELECT 1 +; SELECT * FROM @a;", True),
         ("IF (true) BEGIN SELECT 1 +; END;", True),
@@ -98,13 +100,6 @@ def test_bad_syntax_gets_400_and_makes_no_instance(server, odps, sql, script):
     assert refusal_of(reply) == (400, "ParseError")
     assert "ODPS-0130161:[1," in reply.text
     assert {instance.id for instance in odps.list_instances()} == before
-
-
-@pytest.mark.parametrize(
-    "sql", ["CREATE TABLE fk (a BIGINT, FOREIGN KEY (a) REFERENCES t (n));", "DROP TABLE;"]
-)
-def test_bad_syntax_in_ddl_gets_400(server, sql):
-    assert refusal_of(submit(server, sql)) == (400, "ParseError")
 
 
 @pytest.mark.parametrize(

@@ -95,12 +95,12 @@ def test_the_clock_starts_fixed_and_goes_back_only_at_first(maxcompute):
 
 def test_a_task_reads_another_project_through_stand_ins(maxcompute, load):
     maxcompute.sql("CREATE TABLE ods.visits (pages STRING) PARTITIONED BY (ds STRING, hh BIGINT)")
+    maxcompute.sql("ADD PY title.py -f")
     maxcompute.udtf("each_page", str.split, returns="STRING")
     maxcompute.udf("title", lambda page: page.title(), returns="STRING")
     maxcompute.udaf("joined", lambda pages: "+".join(sorted(pages)), returns="STRING")
     load("""
         CREATE TASK t SCHEDULE='hourly' AS BEGIN
-          ADD PY title.py -f;
           CREATE FUNCTION title AS 'title.Title' USING 'title.py';
           INSERT INTO log SELECT joined(title(page)), getdate()
           FROM ods.visits LATERAL VIEW each_page(pages) p AS page WHERE ds = max_pt('ods.visits');
