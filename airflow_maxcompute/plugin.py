@@ -3,22 +3,20 @@
 from __future__ import annotations
 
 import sys
-from importlib import import_module
-from types import ModuleType
 from typing import Any
 
 from airflow.configuration import conf
 from airflow.plugins_manager import AirflowPlugin
 
+from airflow_maxcompute.control.components import follow_jobs, join_api_server
 from airflow_maxcompute.timetables import GraphTimetable, TaskTimetable, WatchedTimetable
 
-_LISTENERS = {"scheduler": "listener", "dag-processor": "listener", "api-server": "marks"}
 
+def _preload() -> None:
+    if conf.getboolean("maxcompute", "preload", fallback=True):
+        from airflow_maxcompute.preload import preload
 
-def _listeners() -> list[ModuleType | object]:
-    # A process with a listener refuses DAGs that use `end_from_trigger`, so only those that need one get it.
-    module = _LISTENERS.get(" ".join(sys.argv[1:2]))
-    return [import_module(f"airflow_maxcompute.control.{module}")] if module else []
+        preload()
 
 
 def _emits_lineage() -> bool:
@@ -38,10 +36,11 @@ class _LazyPages:
         await app(scope, receive, send)
 
 
-def _review_subscribers(app: Any) -> Any:
+def _start_with_api_server(app: Any) -> Any:
     """Adds no middleware. It is a plugin's one call in each process of an API server that is starting."""
     from airflow_maxcompute.ui.subscriber_review import start_reviewing
 
+    join_api_server()
     start_reviewing()
     return app
 
@@ -56,9 +55,8 @@ def _icon(colour: str) -> str:
 class MaxComputePlugin(AirflowPlugin):
     name = "maxcompute"
     timetables = [GraphTimetable, TaskTimetable, WatchedTimetable]  # noqa: RUF012 - Airflow declares a list
-    listeners = _listeners()
     fastapi_apps = [{"app": _LazyPages(), "url_prefix": "/maxcompute", "name": "MaxCompute"}]  # noqa: RUF012
-    fastapi_root_middlewares = [{"middleware": _review_subscribers, "name": "MaxCompute"}]  # noqa: RUF012
+    fastapi_root_middlewares = [{"middleware": _start_with_api_server, "name": "MaxCompute"}]  # noqa: RUF012
     # No leading slash: Airflow resolves these against its base_url.
     external_views = [  # noqa: RUF012
         {
@@ -80,12 +78,11 @@ class MaxComputePlugin(AirflowPlugin):
 
     @classmethod
     def on_load(cls, *args: Any, **kwargs: Any) -> None:
+        follow_jobs(_preload)
         if _emits_lineage():
             from airflow_maxcompute.openlineage import mask_run_conf
 
             mask_run_conf()
-        forks_workers = sys.argv[1:2] in (["scheduler"], ["celery"])
-        if forks_workers and conf.getboolean("maxcompute", "preload", fallback=True):
-            from airflow_maxcompute.preload import preload
-
-            preload()
+        # A Celery worker has no job to be known by. Under another launcher, its tasks only start slower.
+        if sys.argv[1:2] == ["celery"]:
+            _preload()

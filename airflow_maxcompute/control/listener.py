@@ -1,13 +1,8 @@
-"""The listener of the scheduler and the DAG processor: what a run needs that no worker can do."""
+"""The scheduler's listener: what a run needs that no worker can do."""
 
 from __future__ import annotations
 
-import os
-import sys
-
-from airflow.jobs.job import Job
 from airflow.listeners import hookimpl
-from airflow.listeners.listener import get_listener_manager
 from airflow.models.dag import DagModel
 from airflow.models.dagrun import DagRun
 from airflow.utils.state import DagRunState
@@ -18,28 +13,10 @@ from airflow_maxcompute.control.catalog import graph_of_run
 from airflow_maxcompute.control.ended_runs import end_dag_run
 from airflow_maxcompute.control.handovers import take_over_stream_runs
 from airflow_maxcompute.control.lost_tries import count_lost_tries
-from airflow_maxcompute.control.parse_events import follow_parses
 from airflow_maxcompute.control.pools import note_uncounting_pools
 from airflow_maxcompute.control.state import graph_store
-from airflow_maxcompute.control.upgrade import upgrade_schedules
+from airflow_maxcompute.control.version_compat import pause_columns
 from airflow_maxcompute.tasks.health import health_journal
-
-
-@hookimpl
-def on_starting(component: object) -> None:
-    if not isinstance(component, Job):
-        return  # A task of the LocalExecutor, which has the scheduler's plugins and no database.
-    # Workers and parsers are forks, and with a listener they would refuse `end_from_trigger`.
-    os.register_at_fork(after_in_child=_withdraw)
-    if sys.argv[1:2] == ["dag-processor"]:
-        follow_parses()
-    upgrade_schedules()
-
-
-def _withdraw() -> None:
-    plugins = get_listener_manager().pm
-    if plugins.is_registered(sys.modules[__name__]):
-        plugins.unregister(sys.modules[__name__])
 
 
 @hookimpl
@@ -71,4 +48,4 @@ def _pause_if_stopped(dag_id: str, session: Session) -> None:
     with health_journal(graph_store(dag_id, session), dag_id) as health:
         if health.reason and not health.paused_dag:
             health.paused_dag = True
-            session.execute(update(DagModel).where(DagModel.dag_id == dag_id).values(is_paused=True))
+            session.execute(update(DagModel).where(DagModel.dag_id == dag_id).values(pause_columns(True)))

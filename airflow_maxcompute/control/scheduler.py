@@ -26,6 +26,7 @@ from airflow_maxcompute.control.pools import pool_fault
 from airflow_maxcompute.control.runs import await_run, read_activity, start_run
 from airflow_maxcompute.control.state import forget_state, graph_store, recorded_runs
 from airflow_maxcompute.control.variables import read_registrations, write_registration
+from airflow_maxcompute.control.version_compat import pause_columns
 from airflow_maxcompute.control.watchers import awaiting_parse, missing_triggerer
 from airflow_maxcompute.errors import OperationalError, semantic_error
 from airflow_maxcompute.provider_info import DEFAULT_CONN_ID
@@ -103,7 +104,7 @@ class AirflowScheduler:
                 with health_journal(graph_store(task.graph.name, session), task.name) as health:
                     health.suspend()
             else:
-                _update_dag(task.name, session, is_paused=True)
+                _update_dag(task.name, session, **pause_columns(True))
         if task.graph.is_watched and not task.definition.after:
             request_parse()
 
@@ -112,7 +113,7 @@ class AirflowScheduler:
             with health_journal(graph_store(task.graph.name, session), task.name) as health:
                 health.resume()
             if not task.definition.after:
-                _update_dag(task.name, session, is_paused=False)
+                _update_dag(task.name, session, **pause_columns(False))
             start_owed_run(task.graph, session)
         if task.graph.is_watched and not task.definition.after:
             # Even a watcher that is there may be about to go, in a parse that began during the pause.
@@ -180,7 +181,7 @@ def _update_dag(dag_id: str, session: Session, **values: bool) -> None:
 def _retire(dag_id: str) -> None:
     # Stale, not paused, so that a later task of this name starts active. The runs stay in Airflow.
     with create_session() as session:
-        _update_dag(dag_id, session, is_stale=True, is_paused=False)
+        _update_dag(dag_id, session, is_stale=True, **pause_columns(False))
     request_parse()
 
 
