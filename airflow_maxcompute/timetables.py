@@ -144,6 +144,8 @@ class WatchedTimetable(AssetTriggeredTimetable):
 
     def __init__(self, assets: Any, summary: str) -> None:
         super().__init__(assets)
+        # A run does all the work that is due. From Airflow 3.4 on, the default is one run for each event.
+        self.batch_asset_events = True
         self._summary = summary
 
     @property

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from airflow.models.dag import DagModel
 from airflow.models.dagrun import DagRun
 from airflow.models.taskinstance import TaskInstance
 from airflow.models.xcom import XComModel
 from airflow.utils.state import TaskInstanceState
-from sqlalchemy import delete, select
+from sqlalchemy import Select, select
 from sqlalchemy.orm import Session
 
 from airflow_maxcompute.control.state import graph_store, run_store
@@ -30,24 +31,28 @@ from airflow_maxcompute.tasks.stream_runs import StreamRunJournal
 
 def count_lost_tries(graph: TaskGraph, run: DagRun, session: Session) -> None:
     """Count them, and leave their alerts to the DAG's callback: the scheduler must not wait for a server."""
-    # A run that was cleared may still hold the alerts of its earlier failure.
-    session.execute(delete(XComModel).where(XComModel.dag_run_id == run.id, XComModel.key == OUTBOX_XCOM))
     outbox, names = Outbox(), _uncounted(run, session)
     for name in filter(names.__contains__, graph.tasks):
         _count(graph, name, run, outbox, session)
         _set_xcom(run, name, COUNTED_XCOM, True, session)
-    if outbox.letters:
+    # A run that was cleared may still hold the alerts of its earlier failure.
+    if outbox.letters or _holders(run, OUTBOX_XCOM, session):
         _set_xcom(run, run.dag_id, OUTBOX_XCOM, to_stored(outbox), session)
 
 
 def _uncounted(run: DagRun, session: Session) -> set[str]:
-    counted = select(XComModel.task_id).where(XComModel.dag_run_id == run.id, XComModel.key == COUNTED_XCOM)
     failed = select(TaskInstance.task_id).where(
         TaskInstance.dag_id == run.dag_id,
         TaskInstance.run_id == run.run_id,
         TaskInstance.state == TaskInstanceState.FAILED,
     )
-    return set(session.scalars(failed.where(TaskInstance.task_id.not_in(counted))))
+    return set(session.scalars(failed)) - _holders(run, COUNTED_XCOM, session)
+
+
+def _holders(run: DagRun, key: str, session: Session) -> set[str]:
+    """Return the tasks whose latest try has this XCom."""
+    xcoms: Select[Any] = XComModel.get_many(key=key, dag_ids=run.dag_id, run_id=run.run_id)
+    return {xcom.task_id for xcom in session.scalars(xcoms)}
 
 
 def _count(graph: TaskGraph, name: str, run: DagRun, outbox: Outbox, session: Session) -> None:

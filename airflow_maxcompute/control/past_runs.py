@@ -15,8 +15,10 @@ from airflow_maxcompute.tasks.definition import TaskDefinition
 
 def definitions_at(dag_id: str, run_id: str, name: str) -> list[TaskDefinition]:
     """Return the graph's tasks in the version of the DAG under which the task `name` ran."""
-    query = select(SerializedDagModel).where(
-        SerializedDagModel.dag_version_id == TaskInstance.dag_version_id,
+    query = select(SerializedDagModel).join(
+        TaskInstance, TaskInstance.dag_version_id == SerializedDagModel.dag_version_id
+    )
+    query = query.where(
         TaskInstance.dag_id == dag_id,
         TaskInstance.run_id == run_id,
         TaskInstance.task_id == name,
