@@ -3,14 +3,31 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 SQLGLOTC := $(VENV)/sqlglotc
+AIRFLOWS := $(basename $(notdir $(wildcard tests/airflows/*.txt)))
+NEWEST := 3.4.1
+PARALLEL := --numprocesses auto --dist loadfile
+# A watcher, task statements and the pages.
+SMOKE := \
+	tests/live/test_watcher.py::test_an_idle_task_makes_no_run_and_a_busy_one_gets_its_ticks_time \
+	tests/live/test_tasks.py::test_the_life_of_a_task_made_by_sql \
+	tests/live/test_pages.py::test_history_pages_list_what_show_history_does
+COMPILE := uv pip compile pyproject.toml --group dev --universal --python-version 3.11 \
+	--no-header --no-annotate --quiet
 
-.PHONY: run test test-slow test-cluster test-sqlglotc soak bench lint format docs lock
+.PHONY: run test test-quick test-live test-slow test-cluster test-sqlglotc test-airflows soak bench lint format docs lock
 
 run: $(INSTALLED)
 	@exec $(BIN)/airflow-maxcompute up dags/tasks --dags dags --templates dags/templates --keep '1 day' $(ARGS)
 
 test: $(INSTALLED)
 	$(BIN)/python -m pytest -m "not slow and not cluster" $(ARGS)
+
+# These two divide `make test`. A real Airflow gets the machine to itself.
+test-quick: $(INSTALLED)
+	$(BIN)/python -m pytest $(PARALLEL) -m "not slow and not cluster" --ignore tests/live $(ARGS)
+
+test-live: $(INSTALLED)
+	$(BIN)/python -m pytest -m "not slow" tests/live $(ARGS)
 
 test-slow: $(INSTALLED)
 	$(BIN)/python -m pytest -m slow $(ARGS)
@@ -28,7 +45,15 @@ test-sqlglotc: $(INSTALLED)
 	$(BIN)/pip install --quiet --no-deps --target $(SQLGLOTC) \
 		$$(grep '^sqlglot==' requirements.lock) $$(sed -n 's/^sqlglot==/sqlglotc==/p' requirements.lock)
 	PYTHONPATH=$(abspath $(SQLGLOTC)) $(BIN)/python -c "import sqlglot.parser as p; assert p.__file__.endswith('.so')"
-	PYTHONPATH=$(abspath $(SQLGLOTC)) $(BIN)/python -m pytest tests/sql tests/engine tests/fuzzing tests/cli $(ARGS)
+	PYTHONPATH=$(abspath $(SQLGLOTC)) $(BIN)/python -m pytest $(PARALLEL) \
+		tests/sql tests/engine tests/fuzzing tests/cli $(ARGS)
+
+test-airflows: $(AIRFLOWS:%=.venv-%/.installed)
+	set -e; for version in $(filter-out $(NEWEST),$(AIRFLOWS)); do \
+		.venv-$$version/bin/python -m pytest $(PARALLEL) tests/internals $(ARGS); \
+	done
+	.venv-$(NEWEST)/bin/python -m pytest $(PARALLEL) tests/internals tests/provider $(ARGS)
+	.venv-$(NEWEST)/bin/python -m pytest $(SMOKE) $(ARGS)
 
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks $(ARGS)
@@ -48,8 +73,10 @@ docs: $(INSTALLED)
 
 # Needs uv. Keeps the versions that still fit; pass ARGS=--upgrade for newer ones.
 lock:
-	uv pip compile pyproject.toml --group dev --universal --python-version 3.11 \
-		--no-header --no-annotate --quiet --output-file requirements.lock $(ARGS)
+	$(COMPILE) --output-file requirements.lock $(ARGS)
+	set -e; for name in $(AIRFLOWS:%=tests/airflows/%); do \
+		$(COMPILE) --override $$name.txt --output-file $$name.lock $(ARGS); \
+	done
 
 $(INSTALLED): requirements.lock pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=...")'
@@ -57,4 +84,10 @@ $(INSTALLED): requirements.lock pyproject.toml
 	@$(PYTHON) -m venv $(VENV)
 	@$(BIN)/pip install --quiet --no-deps --requirement requirements.lock
 	@$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .
+	@touch $@
+
+.venv-%/.installed: tests/airflows/%.lock $(INSTALLED)
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(@D)
+	$(BIN)/uv pip install --quiet --python $(@D) --no-deps --requirement $<
+	$(BIN)/uv pip install --quiet --python $(@D) --no-deps --no-build-isolation --editable .
 	@touch $@

@@ -6,6 +6,7 @@ from html import unescape
 
 import httpx
 import pytest
+from fastapi.openapi.utils import get_openapi
 
 from airflow_maxcompute.remote.address import find_server
 from airflow_maxcompute.ui.app import app
@@ -20,7 +21,8 @@ PLACEHOLDERS = {"{name}": "guarded", "{dag_id}": "guarded", "{instance_id}": "1"
 
 
 def routes(method):
-    paths = [route.path for route in app.routes if method in route.methods]
+    described = get_openapi(title="pages", version="1", routes=app.routes)["paths"]
+    paths = [path for path, operations in described.items() if method.lower() in operations]
     return [re.sub(r"\{\w+\}", lambda match: PLACEHOLDERS[match[0]], path) for path in paths]
 
 

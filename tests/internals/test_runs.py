@@ -1,0 +1,173 @@
+import inspect
+from datetime import UTC, datetime
+
+import pytest
+from airflow.jobs.job import Job
+from airflow.jobs.triggerer_job_runner import TriggererJobRunner
+from airflow.models.asset import AssetEvent, AssetWatcherModel
+from airflow.models.dag import DagModel
+from airflow.models.log import Log
+from airflow.models.taskinstance import TaskInstance
+from airflow.models.trigger import Trigger
+from airflow.models.xcom import XComModel
+from airflow.triggers.base import TriggerEvent
+from airflow.utils.session import create_session
+from sqlalchemy import select, update
+
+from airflow_maxcompute.control import watcher_removal
+from airflow_maxcompute.control.audit import record
+from airflow_maxcompute.control.past_runs import definitions_at, logview_links
+from airflow_maxcompute.control.retention import remove_runs
+from airflow_maxcompute.control.runs import read_activity, recent_runs, start_run
+from airflow_maxcompute.control.scheduler import AirflowScheduler
+from airflow_maxcompute.control.watchers import awaiting_parse, watcher_fault
+from airflow_maxcompute.links import LogviewLink
+from airflow_maxcompute.notifications import OUTBOX_XCOM, Outbox
+from airflow_maxcompute.task_operator import COUNTED_XCOM
+from airflow_maxcompute.tasks.stored import from_stored
+from tests.internals.idle_airflow import CHILD, DATED, LAST_TICK, put_next_run, task
+
+WATCHED = task("a", "10 seconds", "WHEN 1 = 1 AS SELECT 1")
+
+
+def running(airflow, name="a"):
+    run_id = start_run(airflow.task(name), "me")
+    airflow.schedule()
+    return run_id
+
+
+def push(run_id, key, value):
+    XComModel.set(key, value, dag_id="a", task_id="a", run_id=run_id)
+
+
+def letters(airflow, run_id):
+    xcoms = airflow.rows(XComModel.get_many(key=OUTBOX_XCOM, dag_ids="a", run_id=run_id))
+    return [letter for xcom in xcoms for letter in from_stored(Outbox, xcom.value).letters]
+
+
+def fire_watcher(airflow):
+    (trigger_id,) = airflow.rows(select(Trigger.id))
+    Trigger.submit_event(trigger_id, TriggerEvent({"tick": datetime.now(UTC).isoformat()}))
+
+
+@pytest.mark.covers("timetables AssetTriggeredTimetable")
+def test_a_watchers_waiting_events_make_one_run(airflow, monkeypatch):
+    monkeypatch.setenv("AIRFLOW__SCHEDULER__BATCH_ASSET_EVENTS", "False")
+    airflow.start().parse(WATCHED)
+    for _ in range(3):
+        fire_watcher(airflow)
+    airflow.schedule()
+    (run,) = airflow.runs("a")
+    airflow.end(run.run_id, a="success")
+    airflow.schedule()
+    assert len(airflow.runs("a")) == 1
+
+
+@pytest.mark.covers("control.watchers AssetWatcherModel DagScheduleAssetReference Trigger")
+def test_a_watcher_is_known_by_its_trigger(airflow):
+    airflow.start().parse(WATCHED)
+    assert "no triggerer running" in watcher_fault()
+    TriggererJobRunner(Job()).job.prepare_for_execution()
+    assert watcher_fault() is None
+    AirflowScheduler().suspend(airflow.task("a"))
+    airflow.parse(WATCHED)
+    AirflowScheduler().resume(airflow.task("a"))
+    assert awaiting_parse() == {"a"}
+    airflow.parse(WATCHED)
+    assert not awaiting_parse()
+
+
+@pytest.mark.covers("control.watcher_removal DagFileProcessorManager")
+def test_a_watcher_goes_at_the_parse_that_drops_its_files_last_task(airflow):
+    airflow.start().parse(WATCHED)
+    assert airflow.rows(select(AssetWatcherModel))
+    airflow.parse("")
+    assert not airflow.rows(select(AssetWatcherModel))
+
+
+@pytest.mark.covers("DagFileInfo")
+def test_a_watcher_goes_when_the_processor_queues_a_file_that_is_missing(airflow):
+    assert "self.prepare_file_queue(" in inspect.getsource(airflow.processor._run_parsing_loop)
+    airflow.start().parse(WATCHED)
+    airflow.loader.absolute_path.unlink()
+    watcher_removal._look_between_parses.cache_clear()
+    airflow.processor.prepare_file_queue(known_files={airflow.loader.bundle_name: {airflow.loader}})
+    assert not airflow.rows(select(AssetWatcherModel))
+
+
+@pytest.mark.covers("control.new_runs run_confs DBDagBag DagRun DagRunType DagRunTriggeredByType")
+def test_a_child_runs_alone_in_a_run_that_we_create(airflow):
+    airflow.start().parse(task("a") + CHILD)
+    running(airflow, "b")
+    (run,) = airflow.runs("a")
+    assert (run.state, run.triggering_user_name) == ("running", "me")
+    assert {each.task_id: each.state for each in run.get_task_instances()} == {"a": "success", "b": None}
+
+
+@pytest.mark.covers("control.listener control.ended_runs TaskInstance")
+@pytest.mark.parametrize(("child", "outcome"), [("success", "success"), ("skipped", "failed")])
+def test_the_listener_can_turn_a_run_red(airflow, child, outcome):
+    airflow.start().parse(task("a", rest=DATED) + f"CREATE TASK b AFTER a {DATED};")
+    put_next_run("a", LAST_TICK)
+    airflow.schedule()
+    airflow.end(airflow.runs("a")[0].run_id, a="success", b=child)
+    assert airflow.runs("a")[0].state == outcome
+
+
+@pytest.mark.covers("control.lost_tries XComModel")
+def test_a_lost_try_is_counted_and_its_alert_is_not_sent_again_after_a_clear(airflow):
+    airflow.start().parse(task("a", rest="TASKPROPERTIES('email'='a@example.com') AS SELECT 1"))
+    airflow.end(run_id := running(airflow), a="failed")
+    assert read_activity(airflow.task("a")).health.failures == 1
+    assert len(letters(airflow, run_id)) == 1
+    airflow.clear(run_id)
+    push(run_id, COUNTED_XCOM, True)
+    airflow.end(run_id, a="failed")
+    assert not letters(airflow, run_id)
+
+
+@pytest.mark.covers("control.version_compat control.scheduler")
+@pytest.mark.parametrize("how", ["quarantine", "suspend"])
+def test_a_task_that_stops_pauses_its_dag_even_while_that_drains(airflow, how):
+    airflow.start().parse(task("a", rest="TASKPROPERTIES('quarantine'='1') AS SELECT 1"))
+    run_id = running(airflow)
+    if hasattr(DagModel, "is_draining"):
+        with create_session() as session:
+            session.execute(update(DagModel).values(is_draining=True))
+    if how == "suspend":
+        AirflowScheduler().suspend(airflow.task("a"))
+    else:
+        airflow.end(run_id, a="failed")
+    assert airflow.dag("a").is_paused
+    AirflowScheduler().resume(airflow.task("a"))
+    assert not airflow.dag("a").is_paused
+
+
+@pytest.mark.covers("control.runs control.past_runs")
+def test_of_a_cleared_run_the_latest_try_counts(airflow):
+    airflow.start().parse(task("a"))
+    airflow.end(run_id := running(airflow), a="failed")
+    airflow.clear(run_id)
+    push(run_id, LogviewLink().xcom_key, "link")
+    airflow.end(run_id, a="success")
+    airflow.parse(task("a", rest="AS SELECT 2"))
+    assert [run.outcome for run in recent_runs([airflow.task("a")], 5)["a"]] == ["success"]
+    assert read_activity(airflow.task("a")).last_outcome == "success"
+    assert [each.body.text for each in definitions_at("a", run_id, "a")] == ["SELECT 1"]
+    assert logview_links("a", run_id) == ["link"]
+
+
+@pytest.mark.covers("control.retention control.audit AssetEvent AssetModel Log")
+def test_an_old_run_goes_with_its_tries_and_events_and_the_audit_stays(airflow):
+    airflow.start().parse(WATCHED)
+    for _ in range(2):
+        fire_watcher(airflow)
+        airflow.schedule()
+        airflow.end(run_id := airflow.runs("a")[-1].run_id, a="failed")
+        airflow.clear(run_id)
+        airflow.end(run_id, a="success")
+    record("resume", "me", "a", "a", {})
+    assert remove_runs(datetime.now(UTC)) == 1
+    assert set(airflow.rows(select(TaskInstance.__table__.c.run_id))) == {run_id}
+    assert len(airflow.rows(select(AssetEvent))) == 1
+    assert airflow.rows(select(Log.event).where(Log.owner == "me")) == ["maxcompute.resume"]
