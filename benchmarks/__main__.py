@@ -1,5 +1,7 @@
 """Runs the named benchmarks, or all. A benchmark is a module with a `figures` generator."""
 
+import argparse
+import inspect
 import pkgutil
 import subprocess
 import sys
@@ -8,12 +10,37 @@ from pathlib import Path
 
 from tabulate import tabulate
 
-modules = (module.name for module in pkgutil.iter_modules([str(Path(__file__).parent)]))
-names = sys.argv[1:] or [name for name in modules if not name.startswith("_")]
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 1 up")
+    return int(text)
+
+
+parser = argparse.ArgumentParser(
+    prog="make bench",
+    description=__doc__,
+    epilog="A benchmark ignores the options that it has no use for.",
+    argument_default=argparse.SUPPRESS,
+)
+parser.add_argument("names", metavar="NAME", nargs="*", default=[])
+parser.add_argument("--bare", action="store_true", help="run busy, held and idle without service conditions")
+parser.add_argument("--minutes", type=_positive, help="of the main part of held, idle and service")
+parser.add_argument("--idle", type=_positive, help="how many tasks are never fed, in idle and service")
+parser.add_argument("--busy", type=_positive, help="how many tasks are fed, in idle and service")
+options = vars(parser.parse_intermixed_args())
+
+known = [module.name for module in pkgutil.iter_modules([str(Path(__file__).parent)])]
+names = options.pop("names") or [name for name in known if not name.startswith("_")]
+if unknown := set(names) - set(known):
+    parser.error(f"there is no benchmark {', '.join(sorted(unknown))}")
 if len(names) > 1:
+    words = [word for word in sys.argv[1:] if word not in names]
     # Each in its own process: one that imports Airflow would turn on logging for those after it.
     for name in names:
-        subprocess.run([sys.executable, "-m", "benchmarks", name], check=True)
+        subprocess.run([sys.executable, "-m", "benchmarks", name, *words], check=True)
 elif figures := getattr(import_module(f"benchmarks.{names[0]}"), "figures", None):
-    rows = [(*figure[:-1], "met" if figure.met else "MISSED") for figure in figures()]
+    wanted = {name: value for name, value in options.items() if name in inspect.signature(figures).parameters}
+    verdicts = {True: "met", False: "MISSED", None: ""}
+    rows = [(*figure[:-1], verdicts[figure.met]) for figure in figures(**wanted)]
     print(tabulate(rows, [names[0], "Measured", "Peer", "Target", ""], "github"), end="\n\n", flush=True)

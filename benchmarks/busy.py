@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from airflow_maxcompute.remote.address import find_server
 from benchmarks.figures import Figure
-from benchmarks.running import TICK, cpu_seconds, next_tick, p95, query, sleep_until
-from tests.live.rehearsal import COMMAND, Rehearsal, eventually
+from benchmarks.running import TICK, cpu_seconds, next_tick, p95, query, rehearsal, sleep_until
+from tests.live.rehearsal import Rehearsal, eventually
 
 MOST = 80
 TICKS = 3
@@ -61,13 +61,13 @@ class Window(NamedTuple):
         return self.share_run >= 0.99 and self.lag < TICK
 
 
-def figures() -> Iterator[Figure]:
-    with _airflow(_EMPTY) as up:
+def figures(*, bare: bool = False) -> Iterator[Figure]:
+    with _airflow(_EMPTY, bare) as up:
         empty = _measure(up, 30)
-    with _airflow(_OURS) as up:
+    with _airflow(_OURS, bare) as up:
         ours = _measure(up, 30)
         our_most = _most_sustained(up, ours)
-    with _airflow(_ALIBABA) as up:
+    with _airflow(_ALIBABA, bare) as up:
         peer = _measure(up, 30)
         peer_most = _most_sustained(up, peer)
     cpu = f"{ours.cpu_per_run * 1000:.0f} ms"
@@ -100,20 +100,19 @@ def figures() -> Iterator[Figure]:
 
 
 @contextmanager
-def _airflow(dag_file: str) -> Iterator[Rehearsal]:
+def _airflow(dag_file: str, bare: bool) -> Iterator[Rehearsal]:
     ours = dag_file == _OURS
     with tempfile.TemporaryDirectory() as scratch:
         dags = Path(scratch, "dags")
         (dags / "tasks").mkdir(parents=True)
         (dags / "busy.py").write_text(dag_file)
-        for number in range(MOST):
-            (dags / "tasks" / f"{number}.sql").write_text((_TABLE + _TASK * ours).format(number))
+        for number in range(MOST if ours else 0):
+            (dags / "tasks" / f"{number}.sql").write_text(_TASK.format(number))
+        tables = "".join(map(_TABLE.format, range(MOST)))
+        arguments = [dags / "tasks", "--dags", dags, *([] if ours else ["--conn-id", "unused"])]
         # A peer's Airflow would not have this provider's imports loaded for it.
-        command = [*COMMAND, "up", dags / "tasks", "--dags", dags, "--port", 0]
         settings = {} if ours else {"AIRFLOW__MAXCOMPUTE__PRELOAD": "False"}
-        with Rehearsal(
-            command if ours else [*command, "--conn-id", "unused"], Path(scratch, "home"), settings
-        ) as up:
+        with rehearsal(Path(scratch, "home"), tables, arguments, bare=bare, settings=settings) as up:
             eventually(lambda: query(up, "SELECT count(*) FROM dag") == [(MOST,)])
             address = find_server(up.home)
             keys = {"access_key_id": address.access_id, "access_key_secret": address.secret}
@@ -149,6 +148,9 @@ def _most_sustained(up: Rehearsal, known: Window) -> int:
     """Search in steps of five, from where the CPU time of a run says that the cores would be nearly full."""
     passed, failed = (known.tasks, MOST + 5) if known.sustained else (0, known.tasks)
     tasks = int(1.6 * TICK / known.cpu_per_run) // 5 * 5
+    if not known.sustained:
+        # Waiting, and not the cores, may be what held it back.
+        tasks = min(tasks, known.tasks - 10)
     while failed - passed > 5:
         tasks = min(max(tasks, passed + 5), failed - 5)
         passed, failed = (tasks, failed) if _measure(up, tasks).sustained else (passed, tasks)

@@ -9,9 +9,9 @@ from typing import NamedTuple
 class Figure(NamedTuple):
     work: str
     measured: str
-    peer: str
-    target: str
-    met: bool
+    peer: str = ""
+    target: str = ""
+    met: bool | None = None
 
 
 def median_seconds(work: Callable[[], object], repeats: int = 7) -> float:

@@ -11,12 +11,11 @@ from typing import NamedTuple
 
 from airflow_maxcompute.remote.address import find_server
 from benchmarks.figures import Figure
-from benchmarks.running import TICK, next_tick, query, sleep_until
+from benchmarks.running import TICK, next_tick, query, rehearsal, sleep_until, tick_named
 from tests.faults import FaultProxy
-from tests.live.rehearsal import COMMAND, Rehearsal, eventually
+from tests.live.rehearsal import Rehearsal, eventually
 
 STATEMENTS = 100
-HELD_SECONDS = 120
 QUIET_TICKS = 6
 PATIENCE_SECONDS = 120
 """For all the statements to be sent, and for all their runs to end."""
@@ -24,9 +23,8 @@ PATIENCE_SECONDS = 120
 _LOADER = """
 from airflow_maxcompute import load_task_dags
 load_task_dags('tasks', conn_id='proxied', timezone='UTC')"""
+_TABLES = "CREATE TABLE results (n BIGINT); CREATE TABLE ticks (tick STRING, millis BIGINT)"
 _QUICK = """
-CREATE TABLE results (n BIGINT);
-CREATE TABLE ticks (tick STRING, millis BIGINT);
 CREATE TASK quick SCHEDULE='10 seconds' AS INSERT INTO ticks SELECT '${cyctime}', to_millis(getdate());"""
 _HELD_TEXT = "INSERT INTO results"
 _SLOW = "CREATE TASK slow_{number} SCHEDULE='daily at {start:%H:%M}' AS {text} VALUES ({number});"
@@ -48,7 +46,7 @@ class Window(NamedTuple):
         return f"{counts}; lag median {statistics.median(self.lags):.1f} s, most {max(self.lags):.1f} s"
 
 
-def figures() -> Iterator[Figure]:
+def figures(*, minutes: int = 2, bare: bool = False) -> Iterator[Figure]:
     with tempfile.TemporaryDirectory() as scratch:
         dags = Path(scratch, "dags")
         folder = dags / "tasks"
@@ -56,12 +54,12 @@ def figures() -> Iterator[Figure]:
         (dags / "loader.py").write_text(_LOADER)
         (folder / "quick.sql").write_text(_QUICK)
         with (
-            Rehearsal([*COMMAND, "up", folder, "--dags", dags, "--port", 0], Path(scratch, "home")) as up,
+            rehearsal(Path(scratch, "home"), _TABLES, [folder, "--dags", dags], bare=bare) as up,
             FaultProxy(find_server(up.home)) as proxy,
         ):
             up.add_connection("proxied", proxy.address)
             eventually(lambda: up.runs("quick", state="success"))
-            yield from _measure(up, proxy, _schedule_slow_tasks(up, folder))
+            yield from _measure(up, proxy, _schedule_slow_tasks(up, folder), minutes)
 
 
 def _schedule_slow_tasks(up: Rehearsal, folder: Path) -> float:
@@ -74,7 +72,7 @@ def _schedule_slow_tasks(up: Rehearsal, folder: Path) -> float:
     return start
 
 
-def _measure(up: Rehearsal, proxy: FaultProxy, start: float) -> Iterator[Figure]:
+def _measure(up: Rehearsal, proxy: FaultProxy, start: float, minutes: int) -> Iterator[Figure]:
     def in_flight() -> int:
         return len(
             {sent.instance_id for sent in proxy.submissions if _HELD_TEXT in sent.sql} - {*proxy.stops}
@@ -88,7 +86,7 @@ def _measure(up: Rehearsal, proxy: FaultProxy, start: float) -> Iterator[Figure]
     sent = _await_all(in_flight)
     held = in_flight()
     # Just before a tick, which is the worst moment for the quick task, as the start was.
-    released = next_tick() + HELD_SECONDS - 1
+    released = next_tick() + minutes * 60 - 1
     sleep_until(released)
     hold.release()
     ended = _await_all(succeeded)
@@ -132,7 +130,7 @@ def _await_all(count: Callable[[], int]) -> float:
 def _lags(up: Rehearsal) -> dict[float, float]:
     lags = {}
     for text, millis in up.values("SELECT tick, millis FROM ticks"):
-        tick = datetime.strptime(text, "%Y%m%d%H%M%S").replace(tzinfo=UTC).timestamp()
+        tick = tick_named(text)
         lags[tick] = millis / 1000 - tick
     return lags
 

@@ -1,16 +1,34 @@
-"""What the benchmarks on a real Airflow share: its CPU time, and its database."""
+"""What the benchmarks on a real Airflow share: starting it, its CPU time, and its database."""
 
 import sqlite3
 import statistics
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
+from datetime import UTC, datetime
+from pathlib import Path
 
 import psutil
 
-from tests.live.rehearsal import Rehearsal
+from airflow_maxcompute import connect
+from tests.live.rehearsal import COMMAND, Rehearsal
 
 TICK = 10
+
+
+def rehearsal(
+    home: Path,
+    objects: str,
+    arguments: Sequence[object],
+    *,
+    bare: bool,
+    settings: Mapping[str, str] | None = None,
+) -> Rehearsal:
+    """Start `up`. The SQL of `objects` runs before the server does, since each statement would wait there."""
+    with connect(home) as connection:
+        connection.cursor().execute(objects)
+    conditions = [] if bare else ["--service-conditions"]
+    return Rehearsal([*COMMAND, "up", *arguments, "--port", 0, *conditions], home, settings)
 
 
 def cpu_seconds(up: Rehearsal) -> float:
@@ -33,6 +51,10 @@ def sleep_until(moment: float) -> None:
 
 def next_tick() -> float:
     return (time.time() // TICK + 1) * TICK
+
+
+def tick_named(cyctime: str) -> float:
+    return datetime.strptime(cyctime, "%Y%m%d%H%M%S").replace(tzinfo=UTC).timestamp()
 
 
 def p95(values: Sequence[float]) -> float:

@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -59,7 +59,8 @@ class _Run:
     record: Record
     plan: Plan
     transaction: Transaction
-    is_delayed: bool = False
+    delay: float = 0
+    has_queued: bool = False
     started: datetime | None = None
     is_in_doubt: bool = False
     footprint: Footprint = field(default_factory=Footprint)
@@ -68,7 +69,7 @@ class _Run:
     @property
     def instance(self) -> Instance:
         instance = self.record.instance
-        is_waiting = self.transaction.is_waiting and not (self.is_delayed or instance.terminated)
+        is_waiting = self.transaction.is_waiting and self.has_queued and not instance.terminated
         return replace(instance, outcome=Outcome.WAITING) if is_waiting else instance
 
     @property
@@ -164,7 +165,7 @@ class Emulator:
                 self._instances.add(Record(instance, job), plan.settings)
             ticket = self._admission.issue(plan.priority, plan.needs_slot)
             transaction = Transaction(self._database, self._admission, ticket)
-            run = self._running[instance.id] = _Run(Record(instance, job), plan, transaction, is_delayed=True)
+            run = self._running[instance.id] = _Run(Record(instance, job), plan, transaction, delay)
             if delay:
                 self._delays.add(instance.id, delay, partial(self._start, run, ticket))
             else:
@@ -266,7 +267,7 @@ class Emulator:
 
     def _start(self, run: _Run, ticket: Ticket) -> None:
         self._admission.rejoin(ticket)
-        run.is_delayed = False
+        run.has_queued = True
         threading.Thread(target=self._execute, args=[run], name=f"maxcompute-{run.instance.id}").start()
 
     def _execute(self, run: _Run) -> None:
@@ -301,7 +302,8 @@ class Emulator:
         run.ended.set()
 
     def _attempt(self, run: _Run) -> tuple[Record, Result | None]:
-        run.started, run.footprint = self._project.clock(), Footprint()
+        # A delay stands for work, so the history counts it as part of the run.
+        run.started, run.footprint = self._project.clock() - timedelta(seconds=run.delay), Footprint()
         outcome = execute_job(run.plan, self._project, run.transaction, run.footprint)
         error, result = (outcome, None) if isinstance(outcome, Error) else (None, outcome)
         record = self._ended(run, error)._replace(has_result=result is not None)

@@ -89,6 +89,13 @@ class LocalCompose:
     def processes(self, service):
         return sessions.members([self.pid(service)])
 
+    def restart_with(self, service, *arguments):
+        """Kill a service, and give it more arguments from now on."""
+        part = self._supervisor._parts[service]
+        part.command = [*part.command, *arguments]
+        sessions.kill(self.processes(service))
+        eventually(lambda: self._supervisor._parts[service] is not part and self.is_healthy(service))
+
     def _start_all(self):
         needs = {name: service.get("depends_on", {}) for name, service in SERVICES.items()}
         for name in TopologicalSorter(needs).static_order():

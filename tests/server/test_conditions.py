@@ -89,6 +89,11 @@ def test_a_job_takes_at_least_its_latency(serve, emulator):
     instance_id = RemoteBackend(serve(latency_scale=0.1).address).submit(Job(INSERT))
     instance = wait_for(emulator, instance_id)
     assert (instance.ended - instance.created).total_seconds() >= 0.1054
+    times = (
+        f"SELECT start_time, end_time FROM information_schema.tasks_history WHERE inst_id = '{instance_id}'"
+    )
+    [(started, ended)] = run_job(emulator, Job(times)).rows
+    assert (ended - started).total_seconds() >= 0.1
     assert rows(emulator) == [1]
 
 

@@ -64,11 +64,14 @@ class Findings:
         }
 
 
-def run_trial(faults, seed, output):
+def run_trial(faults, seed, output, bare=False):
     chance = random.Random(seed)
     with LocalCompose(Path(__file__).with_name("dags"), output) as compose:
         cluster = Cluster(compose)
         address = find_server(cluster.home)
+        if not bare:
+            # Only now, or `apply` would wait over a second for each table and stream.
+            compose.restart_with("emulator", "--service-conditions")
         with Witness(address) as witness:
             cluster.add_connection("witnessed", witness.address)
             saboteur = Saboteur(compose, witness, chance)
@@ -160,8 +163,11 @@ def _stalled(cluster, since):
 
 def _compare_copies(cluster, written):
     lost, duplicated, expected = [], [], Counter(written)
+    rows = cluster.values(
+        " UNION ALL ".join(f"SELECT '{table}', id, payload FROM {table}" for table in COPIES)
+    )
     for table in COPIES:
-        found = Counter(cluster.values(f"SELECT id, payload FROM {table}"))
+        found = Counter(row[1:] for row in rows if row[0] == table)
         lost += [(table, row) for row in expected - found]
         duplicated += [(table, row) for row in found - expected]
     return lost, duplicated

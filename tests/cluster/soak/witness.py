@@ -21,7 +21,10 @@ def dag_of(sql):
 
 
 class Witness(FaultProxy):
-    """Shows each write as running for a while, since the emulator alone is too quick for an overlap."""
+    """Shows each write as running for at least a while, so that an overlap has the time to happen.
+
+    It sees a write once the reply comes through: after a reset, that is when the write is sent again.
+    """
 
     def __init__(self, upstream):
         super().__init__(upstream)
@@ -51,24 +54,23 @@ class Witness(FaultProxy):
             hold.seconds = 0
 
     def _serve(self, call):
-        if call.instance_id in self._orphans and self._held[call.instance_id].running:
+        if call.instance_id in self._orphans and self._is_held(call.instance_id):
             self.awaited_orphans.add(call.instance_id)
         reply = super()._serve(call)
         self.calls.clear()
-        if (
-            call.kind != "submit"
-            or not reply
-            or reply.status != 201
-            or not (dag := dag_of(call.body.decode()))
-        ):
+        is_accepted = call.kind == "submit" and reply and "location" in reply.headers
+        if not is_accepted or not (dag := dag_of(call.body.decode())):
             return reply
         instance_id = reply.headers["location"].rsplit("/", 1)[1]
         with self._accepting:
             earlier = self.instances.setdefault(dag, [])
             if instance_id not in earlier:
-                self.overlaps += [(other, instance_id) for other in earlier if self._held[other].running]
+                self.overlaps += [(other, instance_id) for other in earlier if self._is_held(other)]
                 earlier.append(instance_id)
             return None if self._spring(instance_id, call.client_port) else reply
+
+    def _is_held(self, instance_id):
+        return instance_id in self._held and self._held[instance_id].running
 
     def _spring(self, instance_id, client_port):
         if self._trap is None:

@@ -29,9 +29,11 @@ class Writer:
         self._thread.join(120)
 
     def _write(self):
-        ids = count()
+        ids, began = count(), time.monotonic()
         while not self._stopping.wait(1):
-            rows = [(next(ids), self._chance.randbytes(8).hex()) for _ in range(_ROWS_A_SECOND)]
+            # By the clock, since one insert may take many seconds.
+            due = int((time.monotonic() - began) * _ROWS_A_SECOND) - len(self.rows)
+            rows = [(next(ids), self._chance.randbytes(8).hex()) for _ in range(due)]
             while not self._insert(rows):
                 time.sleep(0.5)
             self.rows += rows
