@@ -40,6 +40,7 @@ def test_many_conditions_go_out_in_few_queries(ask, proxy):
     expected = {f"{number} % 3 -- a comment\n= 0": number % 3 == 0 for number in range(MAX_CONDITIONS + 1)}
     assert ask([*expected, "CAST(NULL AS BOOLEAN)"]) == [expected | {"CAST(NULL AS BOOLEAN)": False}]
     assert submissions(proxy) == 2
+    assert not [call for call in proxy.calls if call.kind == "downloads"]
 
 
 def test_a_failing_condition_is_found_by_its_position_and_then_goes_alone(ask, proxy):
