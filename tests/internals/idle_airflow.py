@@ -93,7 +93,8 @@ class IdleAirflow:
     def clear(self, run_id):
         with create_session() as session:
             run = session.scalar(select(DagRun).where(DagRun.run_id == run_id))
-            clear_task_instances(run.get_task_instances(session=session), session=session)
+            instances = run.get_task_instances(session=session)
+            clear_task_instances(instances, session=session, run_on_latest_version=True)
         self.schedule()
 
     def rows(self, query):

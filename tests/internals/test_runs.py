@@ -147,13 +147,14 @@ def test_a_task_that_stops_pauses_its_dag_even_while_that_drains(airflow, how):
 def test_of_a_cleared_run_the_latest_try_counts(airflow):
     airflow.start().parse(task("a"))
     airflow.end(run_id := running(airflow), a="failed")
+    airflow.parse(task("a", rest="AS SELECT 2"))
     airflow.clear(run_id)
     push(run_id, LogviewLink().xcom_key, "link")
     airflow.end(run_id, a="success")
-    airflow.parse(task("a", rest="AS SELECT 2"))
+    airflow.parse(task("a", rest="AS SELECT 3"))
     assert [run.outcome for run in recent_runs([airflow.task("a")], 5)["a"]] == ["success"]
     assert read_activity(airflow.task("a")).last_outcome == "success"
-    assert [each.body.text for each in definitions_at("a", run_id, "a")] == ["SELECT 1"]
+    assert [each.body.text for each in definitions_at("a", run_id, "a")] == ["SELECT 2"]
     assert logview_links("a", run_id) == ["link"]
 
 
