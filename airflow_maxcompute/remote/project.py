@@ -28,6 +28,8 @@ ROW_LIMIT = 10_000
 
 _PROPERTIES_SECONDS = 60
 _LOGVIEW_SECONDS = 10
+# Enough to get past a reset. No job should wait long for a link.
+_LOGVIEW_PATIENCE_SECONDS = 2
 # Whoever has the link can read the job's SQL and hints. PyODPS asks for 30 days.
 _LOGVIEW_HOURS = 1
 
@@ -129,7 +131,7 @@ class Project:
         return f"{urlsplit(self.address.endpoint).scheme}://{host}"
 
     def logview(self, instance_id: str) -> str:
-        token = self.rest.once(lambda: self._grant_token(instance_id))
+        token = self.rest.persist(lambda: self._grant_token(instance_id), _LOGVIEW_PATIENCE_SECONDS)
         query = {"h": self.address.endpoint, "p": self.address.project, "i": instance_id, "token": token}
         return f"{self._logview_host}/logview/?{urlencode(query, safe=':/=,')}"
 
@@ -142,7 +144,7 @@ class Project:
                 return ""
 
         fallback: str = get_default_logview_endpoint(LOGVIEW_HOST_DEFAULT, self.address.endpoint)
-        return self.rest.once(ask) or fallback
+        return self.rest.persist(ask, _LOGVIEW_PATIENCE_SECONDS) or fallback
 
     def _grant_token(self, instance_id: str) -> str:
         resource = f"acs:odps:*:projects/{self.address.project}/instances/{instance_id}"

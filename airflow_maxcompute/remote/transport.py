@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ipaddress
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -107,9 +108,9 @@ class Transport:
         with translated_errors(self.address, self._client.endpoint):
             return exchange()
 
-    def persist(self, exchange: Callable[[], T]) -> T:
+    def persist(self, exchange: Callable[[], T], at_most: float = math.inf) -> T:
         """Repeat an exchange that does no harm twice, until it is answered or our patience ends."""
-        return self._retrying(UnreachableError)(lambda: self.once(exchange))
+        return self._retrying(UnreachableError, at_most=at_most)(lambda: self.once(exchange))
 
     def offer(self, exchange: Callable[[], T]) -> T:
         """Repeat an exchange that must not take effect twice, but only when the service asks for that."""
@@ -131,11 +132,11 @@ class Transport:
                 raise UnreachableError(error.message) from error
             raise
 
-    def _retrying(self, *errors: type[Error]) -> tenacity.Retrying:
+    def _retrying(self, *errors: type[Error], at_most: float = math.inf) -> tenacity.Retrying:
         return tenacity.Retrying(
             retry=tenacity.retry_if_exception_type(errors),
             wait=_pause,
-            stop=tenacity.stop_before_delay(self.patience),
+            stop=tenacity.stop_before_delay(min(self.patience, at_most)),
             reraise=True,
         )
 

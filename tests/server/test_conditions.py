@@ -196,6 +196,13 @@ def test_the_tunnel_carries_each_row_once_through_resets(serve, emulator):
     assert server.counts.read()["resets"] > 5
 
 
+def test_a_logview_link_comes_through_resets(serve, emulator):
+    server = serve(reset_rate=0.1)
+    backend, instance_id = RemoteBackend(server.address), emulator.submit(Job("SELECT 1"))
+    assert all(backend.logview(instance_id) for _ in range(10))
+    assert server.counts.read()["resets"]
+
+
 def test_the_bare_server_counts_too_for_those_who_have_its_keys(emulator):
     with Server(emulator, timezone=emulator.timezone) as server:
         backend = RemoteBackend(server.address)
