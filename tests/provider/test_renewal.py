@@ -29,7 +29,7 @@ def in_a_trigger():
 
 def in_a_watcher():
     batcher = Batcher(lambda: (MaxComputeHook().impatient_backend(), {}), timeout=60)
-    assert asyncio.run(batcher.holds("task", condition_step("true", START, {})))
+    assert asyncio.run(batcher.ask("task", condition_step("true", START, {}))).holds
 
 
 @pytest.mark.parametrize("wait", [in_a_worker, in_a_trigger, in_a_watcher])
