@@ -19,8 +19,8 @@ from airflow_maxcompute.errors import (
     table_not_found,
     view_not_found,
 )
+from airflow_maxcompute.sql.console_commands import console_command
 from airflow_maxcompute.sql.table_uses import Action
-from airflow_maxcompute.tasks.hazards.console_commands import console_command
 from airflow_maxcompute.tasks.hazards.survey import TICK, Hazard, Submission, Survey
 
 # These tell of what the project holds, which the folder need not declare.
