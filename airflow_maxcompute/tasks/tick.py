@@ -355,7 +355,8 @@ def _is_in_doubt(earlier: Progress) -> bool:
     if earlier.phase is not Phase.UNKNOWN or earlier.attempts[-1].reported:
         return False
     # A forgotten instance is not running, which is all that a run with work of its own must know.
-    return earlier.stream_run is not None or earlier.attempts[-1].instance_id is None
+    is_forgotten = (last := earlier.attempts[-1]).instance_id is not None and last.outcome is None
+    return earlier.stream_run is not None or not is_forgotten
 
 
 def _advice_to_resume(name: str, doubtful: Progress) -> str:

@@ -179,6 +179,18 @@ def test_a_run_first_waits_for_what_a_dead_run_left_in_flight(scheduler, proxy):
     assert own.intended - inherited.intended >= timedelta(seconds=1)
 
 
+def test_a_run_stops_at_a_dead_runs_script_that_moved_rows_and_failed(scheduler, proxy):
+    run_job(scheduler.emulator, Job(ONE))
+    rotate = ("DROP TABLE IF EXISTS old", "ALTER TABLE log RENAME TO old", "CREATE TABLE log LIKE old")
+    refill = "INSERT INTO log SELECT n FROM old WHERE failif(n = 1, 'on purpose')"
+    task = partial(scheduler.task, *rotate, refill, flags={"odps.sql.submit.mode": "script"})
+    proxy.hold("RENAME", seconds=1)
+    task().advance(patience=0)
+    with pytest.raises(OutcomeUnknownError, match="could lose or double rows"):
+        task(run="b").run()
+    assert list(run_job(scheduler.emulator, Job("SELECT n FROM old")).rows) == [(1,)]
+
+
 def calls_after(proxy, sql):
     index = next(index for index, call in enumerate(proxy.calls) if sql.encode() in call.body)
     return proxy.calls[index:]
