@@ -127,6 +127,8 @@ class RemoteBackend:
         return read_result(self._project, instance_id, expectation)
 
     def stop(self, instance_id: str) -> None:
+        if self._project.answer(instance_id):
+            return
         path = self._project.instance_path(instance_id)
         document = documents.serialize(element("Instance", element("Status", "Terminated")))
 

@@ -7,11 +7,10 @@ from typing import NamedTuple
 from airflow_maxcompute.backend import Job
 from airflow_maxcompute.remote.submission import statements_of
 from airflow_maxcompute.sql.flags import TIMEZONE, WHEN_CHECK, is_on
+from airflow_maxcompute.sql.lineage import is_query
 from airflow_maxcompute.sql.printouts import Layout, layout_of
 from airflow_maxcompute.sql.select_lists import SelectList, read_select_list
 from airflow_maxcompute.sql.split import Statement
-
-_QUERY_OPENERS = {"SELECT", "WITH", "FROM", "VALUES", "("}
 
 
 class Expectation(NamedTuple):
@@ -43,5 +42,5 @@ def expectation_of(job: Job) -> Expectation:
 
 
 def _is_query(statement: Statement) -> bool:
-    keys = [token.key for token in statement.tokens]
-    return keys[0] in _QUERY_OPENERS and "INSERT" not in keys
+    opener = statement.tokens[0].key
+    return opener in ("SELECT", "VALUES", "(") or (opener in ("WITH", "FROM") and is_query([statement]))

@@ -8,14 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from airflow_maxcompute.backend import (
-    DEFAULT_TIMEZONE,
-    Column,
-    NotAllowedError,
-    Outcome,
-    Result,
-    UnreachableError,
-)
+from airflow_maxcompute.backend import DEFAULT_TIMEZONE, Column, Outcome, Result, UnreachableError
 from airflow_maxcompute.errors import DatabaseError
 from airflow_maxcompute.remote import failures
 from airflow_maxcompute.remote.download import download
@@ -57,10 +50,10 @@ def _rows(project: Project, instance_id: str, expectation: Expectation, csv: Csv
     if csv and expectation.query:
         try:
             return download(project, instance_id, expectation, patient=False)
-        except (NotAllowedError, UnreachableError) as refusal:
+        except DatabaseError as refusal:
             if result := _explained(project, expectation, csv):
                 return result
-            if isinstance(refusal, NotAllowedError):
+            if not isinstance(refusal, UnreachableError):
                 raise
     return download(project, instance_id, expectation, patient=True)
 

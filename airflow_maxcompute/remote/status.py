@@ -25,6 +25,9 @@ from airflow_maxcompute.remote.project import Project
 
 _FIRST_PAUSE = 0.05
 _LONGEST_PAUSE = 2.0
+_SUMMARY_SECONDS = 10
+# Enough to get past a reset. The next statement waits for this one's cost.
+_SUMMARY_PATIENCE_SECONDS = 2
 
 
 class _Status(NamedTuple):
@@ -63,7 +66,10 @@ def read_compute_seconds(project: Project, instance_id: str) -> float | None:
 
 def _cpu_cost(project: Project, instance_id: str, action: str) -> float:
     path, task = project.instance_path(instance_id), {"taskname": TASK_NAME}
-    reply = project.rest.persist(lambda: project.rest.send("get", path, action=action, params=task)).json()
+    reply = project.rest.persist(
+        lambda: project.rest.send("get", path, action=action, params=task, seconds=_SUMMARY_SECONDS),
+        _SUMMARY_PATIENCE_SECONDS,
+    ).json()
     text = reply["Instance"]["JsonSummary"] if "Instance" in reply else reply["mapReduce"]["jsonSummary"]
     summary = json.loads(text)
     return float(summary["cost_cpu"] if "cost_cpu" in summary else summary["Cost"]["CPU"])

@@ -179,10 +179,35 @@ def test_a_session_that_is_not_ready_is_not_an_empty_result(remote, proxy, pause
     assert len(run_job(remote, TWO_ROWS).rows) == 2
 
 
-def test_a_write_that_starts_like_a_query_needs_no_tunnel(remote, proxy):
-    run_job(remote, Job("CREATE TABLE written (n BIGINT)"))
-    assert run_job(remote, Job("FROM (SELECT 1 AS n) t INSERT INTO written SELECT n")) is None
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "FROM (SELECT 1 AS n) t INSERT INTO written SELECT n",
+        "WITH w AS (SELECT 1 AS n) INSERT INTO written SELECT n FROM w",
+        "WITH w AS (SELECT 1 AS n) UPDATE written SET n = 2 WHERE n IN (SELECT n FROM w)",
+        "WITH w AS (SELECT 1 AS n) DELETE FROM written WHERE n IN (SELECT n FROM w)",
+        "WITH w AS (SELECT 1 AS n) MERGE INTO written t USING w ON t.n = w.n WHEN MATCHED THEN DELETE",
+    ],
+)
+def test_a_write_that_starts_like_a_query_needs_no_tunnel(remote, proxy, sql):
+    run_job(
+        remote, Job("CREATE TABLE IF NOT EXISTS written (n BIGINT) TBLPROPERTIES ('transactional'='true')")
+    )
+    assert run_job(remote, Job(sql)) is None
     assert "downloads" not in [call.kind for call in proxy.calls]
+
+
+def test_a_job_that_ended_within_its_submission_is_not_stopped(remote, proxy):
+    remote.stop(remote.submit(Job("SHOW TABLES")))
+    assert [call.kind for call in proxy.calls] == ["submit"]
+
+
+def test_a_summary_that_keeps_failing_is_not_waited_for(remote, proxy, pauses):
+    instance_id = wait_for(remote, remote.submit(ONE)).id
+    proxy.inject(
+        "status", lambda _: refusal(503, "ServiceUnavailable", headers={"Retry-After": "30"}), times=2
+    )
+    assert (remote.compute_seconds(instance_id), pauses) == (None, [])
 
 
 @pytest.mark.parametrize(

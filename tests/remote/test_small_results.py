@@ -189,8 +189,16 @@ def test_a_lower_limit_is_found_without_describing_the_project(remote, proxy):
         run_job(remote, Job(f"SELECT n {THREE}"))
 
 
-def test_a_small_result_does_not_wait_for_the_quota_of_sessions(remote, proxy):
-    proxy.refuse("downloads", 429, "FlowExceeded")
+@pytest.mark.parametrize(
+    ("kind", "status", "code"),
+    [
+        ("downloads", 429, "FlowExceeded"),
+        ("downloads", 400, "InvalidArgument"),
+        ("service", 404, "NoSuchObject"),
+    ],
+)
+def test_a_small_result_does_not_need_the_tunnel(remote, proxy, kind, status, code):
+    proxy.refuse(kind, status, code)
     result = run_job(remote, Job(f"SELECT max(n), 0.5 {THREE}"))
     assert ([column.type for column in result.columns], result.rows) == (["INT", "DOUBLE"], [(3, 0.5)])
     assert "data" not in kinds(proxy)
