@@ -4,9 +4,14 @@ from __future__ import annotations
 
 import sys
 from argparse import Namespace
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from itertools import groupby
+from operator import attrgetter
+from typing import NamedTuple
 
 from airflow_maxcompute.backend import Backend, Result, run_job
 from airflow_maxcompute.cli.differences import (
@@ -21,6 +26,8 @@ from airflow_maxcompute.tasks.declarations import Declaration, in_creation_order
 from airflow_maxcompute.tasks.definition import TaskDefinition
 from airflow_maxcompute.tasks.folder import read_folder
 from airflow_maxcompute.tasks.new_streams import NewStreams
+
+_LOOKUPS_AT_ONCE = 16
 
 
 class Verdict(StrEnum):
@@ -80,36 +87,65 @@ def apply_declarations(
     :param tasks: They show which tables each stream feeds.
     :param in_place: The SQL of the declarations to pass over.
     """
-    backend, created = connection.backend, set[tuple[str, ...]]()
-    new_streams = NewStreams(backend, declarations, tasks)
-    with connect() as scratch:
-        for declared in in_creation_order(
-            [each for each in declarations if each.step.job.sql not in in_place]
-        ):
-            declaration = declared.with_default_hints(connection.flags)
-            if stored := stored_definition(backend, declaration):
-                finding = _compare(backend, declaration, stored, scratch, created)
-            elif declaration.kind == "stream" and (
-                objections := new_streams.objections(declaration, created)
-            ):
-                finding = Finding(Verdict.WITHHELD, declaration, objections)
+    backend = connection.backend
+    lookups = _Lookups(backend, NewStreams(backend, declarations, tasks))
+    wanted = [each for each in declarations if each.step.job.sql not in in_place]
+    ordered = [each.with_default_hints(connection.flags) for each in in_creation_order(wanted)]
+    with connect() as scratch, closing(lookups.in_order(ordered)) as answers:
+        for declaration, stored, objection in answers:
+            if objection:
+                finding = objection
+            elif stored:
+                finding = _compare(declaration, stored, scratch)
             else:
-                created.add(declaration.name)
+                lookups.created.add(declaration.name)
                 finding = Finding(Verdict.MISSING, declaration) if dry_run else _create(backend, declaration)
             secrets = secrets_of_object(declaration, stored)
             yield replace(finding, details=[*map(secrets.hide, finding.details)])
 
 
-def _compare(
-    backend: Backend,
-    declaration: Declaration,
-    stored: Result,
-    scratch: Connection,
-    created: Collection[tuple[str, ...]],
-) -> Finding:
+class _Lookup(NamedTuple):
+    declaration: Declaration
+    stored: Result | None
+    objection: Finding | None = None
+    """Why a stream is neither compared nor created."""
+
+
+class _Lookups:
+    """Asks the project about many objects at once, since each answer takes the service a second or two."""
+
+    def __init__(self, backend: Backend, new_streams: NewStreams) -> None:
+        self.created = set[tuple[str, ...]]()
+        self._backend = backend
+        self._new_streams = new_streams
+
+    def in_order(self, declarations: Sequence[Declaration]) -> Generator[_Lookup, None, None]:
+        pool = ThreadPoolExecutor(_LOOKUPS_AT_ONCE)
+        try:
+            # A stream is judged by whether its table was just created, so each kind waits for the last.
+            for _, of_one_kind in groupby(declarations, attrgetter("kind")):
+                for lookup in pool.map(self._look_up, of_one_kind):
+                    is_repeated = lookup.declaration.name in self.created
+                    yield self._look_up(lookup.declaration) if is_repeated else lookup
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def _look_up(self, declaration: Declaration) -> _Lookup:
+        stored = stored_definition(self._backend, declaration)
+        if declaration.kind != "stream":
+            return _Lookup(declaration, stored)
+        if stored is None:
+            verdict, details = Verdict.WITHHELD, self._new_streams.objections(declaration, self.created)
+        else:
+            try:
+                verdict, details = Verdict.BROKEN, unreadable_stream(self._backend, declaration, self.created)
+            except (ProgrammingError, NotSupportedError) as error:
+                verdict, details = Verdict.NOT_COMPARED, [error.message]
+        return _Lookup(declaration, stored, Finding(verdict, declaration, details) if details else None)
+
+
+def _compare(declaration: Declaration, stored: Result, scratch: Connection) -> Finding:
     try:
-        if declaration.kind == "stream" and (fault := unreadable_stream(backend, declaration, created)):
-            return Finding(Verdict.BROKEN, declaration, fault)
         found = differences(declaration, stored, scratch)
     except (ProgrammingError, NotSupportedError) as error:
         return Finding(Verdict.NOT_COMPARED, declaration, [error.message])

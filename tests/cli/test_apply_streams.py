@@ -110,3 +110,8 @@ def test_up_notices_whichever_file_is_saved(write_files, cursor, damage, edited,
     assert apply() == "CREATED"
     cursor.execute(f"INSERT INTO t VALUES (1); {CONSUME}; {damage}")
     assert apply() == verdict
+
+
+def test_a_table_that_two_files_declare_is_created_once(apply):
+    _, out, _ = apply({"a.sql": TABLE, "b.sql": TABLE})
+    assert [line.split()[0] for line in out.splitlines()] == ["Created", "Unchanged"]
