@@ -64,7 +64,7 @@ _CALLS_ON_TABLES = {
 }
 # MaxCompute lets most verbs name a column too.
 _BEFORE_COLUMN = (".", ",", "(", "AS", "SELECT")
-_CONSTANTS = ("CURRENT_DATE", "CURRENT_TIMESTAMP", "FALSE", "NULL", "TRUE")
+CONSTANTS = ("CURRENT_DATE", "CURRENT_TIMESTAMP", "FALSE", "NULL", "TRUE")
 _MODIFIERS = ("OR", "REPLACE", "EXTERNAL", "MATERIALIZED", "OBJECT", "SNAPSHOT", "TEMP", "TEMPORARY")
 _OBJECTS = ("TABLE", "VIEW", "STREAM")
 _AFTER_LATERAL_VIEW = """
@@ -281,7 +281,7 @@ class _Scanner:
 
     def _argument(self, index: int) -> None:
         """A view with parameters takes a table by its bare name."""
-        if self._keys[self._name(index)[1]] in (",", ")") and self._keys[index] not in _CONSTANTS:
+        if self._keys[self._name(index)[1]] in (",", ")") and self._keys[index] not in CONSTANTS:
             self._read(index)
 
     def _is_string(self, index: int) -> bool:

@@ -2,7 +2,7 @@
 
 A stream that has data keeps it until something reads it. The graph's own statements are on record, so an
 answer is known to stand against those. Other readers are not all known, so an answer is taken only by a graph
-that would destroy nothing if the stream were empty after all.
+that would write nothing if the stream were empty after all.
 """
 
 from __future__ import annotations
@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from airflow_maxcompute.backend import Job
+from airflow_maxcompute.sql.empty_sources import writes_nothing_if_empty
 from airflow_maxcompute.sql.flags import without_script_mode
 from airflow_maxcompute.sql.split import Statement, split
 from airflow_maxcompute.sql.tokens import Kind
@@ -25,8 +26,8 @@ ANSWER_LIFE = timedelta(minutes=1)
 
 # The project gives whole seconds, from more than one machine.
 _MARGIN = timedelta(seconds=1)
-_LASTING_WORDS = frozenset(["STREAM_HAS_DATA", "AND", "OR", "TRUE", "(", ")"])
-_ADDING_VERBS = frozenset(["INSERT", "MERGE", "FROM", "WITH", "SELECT", "SET", "USE"])
+# Not AND: with it, a false condition would not mean that all its streams are empty.
+_LASTING_WORDS = frozenset(["STREAM_HAS_DATA", "OR", "(", ")"])
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,9 @@ def takes_answers(graph: TaskGraph) -> bool:
     condition = graph.root.condition
     if condition is None or not all(map(_is_lasting, split(condition.text))):
         return False
-    return all(_only_adds(statement) for task in graph.tasks.values() for statement in task.statements)
+    streams = streams_asked_about(graph.root)
+    statements = (statement for task in graph.tasks.values() for statement in task.statements)
+    return all(each.starts_with("SET") or writes_nothing_if_empty(each, streams) for each in statements)
 
 
 def watched_streams(graph: TaskGraph) -> set[str]:
@@ -81,11 +84,3 @@ def is_still_at_work(root: TaskState, fired: datetime, answer: Answer) -> bool:
 def _is_lasting(condition: Statement) -> bool:
     """Tell whether nothing but the reading of a stream can turn a condition from true to false."""
     return all(token.kind is Kind.STRING or token.key in _LASTING_WORDS for token in condition.tokens)
-
-
-def _only_adds(statement: Statement) -> bool:
-    """A MERGE counts, since it leaves alone the rows that its source does not name."""
-    if statement.tokens[0].key not in _ADDING_VERBS:
-        return False
-    keys = {token.key for token in statement.tokens if token.kind is Kind.WORD}
-    return "OVERWRITE" not in keys and ("MERGE" in keys or keys.isdisjoint(["UPDATE", "DELETE"]))
