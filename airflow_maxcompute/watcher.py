@@ -146,7 +146,9 @@ class WhenWatcher(BaseEventTrigger):
                 event = await self._ask(batcher, plan, keeper.check)
                 if isinstance(event, Answer):
                     is_taken = self.takes_answers and is_sole_watcher()
-                    event = await _event_with(event, plan, store, fired) if is_taken else {}
+                    event = (
+                        await _event_with(event, graph, store, fired, datetime.now(UTC)) if is_taken else {}
+                    )
                 if event is not None:
                     fired = tick
                     yield TriggerEvent({"tick": tick.isoformat(), **event})
@@ -178,7 +180,7 @@ class WhenWatcher(BaseEventTrigger):
                     return (
                         {"error": error.message} if isinstance(error, SlowConditionError | BusyError) else {}
                     )
-                following = next(plan.graph.ticks_after(plan.tick), None)
+                following = next(plan.graph.ticks_after(now), None)
                 if following and now + pause >= following:
                     return None
                 await asyncio.sleep(pause.total_seconds())
@@ -206,18 +208,18 @@ def _watching(graph: TaskGraph) -> Iterator[Callable[[], bool]]:
 
 
 async def _event_with(
-    answer: Answer, plan: Plan, store: AsyncStore, fired: datetime | None
+    answer: Answer, graph: TaskGraph, store: AsyncStore, fired: datetime | None, now: datetime
 ) -> dict[str, Any] | None:
     """Return None to leave the work to the next tick, because a run queued now would have to ask again.
 
     Only for a while, since the run for the tick `fired` may never come.
     """
-    following = next(plan.graph.ticks_after(plan.tick), None)
+    following = next(graph.ticks_after(now), None)
     if fired and following and following - fired <= ANSWER_LIFE:
         try:
-            stored = await store.aget(plan.name)
+            stored = await store.aget(graph.name)
             if is_still_at_work(from_stored(TaskState, stored) if stored else TaskState(), fired, answer):
                 return None
         except Exception:
-            log.exception("The state of task %s could not be read", plan.name)
+            log.exception("The state of task %s could not be read", graph.name)
     return {"answer": to_stored(answer)}

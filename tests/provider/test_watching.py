@@ -13,7 +13,6 @@ from airflow_maxcompute.tasks.answers import Answer
 from airflow_maxcompute.tasks.check_keeping import CheckKeeper
 from airflow_maxcompute.tasks.folder import read_folder
 from airflow_maxcompute.tasks.journal import TaskState
-from airflow_maxcompute.tasks.plan import Plan
 from airflow_maxcompute.tasks.progress import Progress
 from airflow_maxcompute.tasks.stored import to_stored
 from airflow_maxcompute.tasks.when import Check
@@ -66,9 +65,16 @@ def test_a_tick_outlives_a_brief_outage(hook, proxy, write_files, monkeypatch):
 def test_a_watcher_leaves_a_tick_to_its_last_run_for_a_while(state, seconds_since_event, fires):
     tick = NOON + seconds_since_event * SECOND
     graph = graph_of("CREATE TASK t SCHEDULE='10 seconds' WHEN stream_has_data('s') AS SELECT 1")
-    event = watcher._event_with(
-        Answer(True, "", tick), Plan(graph, "t", tick), Store([to_stored(state)]), NOON
-    )
+    event = watcher._event_with(Answer(True, "", tick), graph, Store([to_stored(state)]), NOON, tick)
+    assert (asyncio.run(event) is not None) is fires
+
+
+@pytest.mark.parametrize(("seconds_before_end", "fires"), [(19, False), (8, True)])
+def test_a_watcher_leaves_nothing_to_a_last_tick_that_passed_during_the_check(seconds_before_end, fires):
+    graph = graph_of("""CREATE TASK t SCHEDULE='10 seconds' TASKPROPERTIES ('end_date'='2026-03-01')
+        WHEN stream_has_data('s') AS SELECT id FROM s""")
+    asked, answered = graph.end - 19 * SECOND, graph.end - seconds_before_end * SECOND
+    event = watcher._event_with(Answer(True, "", asked), graph, Store(), asked - 10 * SECOND, answered)
     assert (asyncio.run(event) is not None) is fires
 
 
