@@ -42,8 +42,10 @@ def remove_watchers_in_dag_processor() -> None:
     @wraps(persist)
     def persist_parsing_result(self: object, **parse: Any) -> None:
         with _logging_failure():
-            made = {dag.dag_id for dag in parse["parsing_result"].serialized_dags}
-            remove_unneeded_watchers({(parse["bundle_name"], parse["relative_fileloc"]): made})
+            bundle, file = parse["bundle_name"], parse["relative_fileloc"]
+            if _has_watched_dags(bundle, file):
+                made = {dag.dag_id for dag in parse["parsing_result"].serialized_dags}
+                remove_unneeded_watchers({(bundle, file): made})
         persist(self, **parse)
 
     @wraps(prepare)
@@ -52,6 +54,13 @@ def remove_watchers_in_dag_processor() -> None:
         prepare(self, known_files)
 
     manager.persist_parsing_result, manager.prepare_file_queue = persist_parsing_result, prepare_file_queue
+
+
+def _has_watched_dags(bundle: str, file: str) -> bool:
+    """Most files have none, and their parses must not each pay for a look at every watcher."""
+    dags = watched_dags().where(DagModel.bundle_name == bundle, DagModel.relative_fileloc == file)
+    with create_session(scoped=False) as session:
+        return session.scalar(dags.limit(1)) is not None
 
 
 @cached(TTLCache(1, _SECONDS_BETWEEN_LOOKS), key=lambda known_files: ())

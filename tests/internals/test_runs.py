@@ -83,6 +83,9 @@ def test_a_watcher_goes_at_the_parse_that_drops_its_files_last_task(airflow):
     assert airflow.rows(select(AssetWatcherModel))
     airflow.parse("")
     assert not airflow.rows(select(AssetWatcherModel))
+    for _ in range(2):  # It comes back with its task, and stays.
+        airflow.parse(WATCHED)
+        assert airflow.rows(select(AssetWatcherModel))
 
 
 @pytest.mark.covers("DagFileInfo")
