@@ -103,7 +103,7 @@ def load_task_dags(
     dags = [] if is_of_loader else [task_dag(graph, notifiers, common) for graph in graphs]
     if problems:
         dags.append(_problems_dag(problems_id, problems, common))
-    if not (wanted or dags or memory.loaded):
+    if folder is None and not (wanted or dags or memory.loaded):
         _register_empty_loader(f"{LOADER_DAG_PREFIX}.{name}", common)
     if not only and any(may_read_stream(task) for graph, _ in graphs for task in graph.tasks.values()):
         retention_dag(f"{RETENTION_DAG_PREFIX}.{name}", graphs, notifiers, common)

@@ -100,3 +100,8 @@ def test_a_variable_that_airflow_fails_to_return_is_not_taken_for_a_dropped_task
     monkeypatch.setattr(stored_tasks.Variable, "get", lambda key, default: default)
     _, problems = stored_tasks.load_stored_tasks("root", lambda: [key])
     assert [f"{key} exists" in problem.message for problem in problems] == ([] if is_dropped else [True])
+
+
+def test_an_empty_folder_makes_no_dag(write_files):
+    files = {**FILES, "tasks/a.sql": "-- Nothing yet."}
+    assert set(DagBag(write_files(files, "dags")).dags) == {"own"}
