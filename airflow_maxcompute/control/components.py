@@ -47,14 +47,18 @@ def _join(job_type: str, prepare_workers: Callable[[], None]) -> None:
 
     if job_type == "SchedulerJob":
         _listen(listener)
-        prepare_workers()
+        _attempt(prepare_workers, "preload its modules")
     else:
         follow_parses()
+    _attempt(upgrade_schedules, "take over the schedules of an earlier release")
+
+
+def _attempt(work: Callable[[], None], purpose: str) -> None:
+    """Other DAGs must still run. The next start tries again."""
     try:
-        upgrade_schedules()
+        work()
     except Exception:
-        # Other DAGs must still run. The next start tries again.
-        log.exception("The MaxCompute provider could not take over the schedules of an earlier release")
+        log.exception("The MaxCompute provider could not %s", purpose)
 
 
 def _listen(listener: ModuleType) -> None:
