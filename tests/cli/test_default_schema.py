@@ -9,9 +9,13 @@ import pytest
 from airflow_maxcompute.backend import Job, run_job
 from airflow_maxcompute.cli.apply import Verdict, apply_declarations
 from airflow_maxcompute.hooks import MaxComputeHook
+from airflow_maxcompute.openlineage import lineage_of
 from airflow_maxcompute.sensors import StreamHasDataSensor
+from airflow_maxcompute.sql.jobs import plan_steps
+from airflow_maxcompute.sql.split import split
 from airflow_maxcompute.tasks.folder import read_folder
 from airflow_maxcompute.tasks.journal import MemoryStore
+from airflow_maxcompute.tasks.masking import Secrets
 from airflow_maxcompute.tasks.retention_alerts import RetentionCheck, sources_at
 from tests.testing.staging import ONE_TASK, TABLES
 
@@ -43,3 +47,10 @@ def test_apply_a_sensor_and_the_retention_check(hook, write_files):
     assert (list(check.backlogs), check.faults) == (["local.sales.s"], {})
     hook.run("INSERT INTO facts SELECT id FROM s; DROP STREAM s")
     assert Verdict.WITHHELD in apply()
+
+
+def test_lineage_gives_each_table_one_name_with_its_schema(hook):
+    sql = "INSERT INTO facts SELECT * FROM src, sales.src, local.sales.src, raw.src, other.raw.src"
+    lineage = lineage_of(plan_steps(split(sql), hook.hints), hook.address, Secrets())
+    assert {each.name for each in lineage.inputs} == {"local.sales.src", "local.raw.src", "other.raw.src"}
+    assert (len(lineage.inputs), [each.name for each in lineage.outputs]) == (3, ["local.sales.facts"])
