@@ -87,6 +87,8 @@ class Progress:
     """The instance that is evaluating WHEN."""
     when: bool | None = None
     """What WHEN gave."""
+    when_stands: bool = False
+    """WHEN must not be asked again: a script that failed has changed what it looks at."""
     statements: list[str] = field(default_factory=list)
     """A digest of each statement."""
     targets: list[str] = field(default_factory=list)
@@ -115,7 +117,7 @@ class Progress:
         if self.finished:
             return Phase.FINISHED
         # Once a statement is done WHEN no longer counts: that statement may have consumed the stream.
-        if self.when or self.done:
+        if self.when or self.when_stands or self.done:
             return Phase.READY
         if self.when is False:
             return Phase.SKIPPED
@@ -147,6 +149,7 @@ class Progress:
         unchanged = self._unchanged(statements)
         if self.phase in IN_FLIGHT and (self.attempts[-1].statement or 0) >= unchanged:
             self.attempts[-1].statement = None
+        self.when_stands = self.when_stands and not self.finished
         self.done = 0 if self.finished else min(self.done, unchanged)
         self.statements, self.finished, self.is_cleared = statements, False, False
         self.check = self.when = None
@@ -195,7 +198,7 @@ class Progress:
         self.statements, self.targets = earlier.statements, earlier.targets
         self.has_written = earlier.has_written
         self.done, self.finished = earlier.done, earlier.finished
-        self.check, self.when = None, earlier.when
+        self.check, self.when, self.when_stands = None, earlier.when, earlier.when_stands
 
     def _unchanged(self, statements: list[str]) -> int:
         return sum(takewhile(bool, map(eq, statements, self.statements)))

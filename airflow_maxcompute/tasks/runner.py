@@ -36,7 +36,7 @@ from airflow_maxcompute.backend import (
 )
 from airflow_maxcompute.errors import DatabaseError, Error, NotSupportedError, ProgrammingError, cancelled
 from airflow_maxcompute.remote.resends import Resender
-from airflow_maxcompute.sql.failed_scripts import harm_of_resending
+from airflow_maxcompute.sql.failed_scripts import harm_of_resending, may_change_answer
 from airflow_maxcompute.sql.jobs import Step
 from airflow_maxcompute.sql.lineage import is_query
 from airflow_maxcompute.sql.split import split
@@ -325,10 +325,11 @@ class Runner:
         if index is not None and instance.outcome is Outcome.SUCCESS:
             progress.done, progress.has_written = index + 1, progress.has_written or attempt.writes
             progress.finished = progress.done == len(progress.statements) and not self.is_cancelled
+            progress.when_stands = False
         # The next tick would send the statement again, and only a person can tell whether that is safe.
         attempt.unknown = progress.stream_run is not None and isinstance(error, PartialCommitError)
-        if error and (harm := self._harm_of_resending(attempt, error)):
-            attempt.unknown, attempt.error = True, f"{attempt.error}. {self.body.secrets.hide(harm)}"
+        if error:
+            self._note_what_stays(attempt, error)
         self._save()
         # An earlier try has already failed or died, so this one sends the statement again if that can help.
         if attempt.unknown:
@@ -336,11 +337,16 @@ class Runner:
         if error and index is not None and (attempt.try_number == self._try.number or is_final(error)):
             raise error
 
-    def _harm_of_resending(self, attempt: Attempt, error: Error) -> str | None:
-        index, steps = attempt.statement, self.body.steps
+    def _note_what_stays(self, attempt: Attempt, error: Error) -> None:
+        """A script that fails is not wholly undone."""
+        index, steps, condition = attempt.statement, self.body.steps, self.body.condition
         if attempt.instance_id is None or index is None or index >= len(steps):
-            return None
-        return harm_of_resending(steps[index].job, error, may_read_stream=attempt.writes)
+            return
+        job = steps[index].job
+        if condition and may_change_answer(job, error, condition.job.sql):
+            self.progress.when_stands = True
+        if harm := harm_of_resending(job, error, may_read_stream=attempt.writes):
+            attempt.unknown, attempt.error = True, f"{attempt.error}. {self.body.secrets.hide(harm)}"
 
     def _placed(self, attempt: Attempt, error: Error) -> Error:
         index, steps = attempt.statement, self.body.steps

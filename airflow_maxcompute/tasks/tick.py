@@ -214,6 +214,8 @@ class Tick:
             progress.rewind(body.digests)
             if self._is_overtaken:
                 progress.done = place_after_other_runs(plan, backend, progress.done)
+        if (other := self._journal.predecessor) and other.finished and other.statements == body.digests:
+            progress.when_stands = False  # Another run has since done the same work.
         self._journal.take_over()
         progress.tick, progress.started, progress.failure = plan.tick, progress.started or self._clock(), None
         log.info(

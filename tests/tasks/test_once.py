@@ -235,6 +235,26 @@ def test_clearing_a_failed_run(scheduler, between, mended, rows):
     assert scheduler.rows == rows
 
 
+@pytest.mark.parametrize("later", ["skips", "fills another day", "fills the same day"])
+def test_clearing_a_run_fills_the_partition_that_its_failed_script_has_added(scheduler, later):
+    def task(day, **options):
+        add = f"ALTER TABLE days ADD IF NOT EXISTS PARTITION (ds='{day}')"
+        fill = f"INSERT INTO days PARTITION (ds='{day}') SELECT n FROM log WHERE failif(n = 1, 'on purpose')"
+        when = f"WHEN NOT partition_exists('days', '{day}')"
+        return scheduler.task(add, fill, when=when, flags={"odps.sql.submit.mode": "script"}, **options)
+
+    cursor = Connection(scheduler.emulator).cursor()
+    cursor.execute("CREATE TABLE days (n BIGINT) PARTITIONED BY (ds STRING)").execute(ONE)
+    with pytest.raises(Error, match="on purpose"):
+        task("1").run()
+    cursor.execute("INSERT OVERWRITE TABLE log VALUES (2)")
+    if later == "fills the same day":
+        cursor.execute("ALTER TABLE days DROP PARTITION (ds='1')")
+    task("2" if later == "fills another day" else "1", run="b").run()
+    task("1", number=2, round=1).run()
+    assert cursor.execute("SELECT n FROM days WHERE ds = '1'").fetchall() == [(2,)]
+
+
 def test_when_is_not_checked_again_halfway_through_a_body(scheduler):
     scheduler.put_down(scheduler.task(ONE, TWO))
     assert scheduler.task(ONE, TWO, number=2, when="WHEN false").run().kind == "ran"

@@ -34,3 +34,16 @@ def test_a_script_that_rebuilds_its_target_is_sent_again_and_loses_nothing(pipel
     pipeline.fail_on_row_1()
     pipeline.mend("10 minutes")
     assert pipeline.rows("facts") == [1]
+
+
+def test_a_retry_fills_the_table_that_its_failed_script_has_made(pipeline, maxcompute):
+    body = ("CREATE TABLE IF NOT EXISTS made (id BIGINT)", PUBLISH.replace("facts", "made"))
+    clauses = f"SCHEDULE='hourly' WHEN NOT table_exists('made') TASKPROPERTIES ({SCRIPT})"
+    pipeline.load(one_task(*body, clauses=clauses))
+    maxcompute.insert("stage", [(1,)])
+    maxcompute.insert("broken", [(1,)])
+    maxcompute.advance(to="2026-03-01 13:00", may_fail=True)
+    assert pipeline.rows("made") == []
+    pipeline.mend("90 minutes")
+    assert pipeline.rows("made") == [1]
+    assert [run.outcome for run in maxcompute.runs("t")] == ["success", "skipped"]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from airflow_maxcompute.errors import Location
-from airflow_maxcompute.sql.failed_scripts import first_unrepeatable, kept_after_failure
+from airflow_maxcompute.sql.failed_scripts import first_unrepeatable, kept_after_failure, lasting_uses
 from airflow_maxcompute.sql.lineage import short_name
 from airflow_maxcompute.sql.table_uses import WRITES, Action, table_uses
 from airflow_maxcompute.tasks.hazards.survey import Hazard, Submission, Survey
@@ -22,7 +22,7 @@ def failing_scripts(survey: Survey) -> Iterator[Hazard]:
 
 def _consequences(submission: Submission) -> Iterator[tuple[Location, str]]:
     statements = kept_after_failure(submission.step.job, submission.statements)
-    kept = [*table_uses(statements)]
+    kept = [*lasting_uses(statements)]
     if change := first_unrepeatable(kept):
         yield (
             change.location,
