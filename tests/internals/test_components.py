@@ -49,3 +49,12 @@ def test_a_component_is_alive_from_its_start(airflow):
     airflow.start()
     TriggererJobRunner(Job()).job.prepare_for_execution()
     assert all(map(is_alive, parts))
+
+
+def test_a_scheduler_starts_although_preloading_fails(airflow, monkeypatch, caplog):
+    monkeypatch.setenv("AIRFLOW__MAXCOMPUTE__PRELOAD", "True")
+    monkeypatch.setattr("airflow_maxcompute.preload._MODULES", ("no_such_module",))
+    airflow.start_scheduler()
+    assert is_alive("scheduler")
+    assert "could not preload" in caplog.text
+    caplog.clear()  # The fixture allows no other error.
