@@ -14,20 +14,19 @@ SMOKE := \
 COMPILE := uv pip compile pyproject.toml --group dev --universal --python-version 3.11 \
 	--no-header --no-annotate --quiet
 
-.PHONY: run test test-quick test-live test-slow test-cluster test-sqlglotc test-airflows soak bench lint format docs lock
+.PHONY: run test test-slow test-cluster test-sqlglotc test-airflows soak bench lint format docs lock
 
 run: $(INSTALLED)
 	@exec $(BIN)/airflow-maxcompute up dags/tasks --dags dags --templates dags/templates --keep '1 day' $(ARGS)
 
+# A real Airflow gets the machine to itself, so only the other tests run in parallel.
 test: $(INSTALLED)
+ifdef ARGS
 	$(BIN)/python -m pytest -m "not slow and not cluster" $(ARGS)
-
-# These two divide `make test`. A real Airflow gets the machine to itself.
-test-quick: $(INSTALLED)
-	$(BIN)/python -m pytest $(PARALLEL) -m "not slow and not cluster" --ignore tests/live $(ARGS)
-
-test-live: $(INSTALLED)
-	$(BIN)/python -m pytest -m "not slow" tests/live $(ARGS)
+else
+	$(BIN)/python -m pytest $(PARALLEL) -m "not slow and not cluster" --ignore tests/live
+	$(BIN)/python -m pytest -m "not slow" tests/live
+endif
 
 test-slow: $(INSTALLED)
 	$(BIN)/python -m pytest -m slow $(ARGS)

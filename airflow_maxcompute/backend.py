@@ -91,6 +91,10 @@ class NotSentError(UnreachableError):
     """No connection could be made, or the request was turned away, so it certainly had no effect."""
 
 
+class ThrottledError(NotSentError):
+    """The service turned a request away because too many are being made, so it had no effect."""
+
+
 class RejectedError(ProgrammingError):
     """The service refuses the job's text, so no submission of that job has made an instance."""
 

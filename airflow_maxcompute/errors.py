@@ -35,6 +35,10 @@ START = Location(1, 1)
 _FURTHER_FAULT = re.compile(r"(?<=\n)(ODPS-\d{7}): ?\[([1-9]\d*),(\d+)\] ?")
 
 
+def _place_of(fault: re.Match[str]) -> Location:
+    return Location(int(fault[2]), int(fault[3]))
+
+
 class Warning(builtins.Warning):
     """Required by PEP 249; never raised."""
 
@@ -54,11 +58,17 @@ class Error(Exception):
         failure = _FAILURES.get(self.code or "")
         return self.message.removeprefix(f"{failure.title} - ") if failure else self.message
 
+    @property
+    def locations(self) -> list[Location]:
+        """The service lists further faults in the message, a line each."""
+        further = map(_place_of, _FURTHER_FAULT.finditer(self.message))
+        return [self.location, *further] if self.location else [*further]
+
     def moved(self, move: Callable[[Location], Location]) -> Self:
-        """Return it with each place moved. The service lists further faults in the message, a line each."""
+        """Return it with each of its `locations` moved."""
 
         def move_further(fault: re.Match[str]) -> str:
-            return str(Error("", code=fault[1], location=move(Location(int(fault[2]), int(fault[3])))))
+            return str(Error("", code=fault[1], location=move(_place_of(fault))))
 
         message = _FURTHER_FAULT.sub(move_further, self.message)
         return type(self)(message, code=self.code, location=move(self.location or START))

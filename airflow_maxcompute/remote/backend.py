@@ -8,17 +8,17 @@ import uuid
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from cachetools import LRUCache
 from odps.errors import BaseODPSError, InvalidStateSetting
 
 from airflow_maxcompute.backend import Instance, Job, RejectedError, Result, UnreachableError
-from airflow_maxcompute.errors import DatabaseError, Error, Location
+from airflow_maxcompute.errors import DatabaseError, Error
 from airflow_maxcompute.remote import documents, status
 from airflow_maxcompute.remote.address import Address
 from airflow_maxcompute.remote.documents import element
-from airflow_maxcompute.remote.expectations import Expectation, expectation_of
+from airflow_maxcompute.remote.expectations import expectation_of
 from airflow_maxcompute.remote.keys import Keys
 from airflow_maxcompute.remote.project import Project
 from airflow_maxcompute.remote.resends import Resender
@@ -27,6 +27,7 @@ from airflow_maxcompute.remote.submission import prepare, statements_of
 from airflow_maxcompute.remote.transport import Transport, open_entry
 from airflow_maxcompute.sql.console_commands import console_advice, console_command
 from airflow_maxcompute.sql.flags import CONSOLE, WHEN_CHECK, is_on
+from airflow_maxcompute.sql.jobs import Step
 
 if TYPE_CHECKING:
     from airflow_maxcompute.tunnel.protocol import Tunnel
@@ -34,12 +35,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _XML = {"Content-Type": "application/xml"}
-
-
-class _Sent(NamedTuple):
-    origin: Location
-    """Where the SQL that went out starts in the caller's text."""
-    expectation: Expectation
+_REMEMBERED_CHARACTERS = 2**23
 
 
 class RemoteBackend:
@@ -64,7 +60,7 @@ class RemoteBackend:
         self._rest = Transport(Keys(address, reread), patience)
         self._project = Project(self._rest)
         # Spares `result` a request for the text of a job that was submitted from here.
-        self._sent: LRUCache[str, _Sent] = LRUCache(maxsize=256)
+        self._sent: LRUCache[str, Step] = LRUCache(_REMEMBERED_CHARACTERS, _weight)
         self._lock = threading.Lock()
 
     @property
@@ -108,23 +104,19 @@ class RemoteBackend:
             instance_id = self._rest.offer(lambda: self._project.post_job(step.job))
         except RejectedError as error:
             raise step.relocate(_explained(error, job)) from error.__cause__
-        sent = _Sent(step.location, expectation_of(step.job))
         with self._lock:
-            self._sent.setdefault(instance_id, sent)
+            self._sent.setdefault(instance_id, step)
         return instance_id
 
     def poll(self, instance_id: str, wait: float = 0) -> Instance:
         instance = status.poll(self._project, instance_id, wait)
-        if instance.error and instance.error.location and (sent := self._recall(instance_id)):
-            return replace(instance, error=instance.error.moved(lambda place: place.within(sent.origin)))
+        if instance.error and (step := self._recall(instance_id)):
+            return replace(instance, error=step.relocate(instance.error))
         return instance
 
     def result(self, instance_id: str) -> Result | None:
-        sent = self._recall(instance_id)
-        expectation = (
-            sent.expectation if sent else expectation_of(prepare(self.job(instance_id), self.address).job)
-        )
-        return read_result(self._project, instance_id, expectation)
+        step = self._recall(instance_id) or prepare(self.job(instance_id), self.address)
+        return read_result(self._project, instance_id, expectation_of(step.job))
 
     def stop(self, instance_id: str) -> None:
         if self._project.answer(instance_id):
@@ -159,9 +151,14 @@ class RemoteBackend:
             log.warning("No Logview link for instance %s: %s", instance_id, error)
             return None
 
-    def _recall(self, instance_id: str) -> _Sent | None:
+    def _recall(self, instance_id: str) -> Step | None:
         with self._lock:
             return self._sent.get(instance_id)
+
+
+def _weight(step: Step) -> int:
+    """A short job takes some room too, and a long one must still fit."""
+    return min(len(step.job.sql) + 2**13, _REMEMBERED_CHARACTERS)
 
 
 def _console_command_in(job: Job) -> str | None:

@@ -12,9 +12,9 @@ from odps.errors import NoPermission, RequestQuotaExceeded
 from airflow_maxcompute.backend import (
     InstanceNotFoundError,
     NotAllowedError,
-    NotSentError,
     PartialCommitError,
     RejectedError,
+    ThrottledError,
     UnreachableError,
 )
 from airflow_maxcompute.errors import (
@@ -52,16 +52,12 @@ _DOES_NOT_COMPILE = re.compile(r"ODPS-(?!0140181)01[34]\d{3}1")
 # DDL fails with one code for every cause. These are the causes that pass: a clash with another job, or a
 # fault of the metadata store. Two writes that both add a partition clash with AlreadyExistsException.
 _PASSING_DDL_FAULT = re.compile(
-    r"(?<!b)lock|conflict|concurren|\bOTS|internal error|ODPS-0010000|time[ d]*out|retry|try again"
-    r"|AlreadyExistsException\(message:Partition",
+    r"\b(Simple)?lock(ed|s)?\b|LockKey|conflict|concurren|\bOTS|internal error|ODPS-0010000"
+    r"|time[ d]*out|retry|try again|AlreadyExistsException\(message:Partition",
     re.I,
 )
 _BAD_REQUEST = ("InvalidParameter", "SchemaParseError")
 _ROLLBACK_FAILED = "ODPS-0110999"
-
-
-class ThrottledError(NotSentError):
-    """The service turned a request away because too many are being made, so it had no effect."""
 
 
 class StillSubmittingError(UnreachableError):

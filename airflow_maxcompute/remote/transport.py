@@ -17,11 +17,11 @@ from odps import ODPS, options
 from odps.errors import BaseODPSError, ConnectTimeout
 from odps.rest import RestClient, default_user_agent
 
-from airflow_maxcompute.backend import NotSentError, UnreachableError
+from airflow_maxcompute.backend import NotSentError, ThrottledError, UnreachableError
 from airflow_maxcompute.errors import Error, InterfaceError
 from airflow_maxcompute.remote import failures
 from airflow_maxcompute.remote.address import Address
-from airflow_maxcompute.remote.failures import StillSubmittingError, ThrottledError
+from airflow_maxcompute.remote.failures import StillSubmittingError
 from airflow_maxcompute.remote.keys import Keys, account_of
 
 T = TypeVar("T")

@@ -25,7 +25,7 @@ from airflow_maxcompute.server.exchange import (
     read_xml,
     xml_reply,
 )
-from airflow_maxcompute.server.outputs import output_elements
+from airflow_maxcompute.server.outputs import output_element
 from airflow_maxcompute.server.service import Service
 from airflow_maxcompute.server.submissions import Handling, read_submission, reject_bad_syntax
 from airflow_maxcompute.sql.flags import CLIENT_TASK
@@ -113,7 +113,7 @@ class Instances:
 
     def _output(self, instance: Instance) -> Response:
         status = element("Status", instance.outcome.value)
-        tasks = self._tasks(instance, status, *output_elements(self._backend, instance))
+        tasks = self._tasks(instance, status, output_element(self._backend, instance))
         return xml_reply(element("Instance", tasks))
 
     def _tasks(self, instance: Instance, *details: Element | None) -> Element:

@@ -16,16 +16,16 @@ from airflow_maxcompute.tunnel.protocol import result_fields
 _NEEDS_BASE64 = re.compile(r"[^\t\r\n -~]|]]>")
 
 
-def output_elements(backend: Backend, instance: Instance) -> list[Element]:
+def output_element(backend: Backend, instance: Instance) -> Element:
     if instance.outcome is not Outcome.SUCCESS:
-        return [_result(f"{error_text(instance.error)}\n" if instance.error else "", "text")]
+        return _result(f"{error_text(instance.error)}\n" if instance.error else "", "text")
     result = backend.result(instance.id)
     if result is None:
-        return [_result("", "text")]
+        return _result("", "text")
     if isinstance(result, Printout):
-        return [_result(result.text, "text")]
+        return _result(result.text, "text")
     text, _ = write_csv(result_fields(result.columns), result.rows)
-    return [_result(text, "csv")]
+    return _result(text, "csv")
 
 
 def _result(text: str, form: str) -> Element:

@@ -5,9 +5,10 @@ It works from tokens alone, since every DAG parse asks, and says no to whatever 
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from itertools import pairwise
 
+from airflow_maxcompute.sql.select_lists import Part, select_items
 from airflow_maxcompute.sql.split import Statement
 from airflow_maxcompute.sql.table_uses import CONSTANTS, WRITES, Action, table_uses
 from airflow_maxcompute.sql.tokens import Kind, Token
@@ -16,7 +17,6 @@ _VERBS = frozenset(["FROM", "INSERT", "MERGE", "SELECT", "WITH"])
 # Each of these can write, or give a row, although its input has none.
 _UNSAFE_WORDS = frozenset(["CUBE", "GROUPING", "JOIN", "OVERWRITE", "ROLLUP"])
 _UNSAFE_PAIRS = frozenset([("BY", "SOURCE"), ("FROM", "VALUES"), ("(", "VALUES")])
-_AFTER_COLUMNS = frozenset(["EXCEPT", "FROM", "GROUP", "INSERT", "INTERSECT", "MINUS", "UNION", "WHERE"])
 
 
 def writes_nothing_if_empty(statement: Statement, tables: Collection[str]) -> bool:
@@ -37,7 +37,7 @@ def writes_nothing_if_empty(statement: Statement, tables: Collection[str]) -> bo
     if not (sources := _sources(statement)) or not sources.issubset(tables):
         return False
     # A SELECT that lists a plain column has a FROM and is no grand total, whatever functions it calls.
-    select_lists = (_select_list(tokens[index + 1 :]) for index, key in enumerate(keys) if key == "SELECT")
+    select_lists = (select_items(tokens[index + 1 :]) for index, key in enumerate(keys) if key == "SELECT")
     return all(any(map(_is_plain_column, items)) for items in select_lists)
 
 
@@ -48,24 +48,9 @@ def _sources(statement: Statement) -> set[str]:
     return {use.table for use in uses if use.action is Action.READ and use.location not in targets}
 
 
-def _select_list(tokens: Sequence[Token]) -> Iterator[list[Token]]:
-    """Yield the items of the list that the tokens start with."""
-    item: list[Token] = []
-    depth = 0
-    for token in tokens:
-        depth += (token.key == "(") - (token.key == ")")
-        if depth < 0 or (depth == 0 and token.key in _AFTER_COLUMNS):
-            break
-        if depth == 0 and token.key == ",":
-            yield item
-            item = []
-        elif token.key not in ("ALL", "DISTINCT"):
-            item.append(token)
-    yield item
-
-
-def _is_plain_column(item: Sequence[Token]) -> bool:
+def _is_plain_column(parts: Sequence[Part]) -> bool:
     """Such as `id`, `s.id AS key` or `*`."""
+    item = [token for token, _ in parts if token.key not in ("ALL", "DISTINCT")]
     if len(item) > 2 and item[-2].key == "AS":
         item = item[:-2]
     names, dots = item[::2], item[1::2]

@@ -9,7 +9,7 @@ from airflow_maxcompute.backend import Job, NotAllowedError
 from airflow_maxcompute.errors import Error, NotSupportedError, ProgrammingError, ddl_failed
 from airflow_maxcompute.sql.flags import STEP_MODE, is_on, is_script_mode
 from airflow_maxcompute.sql.jobs import assignments
-from airflow_maxcompute.sql.lineage import may_be_same_table
+from airflow_maxcompute.sql.lineage import may_be_among
 from airflow_maxcompute.sql.split import Statement, split
 from airflow_maxcompute.sql.table_uses import WRITES, Action, Use, table_uses
 
@@ -61,7 +61,7 @@ def first_unrepeatable(uses: Iterable[Use]) -> Use | None:
             continue
         if use.action is Action.READ:
             read.add(use.table)
-        elif use.action is Action.APPEND or (use.action in _CHANGES and _is_among(use.table, read)):
+        elif use.action is Action.APPEND or (use.action in _CHANGES and may_be_among(use.table, read)):
             return use
         elif use.action in _EMPTYING:
             rebuilt.add(use.table)
@@ -89,7 +89,7 @@ def may_change_answer(job: Job, error: Error, query: str) -> bool:
     sees_empty_ones = any(token.key in _EXISTENCE_TESTS for each in statements for token in each.tokens)
     changes = (*_CHANGES, Action.APPEND, *([Action.DEFINE] if sees_empty_ones else []))
     uses = table_uses(_kept_despite(job, error))
-    return any(use.action in changes and _is_among(use.table, tables) for use in uses)
+    return any(use.action in changes and may_be_among(use.table, tables) for use in uses)
 
 
 def _kept_despite(job: Job, error: Error) -> Sequence[Statement]:
@@ -101,7 +101,3 @@ def _kept_despite(job: Job, error: Error) -> Sequence[Statement]:
     if is_refused and error.code != ddl_failed.code and not runs_in_steps(job, statements):
         return []
     return kept_after_failure(job, statements)
-
-
-def _is_among(table: str, others: Iterable[str]) -> bool:
-    return any(may_be_same_table(table, other) for other in others)

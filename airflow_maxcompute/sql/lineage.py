@@ -30,7 +30,7 @@ def outside_reads(uses: Iterable[Use]) -> Iterator[Use]:
     for use in uses:
         if use.action in (Action.RESET, Action.DROP):
             rebuilt.add(use.table)
-        elif use.action is Action.READ and not any(may_be_same_table(use.table, each) for each in rebuilt):
+        elif use.action is Action.READ and not may_be_among(use.table, rebuilt):
             yield use
 
 
@@ -69,3 +69,7 @@ def short_name(table: str) -> str:
 def may_be_same_table(name: str, other: str) -> bool:
     """`t` may be `project.t`, since SQL does not say in which project it will run."""
     return f".{name}".endswith(f".{other}") or f".{other}".endswith(f".{name}")
+
+
+def may_be_among(table: str, others: Iterable[str]) -> bool:
+    return any(may_be_same_table(table, other) for other in others)

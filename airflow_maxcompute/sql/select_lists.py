@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import groupby, takewhile
 from typing import NamedTuple
 
 from airflow_maxcompute.sql.split import Statement
@@ -18,7 +19,11 @@ _FUNCTION_TYPES = {
 # A bare DECIMAL is not among them: its size depends on the project's flags.
 _CAST_TYPES = {"BOOLEAN", "TINYINT", "SMALLINT", "INT", "BIGINT", "DOUBLE", "STRING", "DATE", "TIMESTAMP"}
 _SET_OPERATORS = {"UNION", "INTERSECT", "EXCEPT", "MINUS"}
+_AFTER_COLUMNS = {*_SET_OPERATORS, "FROM", "GROUP", "INSERT", "WHERE"}
 _DEPTHS = {"(": 1, "[": 1, ")": -1, "]": -1}
+
+Part = tuple[Token, Sequence[Token]]
+"""A token outside all brackets. An opening bracket comes with what is inside its pair."""
 
 
 class SelectList(NamedTuple):
@@ -33,29 +38,31 @@ def read_select_list(query: Statement) -> SelectList:
     keys = [token.key for token, _ in outline]
     if keys[0] not in ("SELECT", "WITH") or "SELECT" not in keys or _SET_OPERATORS.intersection(keys):
         return SelectList()
-    start = keys.index("SELECT") + 1
-    end = keys.index("FROM", start) if "FROM" in keys[start:] else len(keys)
-    commas = [index for index in range(start, end) if keys[index] == ","]
-    items = [
-        outline[before + 1 : after]
-        for before, after in zip([start - 1, *commas], [*commas, end], strict=True)
-    ]
+    items = select_items(query.tokens[query.tokens.index(outline[keys.index("SELECT")][0]) + 1 :])
     types = [_type_of(item) for item in items]
     counts = any(of and item[0][0].key in _COUNTS for item, of in zip(items, types, strict=True))
-    return SelectList(types, "GROUP" not in keys and (counts or (end == len(keys) and all(types))))
+    return SelectList(types, "GROUP" not in keys and (counts or ("FROM" not in keys and all(types))))
 
 
-def _outline(tokens: Sequence[Token]) -> Iterator[tuple[Token, Sequence[Token]]]:
-    """Yield the tokens outside all brackets. An opening bracket comes with what is inside its pair."""
+def select_items(tokens: Sequence[Token]) -> list[list[Part]]:
+    """Return the items of the list that the tokens after a SELECT start with."""
+    parts = takewhile(lambda part: part[0].key not in _AFTER_COLUMNS, _outline(tokens))
+    return [list(item) for is_comma, item in groupby(parts, lambda part: part[0].key == ",") if not is_comma]
+
+
+def _outline(tokens: Sequence[Token]) -> Iterator[Part]:
+    """Stop at a bracket that closes one from before the tokens."""
     depth = opened = 0
     for index, token in enumerate(tokens):
         opened = opened if depth else index
         depth += _DEPTHS.get(token.key, 0)
+        if depth < 0:
+            return
         if not depth:
             yield tokens[opened], tokens[opened + 1 : index]
 
 
-def _type_of(item: Sequence[tuple[Token, Sequence[Token]]]) -> str | None:
+def _type_of(item: Sequence[Part]) -> str | None:
     tokens = [token for token, _ in item]
     if len(tokens) > 1 and tokens[-1].kind in (Kind.WORD, Kind.QUOTED_NAME):
         del tokens[-2 if tokens[-2].key == "AS" else -1 :]

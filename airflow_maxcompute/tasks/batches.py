@@ -21,7 +21,6 @@ MAX_CHARACTERS = 100_000
 
 # These say how to read tables, and a condition reads none.
 _TUNING = re.compile(r"odps\.(stage\.|sql\.(mapper\.|reducer\.|joiner\.|skew|groupby\.|allow\.fullscan$))")
-_POSITION = re.compile(r"ODPS-\d{7}:\s*\[(\d+),\d+\]")
 
 
 @dataclass(eq=False)
@@ -72,7 +71,7 @@ class Batch:
 
     def named_by(self, error: Error) -> set[str]:
         """Return the conditions at the positions that an error of `job` gives."""
-        lines = [*map(int, _POSITION.findall(str(error))), *([error.location.line] if error.location else [])]
+        lines = [place.line for place in error.locations]
         starts = list(accumulate((condition.count("\n") + 1 for condition in self.conditions), initial=2))
         return {
             self.conditions[bisect_right(starts, line) - 1]

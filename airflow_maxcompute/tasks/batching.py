@@ -12,7 +12,15 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any, NamedTuple, TypeVar
 
-from airflow_maxcompute.backend import Backend, Job, NotAllowedError, Outcome, Row, UnreachableError
+from airflow_maxcompute.backend import (
+    Backend,
+    Job,
+    NotAllowedError,
+    Outcome,
+    Row,
+    ThrottledError,
+    UnreachableError,
+)
 from airflow_maxcompute.errors import (
     DatabaseError,
     Error,
@@ -62,9 +70,6 @@ def is_outage(error: Error) -> bool:
 
 
 def _is_busy(error: Error) -> bool:
-    # Imported late: parsing DAGs loads this module, and has no use for PyODPS.
-    from airflow_maxcompute.remote.failures import ThrottledError
-
     if isinstance(error, UnreachableError):
         return isinstance(error, ThrottledError)
     return isinstance(error, OperationalError) and not isinstance(error, SlowConditionError)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from airflow_maxcompute.errors import ProgrammingError
-from airflow_maxcompute.sql.lineage import may_be_same_table, short_name
+from airflow_maxcompute.sql.lineage import may_be_among, may_be_same_table, short_name
 from airflow_maxcompute.sql.partitions import may_overlap
 from airflow_maxcompute.sql.table_uses import Action, table_uses
 from airflow_maxcompute.tasks.definition import Lineage, Output, TaskDefinition
@@ -55,7 +55,7 @@ class Writers:
         }
 
     def is_written(self, table: str) -> bool:
-        return _is_among(table, (output.table for outputs in self.outputs.values() for output in outputs))
+        return may_be_among(table, (output.table for outputs in self.outputs.values() for output in outputs))
 
     def _taken_over(
         self, new: Output, earlier: list[Output], just_left: Iterable[str]
@@ -70,7 +70,7 @@ class Writers:
         # A renamed file stands in for its old self, and not for the table's other writers.
         if same := [(writer, output) for writer, output in gone if output.partition == new.partition]:
             return [(writer, output) for writer, output in same if writer in just_left] or same
-        if _is_among(new.table, (output.table for output in earlier)):
+        if may_be_among(new.table, (output.table for output in earlier)):
             return [
                 (writer, output) for writer, output in gone if may_overlap(output.partition, new.partition)
             ]
@@ -120,7 +120,7 @@ def _unfilled(writers: Writers, task: TaskDefinition) -> Iterator[tuple[str, Out
     rebuilt = _partitions_rebuilt(task)
     for writer, outputs in writers.unfilled.items():
         for output in outputs:
-            if writer in named or (_is_among(output.table, read) and output not in rebuilt):
+            if writer in named or (may_be_among(output.table, read) and output not in rebuilt):
                 yield writer, output
 
 
@@ -148,7 +148,3 @@ def _resolved(table: str, partition: Iterable[str], resolve: Resolver) -> Output
 def _resolver(task: TaskDefinition) -> Resolver:
     parameters = task.properties.parameters
     return Resolver({name: text for name, text in parameters.items() if not is_secret_name(name)})
-
-
-def _is_among(table: str, tables: Iterable[str]) -> bool:
-    return any(may_be_same_table(table, other) for other in tables)

@@ -9,9 +9,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from airflow_maxcompute.backend import Instance, Outcome, Result, UnreachableError
+from airflow_maxcompute.backend import Instance, Outcome, Result, ThrottledError, UnreachableError
 from airflow_maxcompute.errors import START, Error, Location, OperationalError, internal_error, semantic_error
-from airflow_maxcompute.remote.failures import ThrottledError
 from airflow_maxcompute.tasks.batching import Batcher
 from airflow_maxcompute.tasks.pacing import now
 from airflow_maxcompute.tasks.when import condition_step

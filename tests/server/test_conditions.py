@@ -11,12 +11,11 @@ import pytest
 import requests
 from odps.errors import FlowExceeded
 
-from airflow_maxcompute.backend import Job, Outcome, run_job, wait_for
+from airflow_maxcompute.backend import Job, Outcome, ThrottledError, run_job, wait_for
 from airflow_maxcompute.engine import Emulator
 from airflow_maxcompute.engine.delays import DelayedJob
 from airflow_maxcompute.engine.plans import plan_job
 from airflow_maxcompute.remote.backend import RemoteBackend
-from airflow_maxcompute.remote.failures import ThrottledError
 from airflow_maxcompute.server import Server, ServiceConditions
 from airflow_maxcompute.server.conditions import Limited, Quota
 from airflow_maxcompute.server.latencies import Latency, latency_of

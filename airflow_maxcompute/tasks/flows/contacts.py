@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property
 
-from airflow_maxcompute.sql.lineage import may_be_same_table, short_name
+from airflow_maxcompute.sql.lineage import may_be_among, short_name
 from airflow_maxcompute.sql.table_uses import WRITES, Action, Use
 
 
@@ -26,7 +26,7 @@ class Footprint:
     def reads(self) -> list[Use]:
         """Those for which the file would wait."""
         reads = (use for use in self.uses if use.action is Action.READ)
-        return [use for use in reads if not _is_among(use.table, self.excluded_inputs)]
+        return [use for use in reads if not may_be_among(use.table, self.excluded_inputs)]
 
 
 class Role(IntEnum):
@@ -93,11 +93,11 @@ def contacts_by_table(files: Mapping[str, Footprint]) -> list[dict[str, Contact]
     tables: dict[str, dict[str, Contact]] = defaultdict(dict)
     for name, file in files.items():
         for use in file.uses:
-            if use.action in (Action.READ, Action.REFER) and _is_among(use.table, file.excluded_inputs):
+            if use.action in (Action.READ, Action.REFER) and may_be_among(use.table, file.excluded_inputs):
                 continue
             longer = [other for other in spellings[short_name(use.table)] if other.endswith(f".{use.table}")]
             for table in longer or [use.table]:
-                fresh = Contact(use, _is_among(use.table, file.excluded_outputs), set())
+                fresh = Contact(use, may_be_among(use.table, file.excluded_outputs), set())
                 tables[table].setdefault(name, fresh).add(use)
     shared = [contacts for contacts in tables.values() if len(contacts) > 1]
     for contacts in shared:
@@ -142,7 +142,3 @@ def should_follow(later: Contact, earlier: Contact) -> bool:
     if later.role is Role.REFERRER:
         return Action.DEFINE in earlier.actions
     return later.role in (Role.APPENDER, Role.AMENDER)
-
-
-def _is_among(table: str, names: Collection[str]) -> bool:
-    return any(may_be_same_table(table, name) for name in names)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from airflow_maxcompute.sql.exports import directives
-from airflow_maxcompute.sql.lineage import may_be_same_table, outside_reads, short_name
+from airflow_maxcompute.sql.lineage import may_be_among, outside_reads, short_name
 from airflow_maxcompute.sql.table_uses import WRITES, Action, Use
 from airflow_maxcompute.tasks.definition import Lineage, Output
 from airflow_maxcompute.tasks.flows.contacts import Footprint
@@ -36,4 +36,4 @@ def _lasting_writes(footprint: Footprint) -> list[Use]:
         elif use.action in WRITES:
             writes.append(use)
     excluded = footprint.excluded_outputs
-    return [use for use in writes if not any(may_be_same_table(use.table, table) for table in excluded)]
+    return [use for use in writes if not may_be_among(use.table, excluded)]

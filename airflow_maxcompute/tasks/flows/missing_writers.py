@@ -13,7 +13,7 @@ from functools import cached_property
 from airflow_maxcompute.errors import Error, semantic_error
 from airflow_maxcompute.sql.exports import directives
 from airflow_maxcompute.sql.jobs import sets_a_flag
-from airflow_maxcompute.sql.lineage import may_be_same_table, short_name
+from airflow_maxcompute.sql.lineage import may_be_among, short_name
 from airflow_maxcompute.sql.table_uses import WRITES, Action, Use, table_uses
 from airflow_maxcompute.sql.task_statements import body_statements
 from airflow_maxcompute.tasks.flows.nodes import Text
@@ -65,7 +65,7 @@ class MissingWriters:
             (name, use)
             for name, use in self._reads
             if short_name(use.table) not in self._derived
-            and not any(may_be_same_table(use.table, table) for table in filled[short_name(use.table)])
+            and not may_be_among(use.table, filled[short_name(use.table)])
         ]
 
     def _hold_readers(self, lost: str) -> list[str]:
