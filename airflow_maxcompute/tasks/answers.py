@@ -24,8 +24,6 @@ from airflow_maxcompute.tasks.streams import streams_asked_about
 
 ANSWER_LIFE = timedelta(minutes=1)
 
-# The project gives whole seconds, from more than one machine.
-_MARGIN = timedelta(seconds=1)
 # Not AND: with it, a false condition would not mean that all its streams are empty.
 _LASTING_WORDS = frozenset(["STREAM_HAS_DATA", "OR", "(", ")"])
 
@@ -44,7 +42,7 @@ class Answer:
         """Tell whether every statement that a task has sent had ended before the check began."""
         if state.progress and state.progress.phase in (*IN_FLIGHT, Phase.UNKNOWN):
             return False
-        return state.last_ended is None or state.last_ended + _MARGIN < self.asked
+        return state.last_ended is None or state.last_ended < self.asked
 
     def settles(self, question: str, graph: TaskGraph, states: Iterable[TaskState]) -> bool:
         """:param states: Those of all the graph's tasks."""

@@ -91,7 +91,7 @@ def test_only_the_projects_clock_orders_a_check_and_a_statement(tries):
     run(tries, None)
     ended = TaskJournal(tries.graph_store, "t").record.last_ended
     tries.late += timedelta(seconds=30)
-    assert run(tries, replace(answer_now(tries), asked=ended + timedelta(seconds=1)), run="b") == (
+    assert run(tries, replace(answer_now(tries), asked=ended), run="b") == (
         "skipped",
         2,
     )
