@@ -8,6 +8,7 @@ from airflow.models.dag import DagModel
 from sqlalchemy import event
 from sqlalchemy.orm import Session, object_session
 
+from airflow_maxcompute.control.active_runs import recount_active_runs
 from airflow_maxcompute.control.namesakes import follow_return
 from airflow_maxcompute.control.versions import follow_versions
 from airflow_maxcompute.control.watcher_removal import remove_watchers_in_dag_processor
@@ -39,6 +40,7 @@ def _complete_parse(session: Session) -> None:
             for dag_id in (returned := set(filter(parsed.get, parsed))):
                 follow_return(dag_id, session)
             follow_versions(parsed.keys(), returned, session)
+            recount_active_runs(parsed.keys(), session)
     except Exception:
         # Airflow must still store the DAGs. What was left undone is done after the next parse.
         log.exception("The MaxCompute provider could not complete a parse")

@@ -6,6 +6,7 @@ from airflow.jobs.job import Job
 from airflow.jobs.triggerer_job_runner import TriggererJobRunner
 from airflow.models.asset import AssetEvent, AssetWatcherModel
 from airflow.models.dag import DagModel
+from airflow.models.dagrun import DagRun
 from airflow.models.log import Log
 from airflow.models.taskinstance import TaskInstance
 from airflow.models.trigger import Trigger
@@ -86,6 +87,23 @@ def test_a_watcher_goes_at_the_parse_that_drops_its_files_last_task(airflow):
     for _ in range(2):  # It comes back with its task, and stays.
         airflow.parse(WATCHED)
         assert airflow.rows(select(AssetWatcherModel))
+
+
+@pytest.mark.covers("control.active_runs DagModel DagRun")
+@pytest.mark.parametrize("has_ended", [True, False])
+def test_a_run_that_ends_during_a_parse_does_not_hold_up_the_next(airflow, monkeypatch, has_ended):
+    airflow.start().parse(WATCHED)
+    run_id = running(airflow)
+    if has_ended:
+        airflow.end(run_id, a="success")
+    count_runs, outdated = DagRun.active_runs_of_dags, [{"a": 1}]
+    monkeypatch.setattr(
+        DagRun, "active_runs_of_dags", lambda **of: outdated.pop() if outdated else count_runs(**of)
+    )
+    airflow.parse(WATCHED)
+    fire_watcher(airflow)
+    airflow.schedule()
+    assert (outdated, len(airflow.runs("a"))) == ([], 1 + has_ended)
 
 
 @pytest.mark.covers("DagFileInfo")
