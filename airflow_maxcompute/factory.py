@@ -33,6 +33,7 @@ from airflow_maxcompute.retention_dag import RETENTION_DAG_PREFIX, retention_dag
 from airflow_maxcompute.stored_tasks import load_stored_tasks, stored_keys
 from airflow_maxcompute.task_dag import as_code, task_dag
 from airflow_maxcompute.tasks.calendars import require_zone
+from airflow_maxcompute.tasks.edits import await_applied_edits
 from airflow_maxcompute.tasks.folder import Problem, TaskFolder, read_folder
 from airflow_maxcompute.tasks.streams import may_read_stream
 
@@ -99,6 +100,7 @@ def load_task_dags(
         content = read_folder(
             loader.parent / folder, Path(folder), timezone and require_zone(timezone).key, only
         )
+        await_applied_edits()
         graphs, problems = _register(content, conn_id, memory)
     dags = [] if is_of_loader else [task_dag(graph, notifiers, common) for graph in graphs]
     if problems:

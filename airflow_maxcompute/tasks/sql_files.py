@@ -31,7 +31,17 @@ def read_sql_file(path: Path, name: str | None = None) -> str:
         raise ProgrammingError(message, location=Source(readable, name).locate(len(readable))) from error
 
 
-def find_task_files(folder: Path, on_error: Callable[[OSError], None]) -> Iterator[str]:
+def find_task_files(folder: Path, on_error: Callable[[OSError], None] | None = None) -> Iterator[str]:
+    return find_files(folder, is_task_file, on_error)
+
+
+def is_task_file(name: str) -> bool:
+    return name.lower().endswith(".sql") or name.lower() == FLOW_FILE
+
+
+def find_files(
+    folder: Path, is_wanted: Callable[[str], bool], on_error: Callable[[OSError], None] | None = None
+) -> Iterator[str]:
     """Yield plain strings, since making a thousand Paths would double a worker's cost."""
     visited = set()
     for parent, folders, files in os.walk(folder, onerror=on_error, followlinks=True):
@@ -40,9 +50,7 @@ def find_task_files(folder: Path, on_error: Callable[[OSError], None]) -> Iterat
             continue
         visited.add(real)
         folders[:] = _visible(folders)
-        for file in _visible(files):
-            if file.lower().endswith(".sql") or file.lower() == FLOW_FILE:
-                yield f"{parent}{os.sep}{file}"
+        yield from (f"{parent}{os.sep}{file}" for file in _visible(files) if is_wanted(file))
 
 
 def flow_file_above(folder: Path) -> str | None:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import time
 from datetime import UTC, datetime
@@ -95,6 +96,24 @@ def test_the_life_of_a_task_made_by_sql(up):
     with pytest.raises(Error, match=r"ODPS-0130131.*nope"):
         up.sql("ALTER TASK 周期 MODIFY WHEN true; EXECUTE TASK 周期")
     up.sql("DROP TASK 周期")
+
+
+@pytest.mark.slow
+def test_a_task_waits_for_the_table_that_was_saved_with_it(up, dags):
+    task = "CREATE TASK hasty SCHEDULE='yearly on 02-29' AS"
+    (file := dags / "tasks" / "hasty.sql").write_text(f"{task} SELECT 1")
+    eventually(lambda: "hasty" in up.statuses())
+    up.process.send_signal(signal.SIGSTOP)
+    try:
+        file.write_text(f"CREATE TABLE haste (n BIGINT); {task} INSERT INTO haste VALUES (1)")
+        run = up.trigger("hasty")
+        run.await_state("hasty", "running", "failed")
+        time.sleep(5)  # A worker that did not wait has failed by now.
+    finally:
+        up.process.send_signal(signal.SIGCONT)
+    assert run.await_end("hasty")["state"] == "success"
+    assert up.values("SELECT * FROM haste") == [(1,)]
+    file.unlink()
 
 
 def test_a_broken_file_is_reported_and_its_task_keeps_history_and_state(up, dags):

@@ -3,6 +3,7 @@ import os
 import re
 import subprocess
 import sys
+import threading
 from datetime import timedelta
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from airflow.dag_processing.dagbag import DagBag
 from airflow.sdk.exceptions import AirflowFailException
 
 from airflow_maxcompute.assets import table_asset
+from airflow_maxcompute.tasks.edits import AppliedEdits
 from airflow_maxcompute.tasks.tick import SPARE_TRIES
 
 ROOT = Path(__file__).parents[2]
@@ -32,6 +34,18 @@ def load(write_files):
         return bag.dags
 
     return parse
+
+
+def test_under_up_a_loader_waits_until_the_edit_is_applied(load, write_files, tmp_path, monkeypatch):
+    edits = AppliedEdits(write_files({"a.sql": task("old")}, "dags/tasks"), tmp_path / "applied")
+    for name, value in edits.environment.items():
+        monkeypatch.setenv(name, value)
+    edits.note(edits.stamps())
+    apply = threading.Timer(1, lambda: edits.note(edits.stamps()))
+    apply.start()
+    assert "newer" in load({"a.sql": task("newer")})
+    assert not edits.is_behind()
+    apply.join()
 
 
 def test_a_task_becomes_a_dag_that_never_overlaps(load):

@@ -17,12 +17,12 @@ from http.client import HTTPConnection
 from itertools import takewhile
 from pathlib import Path
 
-import watchfiles
 from filelock import FileLock, Timeout
 
 from airflow_maxcompute.cli.apply import Verdict
 from airflow_maxcompute.cli.signals import stop_on_signal
 from airflow_maxcompute.cli.up.applier import Applier
+from airflow_maxcompute.cli.up.edit_watch import EditWatch
 from airflow_maxcompute.cli.up.private_airflow import POOL, POOL_SLOTS, USER, PrivateAirflow, airflow_command
 from airflow_maxcompute.cli.up.supervisor import Supervisor
 from airflow_maxcompute.dbapi import connect
@@ -36,6 +36,7 @@ _QUIET = {"AIRFLOW__LOGGING__LOGGING_LEVEL": "WARNING"}
 _USUAL_PORT = 8080
 _START_SECONDS = 180
 _FIRST_PARSE_SECONDS = 30
+_POLL_SECONDS = 1
 
 
 class _StoppedError(Exception):
@@ -108,6 +109,7 @@ class _Rehearsal:
         self._timezone = airflow.timezone or ("UTC" if airflow.own_dags else None)
         self._began = datetime.now(UTC)
         self._applier = Applier()
+        self._edits = EditWatch(airflow.edits, airflow.dags)
         self._said: set[str] = set()
 
     def run(self, keep: timedelta | None, service_conditions: bool) -> None:
@@ -115,6 +117,7 @@ class _Rehearsal:
         password = airflow.password
         print("Starting Airflow and the emulator")
         self._start(service_conditions)
+        self._edits.release_loaders()
         print(f"Ready: {airflow.url}")
         print(f"Login: {USER} / {password}")
         print(f"Tasks: {airflow.url}/plugin/maxcompute")
@@ -200,30 +203,19 @@ class _Rehearsal:
     def _follow_edits(self, keep: timedelta | None) -> None:
         from airflow_maxcompute.cli.up.upkeep import Upkeep
 
-        airflow = self._airflow
-        # Polling misses no way of saving, and works on mounted and network folders.
-        edits = watchfiles.watch(
-            airflow.folder,
-            airflow.dags,
-            watch_filter=lambda _, path: path.lower().endswith((".sql", ".toml", ".py")),
-            stop_event=self._stop,
-            force_polling=True,
-            poll_delay_ms=500,
-            rust_timeout=1000,
-            yield_on_timeout=True,
-            ignore_permission_denied=True,
-        )
         upkeep = Upkeep(keep)
         pending: set[str] = set()
-        for changes in edits:
+        while not self._stop.wait(_POLL_SECONDS):
             self._supervisor.restart_dead()
             self._supervisor.trim_logs()
             upkeep.tend()
-            pending.update(path for _, path in changes)
-            if pending and find_server(airflow.home):
+            pending |= self._edits.poll()
+            if pending and find_server(self._airflow.home):
                 try:
                     self._apply(pending)
                     upkeep.note_edit()
                     pending.clear()
                 except Error as error:
                     print(f"The edit is not applied yet: {error}")
+                # Also after an error, which must not hold up the tasks that the edit left alone.
+                self._edits.release_loaders()

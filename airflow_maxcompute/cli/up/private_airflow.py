@@ -15,6 +15,7 @@ from airflow_maxcompute.cli.secret_files import remembered_secrets
 from airflow_maxcompute.cli.up import sqlite_savepoints
 from airflow_maxcompute.cli.up.airflow_keys import key_settings, remember_fernet_key
 from airflow_maxcompute.errors import OperationalError
+from airflow_maxcompute.tasks.edits import MAX_WAIT_SECONDS, AppliedEdits
 
 USER = "admin"
 POOL = "maxcompute"
@@ -35,6 +36,8 @@ _SETTINGS: dict[str, dict[str, object]] = {
         "parallelism": 24,
         # Otherwise a second edit within 30 seconds would not reach the scheduler.
         "min_serialized_dag_update_interval": 0,
+        # Airflow's default, on top of a loader's wait for `up` to apply an edit.
+        "dagbag_import_timeout": 30 + MAX_WAIT_SECONDS,
         "simple_auth_manager_users": f"{USER}:admin",
     },
     "database": {"sql_alchemy_connect_args": f"{sqlite_savepoints.__name__}.CONNECT_ARGS"},
@@ -44,6 +47,7 @@ _SETTINGS: dict[str, dict[str, object]] = {
         "refresh_interval": 30,
         # `up` asks for a parse when one is needed, and each costs seconds for a thousand tasks.
         "min_file_process_interval": 300,
+        "dag_file_processor_timeout": 50 + MAX_WAIT_SECONDS,
     },
     "scheduler": {
         "scheduler_idle_sleep_time": 0.3,
@@ -92,6 +96,10 @@ class PrivateAirflow:
         return self.own_dags or self.airflow_home / "dags"
 
     @property
+    def edits(self) -> AppliedEdits:
+        return AppliedEdits(self.folder, self.airflow_home / "applied")
+
+    @property
     def url(self) -> str:
         return f"http://127.0.0.1:{self.port}"
 
@@ -118,6 +126,7 @@ class PrivateAirflow:
             "AIRFLOW__MAXCOMPUTE__TEMPLATES_CONN_ID": self.conn_id,
             **settings,
             **key_settings(self.airflow_home),
+            **self.edits.environment,
             "AIRFLOW_HOME": str(self.airflow_home),
             "AIRFLOW__MAXCOMPUTE__HOME": str(self.home),
             "AIRFLOW__CORE__DAGS_FOLDER": str(self.dags),
@@ -136,6 +145,7 @@ class PrivateAirflow:
         self.airflow_home.mkdir(exist_ok=True)
         # The user may have made it, to put an airflow.cfg there.
         self.airflow_home.chmod(0o700)
+        self.edits.record.unlink(missing_ok=True)
         remember_fernet_key(self.airflow_home)
         if self.own_dags is None:
             self.dags.mkdir(exist_ok=True)

@@ -1,0 +1,34 @@
+"""Notices the files that were saved.
+
+Polling misses no way of saving, and works on mounted and network folders. That of watchfiles compares whole
+seconds, and so would miss the second of two quick saves.
+"""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from airflow_maxcompute.tasks.edits import AppliedEdits, Stamps, stamp_files
+from airflow_maxcompute.tasks.sql_files import find_files, is_task_file
+
+
+class EditWatch:
+    def __init__(self, edits: AppliedEdits, dags: Path) -> None:
+        self._edits = edits
+        self._dags = dags
+        self._in_folder, self._in_dags = self._stamps()
+
+    def poll(self) -> set[str]:
+        """Return the files that were added, changed or removed since the last call."""
+        in_folder, in_dags = self._stamps()
+        changes = (self._in_folder.items() ^ in_folder.items()) | (self._in_dags.items() ^ in_dags.items())
+        self._in_folder, self._in_dags = in_folder, in_dags
+        return {file for file, _ in changes}
+
+    def release_loaders(self) -> None:
+        """Let Airflow load the folder, if it is still as the last poll found it."""
+        self._edits.note(self._in_folder)
+
+    def _stamps(self) -> tuple[Stamps, Stamps]:
+        in_dags = find_files(self._dags, lambda name: is_task_file(name) or name.endswith(".py"))
+        return self._edits.stamps(), stamp_files(in_dags)
