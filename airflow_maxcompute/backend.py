@@ -17,6 +17,10 @@ Row = tuple[Any, ...]
 
 DEFAULT_PROJECT = "local"
 DEFAULT_TIMEZONE = "Asia/Shanghai"
+HISTORY_TIMEZONE = "Asia/Shanghai"
+"""The tenant's history of jobs is cut into days of UTC+8, whatever a project's zone is."""
+ROW_LIMIT = 10_000
+"""The most rows of a result that any project shows without a download."""
 DEFAULT_SLOTS = 8
 CPU_COST_OF_A_SECOND = 100
 OWNER_NAME = "ALIYUN$emulator"

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections import Counter
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from collections.abc import AsyncIterator, Mapping
+from contextlib import closing
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import cache
@@ -22,9 +21,9 @@ from airflow_maxcompute.registration import Registration
 from airflow_maxcompute.tasks.answers import (
     ANSWER_LIFE,
     Answer,
+    StreamWatchers,
     is_still_at_work,
     takes_answers,
-    watched_streams,
 )
 from airflow_maxcompute.tasks.batching import Batcher, BusyError, SlowConditionError, is_outage
 from airflow_maxcompute.tasks.check_keeping import AsyncStore, CheckKeeper
@@ -46,7 +45,7 @@ _BUSY_GRACE = timedelta(minutes=5)
 _BETWEEN_OUTAGE_RUNS = timedelta(minutes=5)
 _BEARING_ON_WHEN = ("timezone", "start_date", "end_date", "template")
 
-_watchers_of_streams: Counter[str] = Counter()
+_watchers = StreamWatchers()
 
 log = logging.getLogger(__name__)
 
@@ -138,14 +137,14 @@ class WhenWatcher(BaseEventTrigger):
             UnfinishedPoll(store, graph.name, self.can_stop_halfway),
         )
         fired: datetime | None = None
-        with closing(keeper), closing(unfinished), _watching(graph) as is_sole_watcher:
+        with closing(keeper), closing(unfinished), _watchers.joined_by(graph):
             while tick := next(graph.ticks_after(datetime.now(UTC)), None):
                 while (wait := (tick - datetime.now(UTC)).total_seconds()) > 0:
                     await asyncio.sleep(wait)
                 plan = Plan(graph, graph.name, tick)
                 event = await self._ask(batcher, plan, keeper.check)
                 if isinstance(event, Answer):
-                    is_taken = self.takes_answers and is_sole_watcher()
+                    is_taken = self.takes_answers and _watchers.is_alone(graph)
                     event = (
                         await _event_with(event, graph, store, fired, datetime.now(UTC)) if is_taken else {}
                     )
@@ -194,17 +193,6 @@ class WhenWatcher(BaseEventTrigger):
         if due := lasting and now - self._last_outage_run > _BETWEEN_OUTAGE_RUNS:
             self._last_outage_run = now
         return due
-
-
-@contextmanager
-def _watching(graph: TaskGraph) -> Iterator[Callable[[], bool]]:
-    """Give a test of whether no other task in this process waits for the graph's streams."""
-    streams = watched_streams(graph)
-    _watchers_of_streams.update(streams)
-    try:
-        yield lambda: all(_watchers_of_streams[stream] == 1 for stream in streams)
-    finally:
-        _watchers_of_streams.subtract(streams)
 
 
 async def _event_with(

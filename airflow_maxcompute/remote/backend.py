@@ -58,7 +58,7 @@ class RemoteBackend:
         self.address = address
         self._is_console = is_console
         self._rest = Transport(Keys(address, reread), patience)
-        self._project = Project(self._rest)
+        self.resources = Project(self._rest)
         # Spares `result` a request for the text of a job that was submitted from here.
         self._sent: LRUCache[str, Step] = LRUCache(_REMEMBERED_CHARACTERS, _weight)
         self._lock = threading.Lock()
@@ -77,7 +77,7 @@ class RemoteBackend:
         # Imported late: a worker that only submits SQL has no use for it.
         from airflow_maxcompute.remote.tunnel import RemoteTunnel
 
-        return RemoteTunnel(self._project)
+        return RemoteTunnel(self.resources)
 
     def submit(self, job: Job) -> str:
         """A job with a key goes out once: after an UnreachableError it may be running, so send it again.
@@ -101,7 +101,7 @@ class RemoteBackend:
             job = replace(job, hints={**job.hints, CONSOLE: "true"})
         step = prepare(job, self.address)
         try:
-            instance_id = self._rest.offer(lambda: self._project.post_job(step.job))
+            instance_id = self._rest.offer(lambda: self.resources.post_job(step.job))
         except RejectedError as error:
             raise step.relocate(_explained(error, job)) from error.__cause__
         with self._lock:
@@ -109,19 +109,19 @@ class RemoteBackend:
         return instance_id
 
     def poll(self, instance_id: str, wait: float = 0) -> Instance:
-        instance = status.poll(self._project, instance_id, wait)
+        instance = status.poll(self.resources, instance_id, wait)
         if instance.error and (step := self._recall(instance_id)):
             return replace(instance, error=step.relocate(instance.error))
         return instance
 
     def result(self, instance_id: str) -> Result | None:
         step = self._recall(instance_id) or prepare(self.job(instance_id), self.address)
-        return read_result(self._project, instance_id, expectation_of(step.job))
+        return read_result(self.resources, instance_id, expectation_of(step.job))
 
     def stop(self, instance_id: str) -> None:
-        if self._project.answer(instance_id):
+        if self.resources.answer(instance_id):
             return
-        path = self._project.instance_path(instance_id)
+        path = self.resources.instance_path(instance_id)
         document = documents.serialize(element("Instance", element("Status", "Terminated")))
 
         def put() -> None:
@@ -136,17 +136,17 @@ class RemoteBackend:
 
     def job(self, instance_id: str) -> Job:
         try:
-            return documents.read_job(self._project.ask_instance(instance_id, "source"))
+            return documents.read_job(self.resources.ask_instance(instance_id, "source"))
         except ValueError as error:
             raise DatabaseError(f"cannot read the job of instance {instance_id}: {error}") from error
 
     def compute_seconds(self, instance_id: str) -> float | None:
-        return status.read_compute_seconds(self._project, instance_id)
+        return status.read_compute_seconds(self.resources, instance_id)
 
     def logview(self, instance_id: str) -> str | None:
         """Return the link, or None if the project grants no token: no job should fail for want of one."""
         try:
-            return self._project.logview(instance_id)
+            return self.resources.logview(instance_id)
         except Error as error:
             log.warning("No Logview link for instance %s: %s", instance_id, error)
             return None

@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 
-from airflow_maxcompute.backend import Job, Outcome, UnreachableError
+from airflow_maxcompute.backend import ROW_LIMIT, Job, Outcome, UnreachableError
 from airflow_maxcompute.errors import DatabaseError
 from airflow_maxcompute.remote import status
 from airflow_maxcompute.remote.outputs import read_output
-from airflow_maxcompute.remote.project import ROW_LIMIT, Project
+from airflow_maxcompute.remote.project import Project
 from airflow_maxcompute.remote.result_csv import read_csv
 from airflow_maxcompute.sql.column_types import parse_type
 from airflow_maxcompute.sql.flags import without_script_mode

@@ -16,15 +16,12 @@ from odps.core import LOGVIEW_HOST_DEFAULT
 from odps.errors import BaseODPSError
 from odps.utils import get_default_logview_endpoint
 
-from airflow_maxcompute.backend import DEFAULT_TIMEZONE, Job
+from airflow_maxcompute.backend import DEFAULT_TIMEZONE, ROW_LIMIT, Job
 from airflow_maxcompute.remote import documents, failures
 from airflow_maxcompute.remote.transport import Transport
 from airflow_maxcompute.sql.flags import TIMEZONE
 
 log = logging.getLogger(__name__)
-
-ROW_LIMIT = 10_000
-"""The most rows of a result that any project shows without a download."""
 
 _PROPERTIES_SECONDS = 60
 _LOGVIEW_SECONDS = 10

@@ -11,13 +11,14 @@ from urllib.parse import quote
 import pyarrow as pa
 from odps.tunnel.tabletunnel import BaseTableTunnelSession
 
-from airflow_maxcompute.backend import NotSentError, UnreachableError
+from airflow_maxcompute.backend import UnreachableError
 from airflow_maxcompute.errors import Error, OperationalError
 from airflow_maxcompute.remote.arrow_stream import ArrowEncoder, carries, read_batches
 from airflow_maxcompute.remote.clock import find_zone
 from airflow_maxcompute.remote.project import Project
 from airflow_maxcompute.remote.record_batches import BatchEncoder, decode_batches
 from airflow_maxcompute.remote.records import DamagedStreamError
+from airflow_maxcompute.remote.resends import Resender
 from airflow_maxcompute.remote.transport import Transport
 from airflow_maxcompute.sql.column_types import parse_type
 from airflow_maxcompute.tunnel.protocol import Field, Target
@@ -132,26 +133,22 @@ class RemoteUpload:
 
     def _commit(self) -> None:
         """A session commits once, and its status tells whether a request that got no reply did that."""
-        transport, is_in_doubt = self.resource.transport, False
+        transport, sender = self.resource.transport, Resender()
 
         def commit() -> None:
-            nonlocal is_in_doubt
-            status = self.resource.send("get").json()["Status"].lower() if is_in_doubt else "normal"
+            status = self.resource.send("get").json()["Status"].lower() if sender.in_doubt else "normal"
             if status == "closed":
                 return
             if status != "normal":
                 error_class = UnreachableError if status == "closing" else OperationalError
                 raise error_class(f"the upload's session is {status}")
-            try:
-                transport.once(partial(self.resource.send, "post", seconds=_LONG_SECONDS))
-            except UnreachableError as error:
-                is_in_doubt = is_in_doubt or not isinstance(error, NotSentError)
-                raise
+            post = partial(self.resource.send, "post", seconds=_LONG_SECONDS)
+            sender.send_once(partial(transport.once, post))
 
         try:
             transport.persist(commit)
         except Error as error:
-            if not is_in_doubt:
+            if not sender.in_doubt:
                 raise
             advice = "the rows may have been loaded, so look at the table before you upload again"
             raise UnreachableError(f"{error.message}; {advice}") from error

@@ -11,10 +11,9 @@ from typing import Any
 
 import pyarrow as pa
 
-from airflow_maxcompute.backend import Row
+from airflow_maxcompute.backend import ROW_LIMIT, Row
 from airflow_maxcompute.engine.results import ArrowRows
 from airflow_maxcompute.remote.result_csv import BACKSLASH_N, NULL
-from airflow_maxcompute.server.service import ROW_LIMIT
 from airflow_maxcompute.sql.column_types import ColumnType
 from airflow_maxcompute.tunnel.protocol import Field
 

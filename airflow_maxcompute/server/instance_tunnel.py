@@ -8,7 +8,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
-from airflow_maxcompute.backend import Result, Row
+from airflow_maxcompute.backend import ROW_LIMIT, Result, Row
 from airflow_maxcompute.engine.results import ArrowRows
 from airflow_maxcompute.remote.arrow_stream import ArrowEncoder, wire_scalar
 from airflow_maxcompute.remote.clock import find_zone
@@ -16,7 +16,7 @@ from airflow_maxcompute.remote.record_batches import BatchEncoder, batch_of
 from airflow_maxcompute.remote.records import RecordWriter
 from airflow_maxcompute.server.exchange import RefusalError, invalid_argument, not_emulated
 from airflow_maxcompute.server.row_requests import chosen_columns, chosen_rows, rows_reply
-from airflow_maxcompute.server.service import ROW_LIMIT, Service
+from airflow_maxcompute.server.service import Service
 from airflow_maxcompute.sql.printouts import Printout
 from airflow_maxcompute.tunnel.arrow_types import arrow_schema
 from airflow_maxcompute.tunnel.protocol import result_fields

@@ -9,12 +9,13 @@ import pyarrow as pa
 from starlette.requests import Request
 from starlette.responses import Response
 
+from airflow_maxcompute.backend import ROW_LIMIT
 from airflow_maxcompute.engine.context import Context
 from airflow_maxcompute.engine.listings import first_rows
 from airflow_maxcompute.server.csv_format import write_csv
 from airflow_maxcompute.server.exchange import invalid_argument
 from airflow_maxcompute.server.row_requests import named_columns
-from airflow_maxcompute.server.service import ROW_LIMIT, Service
+from airflow_maxcompute.server.service import Service
 from airflow_maxcompute.server.targets import WIRE_ZONE, target_of
 from airflow_maxcompute.tunnel.arrow_types import arrow_schema, conform
 

@@ -6,9 +6,10 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 
+from airflow_maxcompute.backend import ROW_LIMIT
 from airflow_maxcompute.remote.documents import element, properties
 from airflow_maxcompute.server.exchange import OWNER_HEADER, http_date, xml_reply
-from airflow_maxcompute.server.service import ROW_LIMIT, Service
+from airflow_maxcompute.server.service import Service
 from airflow_maxcompute.sql.flags import TIMEZONE
 
 

@@ -17,9 +17,6 @@ from airflow_maxcompute.errors import NotSupportedError
 
 T = TypeVar("T")
 
-ROW_LIMIT = 10_000
-"""How many rows of a result MaxCompute gives without the tunnel, or through a limited session."""
-
 
 @dataclass(frozen=True)
 class Service:

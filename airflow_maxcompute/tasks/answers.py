@@ -7,7 +7,9 @@ that would write nothing if the stream were empty after all.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -64,7 +66,25 @@ def takes_answers(graph: TaskGraph) -> bool:
     return all(each.starts_with("SET") or writes_nothing_if_empty(each, streams) for each in statements)
 
 
-def watched_streams(graph: TaskGraph) -> set[str]:
+class StreamWatchers:
+    """Counts the graphs that wait for each stream. One that shares a stream may find it drained."""
+
+    def __init__(self, graphs: Iterable[TaskGraph] = ()) -> None:
+        self._counts = Counter(stream for graph in graphs for stream in _watched_streams(graph))
+
+    @contextmanager
+    def joined_by(self, graph: TaskGraph) -> Iterator[None]:
+        self._counts.update(streams := _watched_streams(graph))
+        try:
+            yield
+        finally:
+            self._counts.subtract(streams)
+
+    def is_alone(self, graph: TaskGraph) -> bool:
+        return all(self._counts[stream] == 1 for stream in _watched_streams(graph))
+
+
+def _watched_streams(graph: TaskGraph) -> set[str]:
     """Without their projects and schemas, so that two spellings of one stream are equal."""
     return {name.rpartition(".")[2].strip("`") for name in streams_asked_about(graph.root)}
 

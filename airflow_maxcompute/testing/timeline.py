@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from airflow_maxcompute.backend import Backend
-from airflow_maxcompute.tasks.answers import Answer, watched_streams
+from airflow_maxcompute.tasks.answers import Answer, StreamWatchers
 from airflow_maxcompute.tasks.graph import TaskGraph
 from airflow_maxcompute.tasks.graph_run import GraphRun, TaskRun, Turn
 from airflow_maxcompute.tasks.graph_versions import follow_timing
@@ -117,13 +117,14 @@ class Timeline(MemoryScheduler):
         self._watcher.forget()
         agenda = [entry for lane in self._present_lanes if (entry := self._next(lane))]
         heapq.heapify(agenda)
+        watchers = StreamWatchers(lane.graph for lane in self._present_lanes)
         while agenda and agenda[0][0].time <= until:
             turn, name, run = heapq.heappop(agenda)
             self._move_to(turn.time)
             if run:
                 self._take(run, turn)
             else:
-                self._tick(self._lanes[name])
+                self._tick(self._lanes[name], watchers)
             if entry := self._next(self._lanes[name]):
                 heapq.heappush(agenda, entry)
             yield
@@ -179,17 +180,12 @@ class Timeline(MemoryScheduler):
         if not lane.runs and (request := next_owed_run(self._state, graph, self._clock())):
             self._enqueue(lane, request)
 
-    def _tick(self, lane: _Lane) -> None:
+    def _tick(self, lane: _Lane, watchers: StreamWatchers) -> None:
         graph, tick = lane.graph, lane.pop_tick(self._clock())
         wanted = not graph.is_watched or self._watcher.wants_run(Plan(graph, graph.name, tick), self._clock())
         if wanted:
             run = self._enqueue(lane, RunRequest("", tick, self._clock(), is_scheduled=True))
-            run.answer = wanted if isinstance(wanted, Answer) and self._is_sole_watcher(graph) else None
-
-    def _is_sole_watcher(self, graph: TaskGraph) -> bool:
-        streams = watched_streams(graph)
-        others = (lane.graph for lane in self._present_lanes if lane.graph is not graph)
-        return all(streams.isdisjoint(watched_streams(other)) for other in others)
+            run.answer = wanted if isinstance(wanted, Answer) and watchers.is_alone(graph) else None
 
     def _enqueue(self, lane: _Lane, request: RunRequest) -> GraphRun:
         run = self._new_run(lane.graph, request)

@@ -12,7 +12,7 @@ from zoneinfo import ZoneInfo
 
 from fastapi import APIRouter, Request, Response
 
-from airflow_maxcompute.backend import DEFAULT_TIMEZONE
+from airflow_maxcompute.backend import HISTORY_TIMEZONE
 from airflow_maxcompute.errors import Error
 from airflow_maxcompute.sql.flags import SCHEMA, USES_SCHEMAS
 from airflow_maxcompute.tasks.job_history import query_history
@@ -125,8 +125,7 @@ def priorities(
 
 
 def _audit(project: Project, day: date | None, priority: str) -> dict[str, Any]:
-    # The history is cut into days of UTC+8, whatever the project's zone is.
-    day = day or datetime.now(ZoneInfo(DEFAULT_TIMEZONE)).date()
+    day = day or datetime.now(ZoneInfo(HISTORY_TIMEZONE)).date()
     audit = {"project": project, "day": day, "fault": None}
     try:
         rows = partial(query_history, project.backend, project.hints, day, priority=priority)

@@ -12,12 +12,9 @@ from airflow_maxcompute.cli.verify.scratch import Scratch
 from airflow_maxcompute.errors import Error, ProgrammingError
 from airflow_maxcompute.remote import documents
 from airflow_maxcompute.remote.backend import RemoteBackend
-from airflow_maxcompute.remote.keys import Keys
 from airflow_maxcompute.remote.outputs import read_output
 from airflow_maxcompute.remote.project import Project
-from airflow_maxcompute.remote.transport import Transport
 
-_PATIENCE_SECONDS = 30
 _CHANGES = {
     "new": "",
     "written": "INSERT INTO $source VALUES (1, 'a')",
@@ -27,7 +24,7 @@ _CHANGES = {
 
 def _project(scratch: Scratch) -> Project:
     assert isinstance(scratch.backend, RemoteBackend)
-    return Project(Transport(Keys(scratch.backend.address), _PATIENCE_SECONDS))
+    return scratch.backend.resources
 
 
 def _submit_bad_syntax(scratch: Scratch) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 
-from airflow_maxcompute.backend import CPU_COST_OF_A_SECOND, OWNER_NAME, TASK_NAME
+from airflow_maxcompute.backend import CPU_COST_OF_A_SECOND, HISTORY_TIMEZONE, OWNER_NAME, TASK_NAME
 from airflow_maxcompute.engine.context import Context
 from airflow_maxcompute.engine.functions.identity import USER_ID
 from airflow_maxcompute.engine.instances import RETENTION, naive_utc
@@ -80,8 +80,6 @@ _TENANT_VIEWS = {
         *_columns(STRING, "ds"),
     ],
 }
-# The tenant's history is cut into days of UTC+8, whatever a project's zone is.
-_TENANT_ZONE = "Asia/Shanghai"
 _EVERY_TASK = {
     "task_name": quote(TASK_NAME),
     "task_type": "'SQL'",
@@ -120,7 +118,7 @@ def _tasks(context: Context, outputs: Sequence[Output]) -> Query:
 
 
 def _tasks_history(context: Context, outputs: Sequence[Output], is_tenants: bool) -> Query:
-    days = _TENANT_ZONE if is_tenants else context.project.timezone
+    days = HISTORY_TIMEZONE if is_tenants else context.project.timezone
     cells = {
         "task_catalog": quote(context.project.name if is_tenants else "odps"),
         "task_schema": quote(context.project.name),
