@@ -96,6 +96,8 @@ def test_a_failure_pops_up_and_leads_to_its_statement_and_log(up, page, mailbox)
     frame.get_by_label("Failed", exact=True).check()
     frame.get_by_label("Email address").fill("me@example.com")
     click(frame, "Save alerts")
+    # Playwright does not wait for a frame's next page, and the next button is on both.
+    expect(frame.get_by_role("button", name="Unsubscribe")).to_be_visible()
     click(frame, "Run now")
     expect(frame.locator(".pop-up").last).to_contain_text("MaxCompute task ailing has failed")
     frame.get_by_role("button", name="Dismiss").last.click()

@@ -20,6 +20,9 @@ class Daily:
     def __init__(self, up, name):
         self.up, self.name = up, name
         self.tick = datetime.now(UTC).replace(second=0, microsecond=0) - timedelta(minutes=5)
+        # A test moves the schedule on by a minute, which must not take it to another day.
+        if f"{self.tick:%H:%M}" == "23:59":
+            self.tick -= timedelta(minutes=1)
         properties = "TASKPROPERTIES ('timezone'='UTC', 'param.prev'='${yyyymmdd-1}')"
         self.head = f"CREATE TASK {name} SCHEDULE='daily at {self.tick:%H:%M}' {properties}"
         up.sql(f"CREATE TABLE {name}_days (task STRING, day STRING, prev STRING)")

@@ -46,9 +46,9 @@ def test_an_idle_task_makes_no_run_and_a_busy_one_gets_its_ticks_time(up):
     up.sql("DROP TASK noisy; INSERT INTO quiet_src VALUES (1)")
     ((_, tick),) = eventually(lambda: up.values("SELECT * FROM quiet_dest"))
     assert datetime.strptime(tick, "%Y%m%d%H%M%S").second % 10 == 0
-    assert len(up.sql("SHOW HISTORY FOR TASK quiet")) == 1
     run = Run(up, "quiet", up.runs("quiet")[0]["dag_run_id"])
     run.await_end("quiet")
+    assert len(up.sql("SHOW HISTORY FOR TASK quiet")) == 1
     assert "since the watcher asked" in run.log("quiet")
     assert int(described(up, "quiet")["Checks"]) >= 2
     up.sql("DROP TASK quiet")
