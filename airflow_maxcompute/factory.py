@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import sys
+import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -48,6 +49,7 @@ class _LoaderMemory:
     """What the calls of one DAG file share during one parse."""
 
     loaded: dict[str, Location] = field(default_factory=dict)
+    began: float = field(default_factory=time.monotonic)
 
     @cached_property
     def stored_keys(self) -> list[str]:
@@ -100,7 +102,7 @@ def load_task_dags(
         content = read_folder(
             loader.parent / folder, Path(folder), timezone and require_zone(timezone).key, only
         )
-        await_applied_edits()
+        await_applied_edits(memory.began)
         graphs, problems = _register(content, conn_id, memory)
     dags = [] if is_of_loader else [task_dag(graph, notifiers, common) for graph in graphs]
     if problems:

@@ -21,8 +21,8 @@ MAX_WAIT_SECONDS = 120
 _FOLDER = "AIRFLOW_MAXCOMPUTE_UP_FOLDER"
 _RECORD = "AIRFLOW_MAXCOMPUTE_UP_RECORD"
 
-Stamps = Mapping[str, tuple[int, int]]
-"""Each file's time of change, in nanoseconds, and its size."""
+Stamps = Mapping[str, tuple[int, int, int]]
+"""When each file and its status last changed, in nanoseconds, and its size."""
 
 
 def stamp_files(files: Iterable[str]) -> Stamps:
@@ -30,7 +30,7 @@ def stamp_files(files: Iterable[str]) -> Stamps:
     for file in files:
         with suppress(OSError):
             status = os.stat(file)  # noqa: PTH116 - a Path for each of a thousand files costs more than this
-            stamps[file] = status.st_mtime_ns, status.st_size
+            stamps[file] = status.st_mtime_ns, status.st_ctime_ns, status.st_size
     return stamps
 
 
@@ -38,7 +38,7 @@ def stamp_files(files: Iterable[str]) -> Stamps:
 class AppliedEdits:
     folder: Path
     record: Path
-    """Holds a digest of the stamps that `up` last applied. It is missing until `up` is ready."""
+    """Holds a digest of the stamps that `up` last applied. Before its first, no task runs."""
 
     @property
     def environment(self) -> dict[str, str]:
@@ -56,13 +56,15 @@ class AppliedEdits:
         return self.record.exists() and self.record.read_text(encoding="ascii") != _digest(self.stamps())
 
 
-def await_applied_edits() -> None:
-    """Call it after reading the files. Outside `up` it does nothing."""
+def await_applied_edits(parse_began: float) -> None:
+    """Call it after reading the files. Outside `up` it does nothing.
+
+    :param parse_began: By `time.monotonic`. The loaders of one DAG file share its time limit.
+    """
     if _RECORD in os.environ:
         edits = AppliedEdits(Path(os.environ[_FOLDER]), Path(os.environ[_RECORD]))
-        deadline = time.monotonic() + MAX_WAIT_SECONDS
-        while edits.is_behind() and time.monotonic() < deadline:
-            time.sleep(0.2)
+        while edits.is_behind() and time.monotonic() < parse_began + MAX_WAIT_SECONDS:
+            time.sleep(0.5)
 
 
 def _digest(stamps: Stamps) -> str:

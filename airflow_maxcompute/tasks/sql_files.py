@@ -32,17 +32,16 @@ def read_sql_file(path: Path, name: str | None = None) -> str:
 
 
 def find_task_files(folder: Path, on_error: Callable[[OSError], None] | None = None) -> Iterator[str]:
-    return find_files(folder, is_task_file, on_error)
-
-
-def is_task_file(name: str) -> bool:
-    return name.lower().endswith(".sql") or name.lower() == FLOW_FILE
+    return find_files(folder, lambda name: name.endswith(".sql") or name == FLOW_FILE, on_error)
 
 
 def find_files(
     folder: Path, is_wanted: Callable[[str], bool], on_error: Callable[[OSError], None] | None = None
 ) -> Iterator[str]:
-    """Yield plain strings, since making a thousand Paths would double a worker's cost."""
+    """Yield plain strings, since making a thousand Paths would double a worker's cost.
+
+    :param is_wanted: It gets each file's name in lower case.
+    """
     visited = set()
     for parent, folders, files in os.walk(folder, onerror=on_error, followlinks=True):
         if (real := os.path.realpath(parent)) in visited:
@@ -50,7 +49,7 @@ def find_files(
             continue
         visited.add(real)
         folders[:] = _visible(folders)
-        yield from (f"{parent}{os.sep}{file}" for file in _visible(files) if is_wanted(file))
+        yield from (f"{parent}{os.sep}{file}" for file in _visible(files) if is_wanted(file.lower()))
 
 
 def flow_file_above(folder: Path) -> str | None:

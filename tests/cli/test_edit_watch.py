@@ -24,7 +24,17 @@ def test_each_of_two_saves_within_a_second_is_noticed(edits, watch):
     assert watch.poll() == set()
 
 
-def test_files_that_come_move_and_go_are_edits_unless_airflow_ignores_them(edits, watch, write_files):
+def test_a_save_that_keeps_the_size_and_the_time_is_noticed(edits, watch):
+    file = edits.folder / "a.sql"
+    before = file.stat()
+    # A file system's clock moves in steps of some milliseconds.
+    while file.stat().st_ctime_ns == before.st_ctime_ns:
+        file.write_text("SELECT 2")
+        os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert watch.poll() == {str(file)}
+
+
+def test_files_that_come_move_and_go_are_edits_unless_hidden_or_of_another_kind(edits, watch, write_files):
     dags = write_files(
         {"loader.py": "", "notes.txt": "", "tasks/.a.sql": "", "tasks/f/flow.toml": ""}, "dags"
     )

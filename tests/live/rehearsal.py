@@ -3,10 +3,12 @@
 import os
 import re
 import signal
+import sqlite3
 import subprocess
 import sys
 import tempfile
 import time
+from contextlib import closing, contextmanager
 from pathlib import Path
 from urllib.parse import quote
 
@@ -112,6 +114,19 @@ class Rehearsal(Deployment):
         if self.process.poll() is None:
             os.killpg(self.process.pid, signal.SIGINT)
         return self.process.wait(60)
+
+    @contextmanager
+    def frozen(self):
+        """Stop `up` itself for a while, but not the parts that it has started."""
+        process = psutil.Process(self.process.pid)
+        try:
+            with closing(sqlite3.connect(self.home / "airflow/airflow.db", timeout=60)) as database:
+                database.execute("BEGIN IMMEDIATE")  # Else it might be stopped while it holds this lock.
+                process.suspend()
+                eventually(lambda: process.status() == psutil.STATUS_STOPPED)
+            yield
+        finally:
+            process.resume()
 
     def processes(self):
         return psutil.Process(self.process.pid).children(recursive=True)

@@ -14,7 +14,13 @@ class SameAirflow:
     def __init__(self, up, dags):
         self._home = up.home
         private = PrivateAirflow(
-            up.home, dags, dags, "maxcompute_default", port=0, execution_port=0, templates=dags / "templates"
+            up.home,
+            dags / "tasks",
+            dags,
+            "maxcompute_default",
+            port=0,
+            execution_port=0,
+            templates=dags / "templates",
         )
         self.environment = private.environment
 

@@ -2,7 +2,6 @@
 
 import json
 import os
-import signal
 import subprocess
 import time
 from datetime import UTC, datetime
@@ -103,14 +102,11 @@ def test_a_task_waits_for_the_table_that_was_saved_with_it(up, dags):
     task = "CREATE TASK hasty SCHEDULE='yearly on 02-29' AS"
     (file := dags / "tasks" / "hasty.sql").write_text(f"{task} SELECT 1")
     eventually(lambda: "hasty" in up.statuses())
-    up.process.send_signal(signal.SIGSTOP)
-    try:
+    with up.frozen():
         file.write_text(f"CREATE TABLE haste (n BIGINT); {task} INSERT INTO haste VALUES (1)")
         run = up.trigger("hasty")
         run.await_state("hasty", "running", "failed")
         time.sleep(5)  # A worker that did not wait has failed by now.
-    finally:
-        up.process.send_signal(signal.SIGCONT)
     assert run.await_end("hasty")["state"] == "success"
     assert up.values("SELECT * FROM haste") == [(1,)]
     file.unlink()
@@ -169,6 +165,6 @@ def test_a_slow_task_neither_overlaps_nor_bursts_nor_stalls(up, dags, proxy):
     runs = up.runs("slow", state="success")
     assert all(moment(run, "run_after").timestamp() % 10 == 0 for run in runs)
     assert all(moment(first, "end_date") <= moment(second, "start_date") for first, second in pairwise(runs))
-    late = [run for run in runs if moment(run, "run_after") < resumed < moment(run, "start_date")]
+    late = [run for run in runs if moment(run, "run_after") < resumed < moment(run, "queued_at")]
     assert 1 <= len(late) <= 2
     assert " s late" in Run(up, "slow", late[0]["dag_run_id"]).log("slow")

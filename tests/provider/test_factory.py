@@ -3,16 +3,17 @@ import os
 import re
 import subprocess
 import sys
-import threading
+import time
 from datetime import timedelta
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from airflow.dag_processing.dagbag import DagBag
 from airflow.sdk.exceptions import AirflowFailException
 
 from airflow_maxcompute.assets import table_asset
-from airflow_maxcompute.tasks.edits import AppliedEdits
+from airflow_maxcompute.tasks.edits import MAX_WAIT_SECONDS, AppliedEdits
 from airflow_maxcompute.tasks.tick import SPARE_TRIES
 
 ROOT = Path(__file__).parents[2]
@@ -36,16 +37,36 @@ def load(write_files):
     return parse
 
 
-def test_under_up_a_loader_waits_until_the_edit_is_applied(load, write_files, tmp_path, monkeypatch):
+@pytest.fixture
+def slow_up(write_files, tmp_path, monkeypatch):
+    """An `up` that applies the next edit once the loaders have waited for its `delay`, on a fake clock."""
     edits = AppliedEdits(write_files({"a.sql": task("old")}, "dags/tasks"), tmp_path / "applied")
+    edits.note(edits.stamps())
     for name, value in edits.environment.items():
         monkeypatch.setenv(name, value)
-    edits.note(edits.stamps())
-    apply = threading.Timer(1, lambda: edits.note(edits.stamps()))
-    apply.start()
-    assert "newer" in load({"a.sql": task("newer")})
-    assert not edits.is_behind()
-    apply.join()
+    up = SimpleNamespace(delay=0, waited=0)
+
+    def sleep(seconds):
+        up.waited += seconds
+        if up.waited >= up.delay:
+            edits.note(edits.stamps())
+
+    clock = SimpleNamespace(sleep=sleep, monotonic=lambda: time.monotonic() + up.waited)
+    monkeypatch.setattr("airflow_maxcompute.tasks.edits.time", clock)
+    return up
+
+
+def test_under_up_a_loader_waits_until_the_edit_is_applied(load, slow_up):
+    slow_up.delay = 3
+    assert ("old" in load({}), slow_up.waited) == (True, 0)
+    assert ("new" in load({"a.sql": task("new")}), slow_up.waited) == (True, 3)
+
+
+def test_the_loaders_of_a_file_share_one_limit_on_that_wait(load, write_files, slow_up):
+    slow_up.delay = 3 * MAX_WAIT_SECONDS
+    write_files({"b.sql": task("other")}, "dags/more")
+    assert {"new", "other"} <= set(load({"a.sql": task("new")}, LOADER + "load_task_dags('more')"))
+    assert 0 < slow_up.waited <= MAX_WAIT_SECONDS
 
 
 def test_a_task_becomes_a_dag_that_never_overlaps(load):

@@ -6,11 +6,10 @@ API server refuses the scheduler's tokens.
 
 from __future__ import annotations
 
-import configparser
 from pathlib import Path
 
 from airflow_maxcompute.cli.secret_files import remembered_secrets
-from airflow_maxcompute.errors import InterfaceError
+from airflow_maxcompute.cli.up.airflow_cfg import configured
 
 _SIGNING_KEYS = ("AIRFLOW__API_AUTH__JWT_SECRET", "AIRFLOW__API__SECRET_KEY")
 _FERNET_FILE = "fernet_keys"
@@ -28,7 +27,8 @@ def key_settings(airflow_home: Path) -> dict[str, str]:
 
 def remember_fernet_key(airflow_home: Path) -> None:
     """Keep the key of `airflow.cfg`, so that what it encrypted can be read after the file is replaced."""
-    keys = [*_configured_fernet_keys(airflow_home / "airflow.cfg"), *_remembered_fernet_keys(airflow_home)]
+    given = configured(airflow_home, "core", "fernet_key").replace(",", " ").split()
+    keys = [*given, *_remembered_fernet_keys(airflow_home)]
     (file := airflow_home / _FERNET_FILE).touch(mode=0o600)
     file.write_text("\n".join(dict.fromkeys(keys)), encoding="utf-8")
 
@@ -36,16 +36,3 @@ def remember_fernet_key(airflow_home: Path) -> None:
 def _remembered_fernet_keys(airflow_home: Path) -> list[str]:
     file = airflow_home / _FERNET_FILE
     return file.read_text(encoding="utf-8").split() if file.exists() else []
-
-
-def _configured_fernet_keys(file: Path) -> list[str]:
-    settings = configparser.ConfigParser(interpolation=None, strict=False)
-    try:
-        # In the locale's encoding and with no BOM, since Airflow reads it so.
-        settings.read(file)
-    except (configparser.Error, UnicodeDecodeError) as error:
-        raise InterfaceError(
-            f"Airflow cannot read {file}; save it as UTF-8 without a BOM, with each `key = value` below "
-            f"a [section]. {error}"
-        ) from None
-    return settings.get("core", "fernet_key", fallback="").replace(",", " ").split()

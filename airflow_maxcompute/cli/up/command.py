@@ -16,9 +16,11 @@ from http import HTTPStatus
 from http.client import HTTPConnection
 from itertools import takewhile
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from filelock import FileLock, Timeout
 
+from airflow_maxcompute.backend import UnreachableError
 from airflow_maxcompute.cli.apply import Verdict
 from airflow_maxcompute.cli.signals import stop_on_signal
 from airflow_maxcompute.cli.up.applier import Applier
@@ -30,6 +32,9 @@ from airflow_maxcompute.errors import Error, InterfaceError, OperationalError
 from airflow_maxcompute.home import check_format, name_project, project_in
 from airflow_maxcompute.remote.address import find_server
 from airflow_maxcompute.tasks.folder import TaskFolder, read_folder
+
+if TYPE_CHECKING:
+    from airflow_maxcompute.cli.up.upkeep import Upkeep
 
 # These would log several lines for every task on every tick or parse.
 _QUIET = {"AIRFLOW__LOGGING__LOGGING_LEVEL": "WARNING"}
@@ -110,22 +115,27 @@ class _Rehearsal:
         self._began = datetime.now(UTC)
         self._applier = Applier()
         self._edits = EditWatch(airflow.edits, airflow.dags)
+        self._unapplied: set[str] = set()
         self._said: set[str] = set()
 
     def run(self, keep: timedelta | None, service_conditions: bool) -> None:
         airflow = self._airflow
         password = airflow.password
         print("Starting Airflow and the emulator")
-        self._start(service_conditions)
-        self._edits.release_loaders()
+        folder = self._start(service_conditions)
+        from airflow_maxcompute.cli.up.upkeep import Upkeep
+
+        upkeep = Upkeep(keep)
+        # Tasks may tick from here on, so edits cannot wait for the rest of the start.
+        self._await_tasks({task.name for task in folder.tasks}, lambda: self._apply_edits(upkeep))
         print(f"Ready: {airflow.url}")
         print(f"Login: {USER} / {password}")
         print(f"Tasks: {airflow.url}/plugin/maxcompute")
         print(f"SQL:   {Path(sysconfig.get_path('scripts'), 'airflow-maxcompute')} sql --home {airflow.home}")
         print("Edits take effect as you save them. Ctrl-C stops everything.")
-        self._follow_edits(keep)
+        self._follow_edits(upkeep)
 
-    def _start(self, service_conditions: bool) -> None:
+    def _start(self, service_conditions: bool) -> TaskFolder:
         airflow, supervisor = self._airflow, self._supervisor
         # One port for the whole of `up`, so that a worker finds the emulator again after a restart.
         serve = ["serve", "--airflow", f"--conn-id={airflow.conn_id}", f"--port={_free_port()}"]
@@ -140,13 +150,14 @@ class _Rehearsal:
         self._await("the emulator", lambda: find_server(airflow.home) is not None)
         self._join_airflow()
         folder = self._apply()
+        self._edits.release_loaders()
         # Only now can a WHEN find its stream. Without the flag, log servers would listen on every interface.
         supervisor.start("triggerer", airflow_command("triggerer", "--skip-serve-logs"))
         self._await("Airflow's API server", lambda: _answers(airflow.port, "/api/v2/version"))
         # Its first answer takes seconds, which the first tick should not pay.
         self._await("Airflow's execution API", lambda: _answers(airflow.execution_port, "/execution/health"))
         supervisor.start("scheduler", airflow_command("scheduler", "--skip-serve-logs"))
-        self._await_tasks({task.name for task in folder.tasks})
+        return folder
 
     def _join_airflow(self) -> None:
         """Point this process at the private Airflow. That must come before its first import of Airflow."""
@@ -157,26 +168,29 @@ class _Rehearsal:
 
         ensure_pool(POOL, POOL_SLOTS, "MaxCompute tasks. While it is full, they start in order of priority.")
 
-    def _await_tasks(self, names: set[str]) -> None:
+    def _await_tasks(self, names: set[str], meanwhile: Callable[[], None]) -> None:
         from airflow_maxcompute.control.health import has_started_since
         from airflow_maxcompute.control.scheduler import AirflowScheduler
 
-        self._await("Airflow's scheduler", lambda: has_started_since("scheduler", self._began))
-        self._await("Airflow's triggerer", lambda: has_started_since("triggerer", self._began))
+        self._await("Airflow's scheduler", lambda: has_started_since("scheduler", self._began), meanwhile)
+        self._await("Airflow's triggerer", lambda: has_started_since("triggerer", self._began), meanwhile)
         scheduler = AirflowScheduler(self._airflow.conn_id, project_in(self._airflow.home))
 
         def missing() -> set[str]:
             return names - {task.definition.name for task in scheduler.tasks()}
 
         deadline = time.monotonic() + _FIRST_PARSE_SECONDS
-        self._await("the first parse", lambda: not missing() or time.monotonic() > deadline)
+        self._await("the first parse", lambda: not missing() or time.monotonic() > deadline, meanwhile)
         if unloaded := missing():
             print(f"No file in {self._airflow.dags} has loaded: {', '.join(sorted(unloaded))}")
 
-    def _await(self, what: str, is_ready: Callable[[], bool]) -> None:
+    def _await(
+        self, what: str, is_ready: Callable[[], bool], meanwhile: Callable[[], None] = lambda: None
+    ) -> None:
         deadline = time.monotonic() + _START_SECONDS
         while not is_ready():
             self._supervisor.require_all_running()
+            meanwhile()
             if time.monotonic() > deadline:
                 raise OperationalError(f"{what} did not start in time; see {self._airflow.home / 'logs'}")
             if self._stop.wait(0.2):
@@ -200,22 +214,24 @@ class _Rehearsal:
         self._said = set(lines)
         return folder
 
-    def _follow_edits(self, keep: timedelta | None) -> None:
-        from airflow_maxcompute.cli.up.upkeep import Upkeep
-
-        upkeep = Upkeep(keep)
-        pending: set[str] = set()
+    def _follow_edits(self, upkeep: Upkeep) -> None:
         while not self._stop.wait(_POLL_SECONDS):
             self._supervisor.restart_dead()
             self._supervisor.trim_logs()
             upkeep.tend()
-            pending |= self._edits.poll()
-            if pending and find_server(self._airflow.home):
-                try:
-                    self._apply(pending)
-                    upkeep.note_edit()
-                    pending.clear()
-                except Error as error:
-                    print(f"The edit is not applied yet: {error}")
-                # Also after an error, which must not hold up the tasks that the edit left alone.
-                self._edits.release_loaders()
+            self._apply_edits(upkeep)
+
+    def _apply_edits(self, upkeep: Upkeep) -> None:
+        self._unapplied |= self._edits.poll()
+        if not (self._unapplied and find_server(self._airflow.home)):
+            return
+        try:
+            self._apply(self._unapplied)
+            upkeep.note_edit()
+            self._unapplied.clear()
+        except Error as error:
+            print(f"The edit is not applied yet: {error}")
+            # An outage will pass. Any other error may last, and must not hold up every task.
+            if isinstance(error, UnreachableError):
+                return
+        self._edits.release_loaders()

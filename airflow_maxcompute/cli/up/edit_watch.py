@@ -1,7 +1,6 @@
-"""Notices the files that were saved.
+"""Notices the files that were saved, by polling, which also works on mounted and network folders.
 
-Polling misses no way of saving, and works on mounted and network folders. That of watchfiles compares whole
-seconds, and so would miss the second of two quick saves.
+The polling of watchfiles would not do: it compares whole seconds, and misses the second of two quick saves.
 """
 
 from __future__ import annotations
@@ -9,7 +8,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from airflow_maxcompute.tasks.edits import AppliedEdits, Stamps, stamp_files
-from airflow_maxcompute.tasks.sql_files import find_files, is_task_file
+from airflow_maxcompute.tasks.sql_files import find_files
 
 
 class EditWatch:
@@ -30,5 +29,5 @@ class EditWatch:
         self._edits.note(self._in_folder)
 
     def _stamps(self) -> tuple[Stamps, Stamps]:
-        in_dags = find_files(self._dags, lambda name: is_task_file(name) or name.endswith(".py"))
+        in_dags = find_files(self._dags, lambda name: name.endswith((".sql", ".toml", ".py")))
         return self._edits.stamps(), stamp_files(in_dags)

@@ -13,9 +13,10 @@ from pathlib import Path
 
 from airflow_maxcompute.cli.secret_files import remembered_secrets
 from airflow_maxcompute.cli.up import sqlite_savepoints
+from airflow_maxcompute.cli.up.airflow_cfg import parse_timeouts
 from airflow_maxcompute.cli.up.airflow_keys import key_settings, remember_fernet_key
 from airflow_maxcompute.errors import OperationalError
-from airflow_maxcompute.tasks.edits import MAX_WAIT_SECONDS, AppliedEdits
+from airflow_maxcompute.tasks.edits import AppliedEdits
 
 USER = "admin"
 POOL = "maxcompute"
@@ -36,8 +37,6 @@ _SETTINGS: dict[str, dict[str, object]] = {
         "parallelism": 24,
         # Otherwise a second edit within 30 seconds would not reach the scheduler.
         "min_serialized_dag_update_interval": 0,
-        # Airflow's default, on top of a loader's wait for `up` to apply an edit.
-        "dagbag_import_timeout": 30 + MAX_WAIT_SECONDS,
         "simple_auth_manager_users": f"{USER}:admin",
     },
     "database": {"sql_alchemy_connect_args": f"{sqlite_savepoints.__name__}.CONNECT_ARGS"},
@@ -47,7 +46,6 @@ _SETTINGS: dict[str, dict[str, object]] = {
         "refresh_interval": 30,
         # `up` asks for a parse when one is needed, and each costs seconds for a thousand tasks.
         "min_file_process_interval": 300,
-        "dag_file_processor_timeout": 50 + MAX_WAIT_SECONDS,
     },
     "scheduler": {
         "scheduler_idle_sleep_time": 0.3,
@@ -126,6 +124,7 @@ class PrivateAirflow:
             "AIRFLOW__MAXCOMPUTE__TEMPLATES_CONN_ID": self.conn_id,
             **settings,
             **key_settings(self.airflow_home),
+            **parse_timeouts(self.airflow_home),
             **self.edits.environment,
             "AIRFLOW_HOME": str(self.airflow_home),
             "AIRFLOW__MAXCOMPUTE__HOME": str(self.home),
