@@ -8,7 +8,7 @@ from airflow.models.dag import DagModel
 from sqlalchemy import event
 from sqlalchemy.orm import Session, object_session
 
-from airflow_maxcompute.control.active_runs import recount_active_runs
+from airflow_maxcompute.control.active_runs import note_after_parse
 from airflow_maxcompute.control.namesakes import follow_return
 from airflow_maxcompute.control.versions import follow_versions
 from airflow_maxcompute.control.watcher_removal import remove_watchers_in_dag_processor
@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 
 def follow_parses() -> None:
     event.listen(DagModel.is_stale, "set", _note_parsed)
+    event.listen(DagModel.exceeds_max_non_backfill, "set", _correct_note, retval=True)
     event.listen(Session, "before_commit", _complete_parse)
     remove_watchers_in_dag_processor()
 
@@ -28,6 +29,11 @@ def _note_parsed(dag: DagModel, is_stale: object, was_stale: object, initiator: 
     if is_stale is False and (session := object_session(dag)):
         has_returned = was_stale is True and not dag.has_import_errors
         session.info.setdefault(_PARSED, {})[dag.dag_id] = has_returned
+
+
+def _correct_note(dag: DagModel, is_full: bool, was_full: object, initiator: object) -> bool:
+    is_parsed = (session := object_session(dag)) and dag.dag_id in session.info.get(_PARSED, ())
+    return note_after_parse(dag, is_full, was_full) if is_parsed else is_full
 
 
 def _complete_parse(session: Session) -> None:
@@ -40,7 +46,6 @@ def _complete_parse(session: Session) -> None:
             for dag_id in (returned := set(filter(parsed.get, parsed))):
                 follow_return(dag_id, session)
             follow_versions(parsed.keys(), returned, session)
-            recount_active_runs(parsed.keys(), session)
     except Exception:
         # Airflow must still store the DAGs. What was left undone is done after the next parse.
         log.exception("The MaxCompute provider could not complete a parse")

@@ -90,12 +90,9 @@ def test_a_watcher_goes_at_the_parse_that_drops_its_files_last_task(airflow):
 
 
 @pytest.mark.covers("control.active_runs DagModel DagRun")
-@pytest.mark.parametrize("has_ended", [True, False])
-def test_a_run_that_ends_during_a_parse_does_not_hold_up_the_next(airflow, monkeypatch, has_ended):
+def test_a_run_that_ends_after_a_parse_has_counted_it_does_not_hold_up_the_next(airflow, monkeypatch):
     airflow.start().parse(WATCHED)
-    run_id = running(airflow)
-    if has_ended:
-        airflow.end(run_id, a="success")
+    airflow.end(running(airflow), a="success")
     count_runs, outdated = DagRun.active_runs_of_dags, [{"a": 1}]
     monkeypatch.setattr(
         DagRun, "active_runs_of_dags", lambda **of: outdated.pop() if outdated else count_runs(**of)
@@ -103,7 +100,30 @@ def test_a_run_that_ends_during_a_parse_does_not_hold_up_the_next(airflow, monke
     airflow.parse(WATCHED)
     fire_watcher(airflow)
     airflow.schedule()
-    assert (outdated, len(airflow.runs("a"))) == ([], 1 + has_ended)
+    assert (outdated, len(airflow.runs("a"))) == ([], 2)
+
+
+def test_a_parse_that_is_stored_as_the_scheduler_ends_a_run_does_not_hold_up_the_next(airflow):
+    airflow.start().parse(WATCHED)
+    run_id = running(airflow)
+    with create_session(scoped=False) as session:
+        dag = session.get(DagModel, "a")
+        airflow.parse(WATCHED)
+        airflow.end(run_id, a="success")
+        airflow.scheduler._set_exceeds_max_active_runs(dag_model=dag, session=session)
+    fire_watcher(airflow)
+    airflow.schedule()
+    assert len(airflow.runs("a")) == 2
+
+
+@pytest.mark.parametrize("text", [WATCHED, task("a", rest=DATED)], ids=["watched", "timed"])
+def test_a_parse_lets_no_second_run_start(airflow, text):
+    airflow.start().parse(text)
+    running(airflow)
+    airflow.parse(text)
+    fire_watcher(airflow) if text is WATCHED else put_next_run("a", LAST_TICK)
+    airflow.schedule()
+    assert [run.state for run in airflow.runs("a")].count("running") == 1
 
 
 @pytest.mark.covers("DagFileInfo")
