@@ -34,17 +34,19 @@ class Deliveries(NamedTuple):
     fed: int
     """Each row counts once for each task that must deliver it."""
     delivered: int
-    lost: int
+    lost: Counter[str]
+    """By task."""
     doubled: int
     lags: dict[tuple[int, float], float]
     """Seconds from tick to commit, by task and tick."""
 
     @property
     def once(self) -> bool:
-        return self.lost == self.doubled == 0
+        return not (self.lost or self.doubled)
 
     def __str__(self) -> str:
-        return f"{self.fed:,} fed, {self.delivered:,} delivered, {self.lost} lost, {self.doubled} doubled"
+        lost = ", ".join(f"{count} lost by {task}" for task, count in self.lost.items()) or "0 lost"
+        return f"{self.fed:,} fed, {self.delivered:,} delivered, {lost}, {self.doubled} doubled"
 
 
 @dataclass
@@ -78,7 +80,8 @@ class StreamTasks:
             time.sleep(TICK / 2)
         commits = {(task, tick_named(tick)): millis / 1000 for task, _, tick, millis in arrivals}
         lags = {(task, tick): commit - tick for (task, tick), commit in commits.items()}
-        lost, doubled = (expected - found).total(), (found - expected).total()
+        lost = Counter(f"task_{task}" for task, _ in expected - found)
+        doubled = (found - expected).total()
         return Deliveries(expected.total(), found.total(), lost, doubled, lags)
 
 
