@@ -60,6 +60,8 @@ def test_no_openlineage_event_holds_a_secret(up, airflow, dags, tmp_path):
         TASK.replace("keyed", "traced").replace("email", "a.b")
     )
     eventually(lambda: up.dag("traced"))
+    # Else the scheduler may take the task from `dags test`, and its workers send no events.
+    up.api("PATCH", "dags/traced", json={"is_paused": True})
     transport = {"type": "file", "log_file_path": str(events := tmp_path / "events.json"), "append": True}
     settings = {
         "AIRFLOW__OPENLINEAGE__TRANSPORT": json.dumps(transport),
