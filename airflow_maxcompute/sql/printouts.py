@@ -30,19 +30,17 @@ _BOX_COLUMNS = re.compile(
 )
 _NAME_AND_TYPE = r"\| (?P<name>[^|\n]+?) *\| (?P<type>(?:`[^`]*`|[^|`\n])+?) *\|"
 _LABEL = r"[^|\n]*\|"
-_DEFAULT = r"""(?>'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*"|[^|])*?"""
+_DEFAULT = r""" (?P<default>(?>'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*"|[^|])*?) *\|"""
 # A comment may hold bars and line breaks, so it ends only where the next column starts.
 _COMMENT = rf" ?(?P<comment>.*?) *\|\n(?=\Z|\| [^|\n]+\|{_LABEL})"
-_PLAIN_COLUMN = re.compile(_NAME_AND_TYPE + _LABEL + _COMMENT, re.DOTALL)
-_EXTENDED_COLUMN = re.compile(
-    rf"{_NAME_AND_TYPE}{_LABEL * 2} (?P<nullable>true|false) *\| (?P<default>{_DEFAULT}) *\|{_COMMENT}",
-    re.DOTALL,
-)
-_PARTITION_COLUMN = re.compile(_NAME_AND_TYPE + _COMMENT, re.DOTALL)
-_HEADINGS = {
-    "Field Type Label Comment": _PLAIN_COLUMN,
-    "Field Type Label ExtendedLabel Nullable DefaultValue Comment": _EXTENDED_COLUMN,
+_CELL_PATTERNS = {
+    "Label": _LABEL,
+    "ExtendedLabel": _LABEL,
+    "Nullable": r" (?P<nullable>true|false) *\|",
+    "isPrimaryKey": r" (?P<key>true|false) *\|",
+    "DefaultValue": _DEFAULT,
 }
+_TRUTHS = {"true": True, "false": False}
 _PRIMARY_KEY = re.compile(r"^\| Primarykey: *\[(.*)] *\|$", re.IGNORECASE | re.MULTILINE)
 _LABELLED = re.compile(r"""^[|"\t ]*(\w+(?: \w+)*)(?:"? *:|\t|  )[\t "]*([^|"\n]*)""", re.MULTILINE)
 _CELLS: dict[str, Callable[[str], Any]] = {"STRING": str, "BIGINT": int, "DATETIME": datetime.fromisoformat}
@@ -85,19 +83,29 @@ def read_printout(layout: Layout | None, text: str, timezone: str) -> Printout:
 def _read_columns(text: str) -> list[Row]:
     """NULL stands for what only DESC EXTENDED tells."""
     box = _BOX_COLUMNS.fullmatch(text.rstrip() + "\n")
-    if not (box and (line := _HEADINGS.get(" ".join(box["heading"].replace("|", " ").split())))):
+    if box is None:
         raise ValueError("no list of columns")
     listed = _PRIMARY_KEY.search(box["rest"])
     keys = [key.strip() for key in listed[1].split(",")] if listed else None
     rows: list[Row] = []
-    for column in _all_of(line, box["native"]):
-        nullable = {"true": True, "false": False}.get(column.get("nullable", ""))
-        default = None if column.get("default") == "NULL" else column.get("default")
-        is_key = column["name"] in keys if keys else (False if nullable else None)
+    for column in _all_of(_column_line(box["heading"]), box["native"]):
+        nullable = _TRUTHS.get(column.get("nullable", ""))
+        default = None if column.get("default", "NULL").upper() == "NULL" else column["default"]
+        # The manual's layout has no cell for the key, and may list it below the columns.
+        is_listed = column["name"] in keys if keys else (False if nullable else None)
+        is_key = _TRUTHS.get(column.get("key", ""), is_listed)
         rows.append((column["name"], _type(column), nullable, default, is_key, False, column["comment"]))
-    for column in _all_of(_PARTITION_COLUMN, box["partition"] or ""):
+    for column in _all_of(_column_line("Field Type Comment"), box["partition"] or ""):
         rows.append((column["name"], _type(column), None, None, False, True, column["comment"]))
     return rows
+
+
+def _column_line(heading: str) -> re.Pattern[str]:
+    match heading.replace("|", " ").split():
+        case ["Field", "Type", *others, "Comment"] if len(_CELL_PATTERNS.keys() & others) == len(others):
+            cells = "".join(_CELL_PATTERNS[name] for name in others)
+            return re.compile(_NAME_AND_TYPE + cells + _COMMENT, re.DOTALL)
+    raise ValueError("another heading")
 
 
 def _type(column: Mapping[str, str]) -> str:

@@ -1,4 +1,4 @@
-"""Text in the service's layouts. Those of streams, history and DESC EXTENDED are not confirmed."""
+"""Text in the service's layouts. Those of streams, history and DOCUMENTED_EXTENDED are not confirmed."""
 
 from datetime import datetime
 
@@ -30,6 +30,17 @@ lines |
 
 """
 EXTENDED = f"""{RULE}
+| Native Columns:                        |
+{RULE}
+| Field    | Type   | Label | ExtendedLabel | Nullable | isPrimaryKey | DefaultValue | Comment      |
+{RULE}
+| id       | BIGINT | null  | null          | false    | true         | null         |              |
+| paid     | BOOLEAN | null  | null          | false    | false        | true         | a | b       |
+| sign     | STRING | null  | null          | true     | false        | 'null'       |              |
+{RULE}
+
+"""
+DOCUMENTED_EXTENDED = f"""{RULE}
 | Native Columns:                        |
 {RULE}
 | Field    | Type   | Label | ExtendedLabel | Nullable | DefaultValue | Comment      |
@@ -84,6 +95,15 @@ def read(sql, text):
             EXTENDED,
             [
                 ("id", "BIGINT", False, None, True, False, ""),
+                ("paid", "BOOLEAN", False, "true", False, False, "a | b"),
+                ("sign", "STRING", True, "'null'", False, False, ""),
+            ],
+        ),
+        (
+            "DESC EXTENDED orders",
+            DOCUMENTED_EXTENDED,
+            [
+                ("id", "BIGINT", False, None, True, False, ""),
                 ("sign", "STRING", True, "'a | b'", False, False, "it's"),
             ],
         ),
@@ -113,6 +133,7 @@ def test_rows(sql, text, rows):
     ("sql", "text"),
     [
         ("DESC orders", TABLE.replace("| Label | Comment", "| Comment | Label")),
+        ("DESC EXTENDED orders", EXTENDED.replace("isPrimaryKey", "Nullable")),
         ("DESC orders", TABLE[: TABLE.index("| note")]),
         ("DESC orders", TABLE[: TABLE.index("| ds")]),
         ("DESC orders", TABLE.replace("| price ", "price ")),

@@ -49,25 +49,14 @@ def _show_columns(context: Context, reader: TokenReader) -> Result:
 
 def _describe_table(context: Context, found: Table | View, extended: bool) -> Result:
     place = {"Owner": OWNER_NAME, "Project": found.name.project}
-    times, details = _times(context, found.created, found.modified), {}
+    times = _times(context, found.created, found.modified)
     if isinstance(found, View):
         kind = ["VirtualView  : YES", f"ViewText: {found.query}"]
     else:
         kind = ["InternalTable: YES      | Size: -1"]
         times += labelled({"Lifecycle": found.lifecycle} if found.lifecycle else {})
-        details["TableID"] = found.id
-        if found.key:
-            details["Primarykey"] = f"[{', '.join(column.name for column in found.key)}]"
-    return printed(
-        context,
-        box(
-            [*labelled(place), f"TableComment: {found.comment or 'null'}"],
-            times,
-            kind,
-            *column_sections(found.columns, extended),
-            *([["Extended Info:"], labelled(details)] if extended and details else []),
-        ),
-    )
+    heading = [*labelled(place), f"TableComment: {found.comment or 'null'}"]
+    return printed(context, box(heading, times, kind, *column_sections(found.columns, extended)))
 
 
 def _times(context: Context, created: datetime, modified: datetime) -> list[str]:

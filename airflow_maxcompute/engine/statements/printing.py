@@ -19,6 +19,7 @@ _EXTENDED = {
     "Label": 5,
     "ExtendedLabel": 13,
     "Nullable": 8,
+    "isPrimaryKey": 12,
     "DefaultValue": 12,
     "Comment": 0,
 }
@@ -55,9 +56,10 @@ def _cells(column: TableColumn) -> dict[str, str]:
         "Field": column.name,
         "Type": str(column.type).replace("STRUCT<", "struct<"),
         "Label": "null",
-        "ExtendedLabel": "",
+        "ExtendedLabel": "null",
         "Nullable": str(column.nullable).lower(),
-        "DefaultValue": column.default or "NULL",
+        "isPrimaryKey": str(column.is_key).lower(),
+        "DefaultValue": column.default or "null",
         # A line of a comment must not pass for a line of the box.
         "Comment": re.sub(r"\n(?=[|+])", "\n ", column.comment),
     }
