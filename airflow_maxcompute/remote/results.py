@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from airflow_maxcompute.backend import DEFAULT_TIMEZONE, Column, Outcome, Result, UnreachableError
-from airflow_maxcompute.errors import DatabaseError
+from airflow_maxcompute.errors import DatabaseError, Error
 from airflow_maxcompute.remote import failures
 from airflow_maxcompute.remote.download import download
 from airflow_maxcompute.remote.expectations import Expectation
@@ -50,7 +50,7 @@ def _rows(project: Project, instance_id: str, expectation: Expectation, csv: Csv
     if csv and expectation.query:
         try:
             return download(project, instance_id, expectation, patient=False)
-        except DatabaseError as refusal:
+        except Error as refusal:
             if result := _explained(project, expectation, csv):
                 return result
             if not isinstance(refusal, UnreachableError):

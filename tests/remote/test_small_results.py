@@ -204,6 +204,13 @@ def test_a_small_result_does_not_need_the_tunnel(remote, proxy, kind, status, co
     assert "data" not in kinds(proxy)
 
 
+@pytest.mark.parametrize("kind", ["service", "downloads"])
+def test_a_small_result_gets_past_a_gateway_that_blocks_the_tunnel(remote, proxy, kind):
+    proxy.inject(kind, lambda _: Reply(404, {}, b"<html>Not Found</html>"))
+    assert run_job(remote, Job(f"SELECT max(n) {THREE}")).rows == [(3,)]
+    assert (kind in kinds(proxy), "data" in kinds(proxy)) == (True, False)
+
+
 def test_cells_are_read_by_their_types():
     line = r'"POINT (3 4)","-1.50","0001-01-01","9999-12-31 23:59:59.999999999",1.5e-7,""\N"","\N"'
     types = ["GEOGRAPHY", "DECIMAL(3,2)", "DATE", "TIMESTAMP", "DOUBLE", "STRING", "STRING"]
