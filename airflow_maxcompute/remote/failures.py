@@ -51,10 +51,11 @@ _NOT_ALLOWED = re.compile(r"ODPS-(0110011|0130013|0420095)")
 _DOES_NOT_COMPILE = re.compile(r"ODPS-(?!0140181)01[34]\d{3}1")
 # DDL fails with one code for every cause. These are the causes that pass: a clash with another job, or a
 # fault of the metadata store. Two writes that both add a partition clash with AlreadyExistsException.
+# The message quotes names such as retry_count, so only whole words and Java's class names count.
 _PASSING_DDL_FAULT = re.compile(
-    r"\b(Simple)?lock(ed|s)?\b|LockKey|conflict|concurren|\bOTS|internal error|ODPS-0010000"
-    r"|time[ d]*out|retry|try again|AlreadyExistsException\(message:Partition",
-    re.I,
+    r"\b(?i:(Simple)?lock(ed|s)?|conflict(s|ed|ing)?|concurren(t|tly|cy))\b"
+    r"|\b(?i:internal error|time[ d]*out|retry|try again)\b|ODPS-0010000|\bOTS|LockKey"
+    r"|(Conflict|Concurrent|Timeout)\w*Exception|AlreadyExistsException\(message:Partition"
 )
 _BAD_REQUEST = ("InvalidParameter", "SchemaParseError")
 _ROLLBACK_FAILED = "ODPS-0110999"

@@ -131,6 +131,8 @@ def test_keys_that_are_unchanged_or_for_another_endpoint_are_not_tried(proxy, ch
         ("ODPS-0130025:Failed to I/O", DatabaseError, False),
         ("ODPS-0110061:Failed to run ddltask - SimpleLock conflict failure", OperationalError, False),
         ("ODPS-0110061: Failed to run ddltask - Project p doesn't support schema", ProgrammingError, True),
+        ("ODPS-0110061: Failed to run ddltask - Project ots_dw has no retry_count", ProgrammingError, True),
+        ("ODPS-0110061:Failed to run ddltask - ConcurrentModificationException", OperationalError, False),
         ("ODPS-0424171: Instance is cancelled - 1", OperationalError, False),
         ("Request rejected by flow control.", OperationalError, False),
     ],
@@ -159,7 +161,7 @@ def test_an_end_without_an_outcome_is_not_taken_for_a_failure(remote, proxy):
 
 
 def test_an_expired_token_is_no_reason_to_guess_the_zone(remote, proxy):
-    proxy.refuse(PROJECT, 403, "AuthenticationRequestExpired")
+    proxy.refuse(PROJECT, 403, "AuthenticationRequestExpired", times=10)
     with pytest.raises(InterfaceError, match="renew the STS token"):
         run_job(remote, ONE)
 
