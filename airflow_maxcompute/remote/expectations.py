@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from airflow_maxcompute.backend import Job
 from airflow_maxcompute.remote.submission import statements_of
-from airflow_maxcompute.sql.flags import TIMEZONE, WHEN_CHECK, is_on
+from airflow_maxcompute.sql.flags import TIMEZONE, WHEN_CHECK, is_on, is_script_mode
 from airflow_maxcompute.sql.lineage import is_query
 from airflow_maxcompute.sql.printouts import Layout, layout_of
 from airflow_maxcompute.sql.select_lists import SelectList, read_select_list
@@ -23,6 +23,7 @@ class Expectation(NamedTuple):
     select_list: SelectList
     layout: Layout | None
     """How to read what a DESC or a SHOW prints."""
+    is_script: bool
     is_check: bool
     changes_project: bool
 
@@ -36,6 +37,7 @@ def expectation_of(job: Job) -> Expectation:
         query=Job(query.text, job.hints, job.priority) if query else None,
         select_list=read_select_list(query) if query else SelectList(),
         layout=layout_of(only) if only else None,
+        is_script=is_script_mode(job.hints),
         is_check=is_on(job.hints, WHEN_CHECK),
         changes_project=bool(only and only.starts_with("SETPROJECT")),
     )

@@ -41,6 +41,10 @@ def read_result(project: Project, instance_id: str, expectation: Expectation) ->
         return result
     if not (expectation.layout or output.text.strip()):
         return None
+    # So may a query inside a script.
+    may_be_rows = expectation.is_script and not expectation.layout
+    if may_be_rows and (result := download(project, instance_id, expectation, patient=True)):
+        return result
     return read_printout(expectation.layout, output.text, expectation.timezone or project.timezone)
 
 

@@ -157,7 +157,15 @@ def test_a_query_that_prints_no_csv_comes_through_the_tunnel(remote, proxy, text
     assert list(run_job(remote, Job(f"SELECT count(*) {THREE}")).rows) == [(3,)]
 
 
-def test_a_query_inside_a_script_gives_rows(remote):
+def test_ddl_that_prints_a_line_break_has_no_result(remote, proxy):
+    answer(proxy, "\n", "text")
+    assert run_job(remote, Job("DROP TABLE IF EXISTS gone")) is None
+
+
+@pytest.mark.parametrize("drawn", [None, "+---+\n| n |\n+---+\n| 7 |\n+---+\n"])
+def test_a_query_inside_a_script_gives_rows(remote, proxy, drawn):
+    if drawn:
+        answer(proxy, drawn, "text")
     script = Job("IF (1 < 2) SELECT 7L AS n;", {"odps.sql.submit.mode": "script"})
     assert list(run_job(remote, script).rows) == [(7,)]
 
