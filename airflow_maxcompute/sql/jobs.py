@@ -10,6 +10,7 @@ from airflow_maxcompute.errors import Error, Location
 from airflow_maxcompute.sql.flags import PRIORITY, SCHEMA, is_script_mode, parse_assignment, parse_priority
 from airflow_maxcompute.sql.reader import TokenReader
 from airflow_maxcompute.sql.split import Statement
+from airflow_maxcompute.sql.tokens import Source
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,10 @@ class Step:
         return error.moved(self._place)
 
     def _place(self, place: Location) -> Location:
+        last = Source(self.job.sql).locate(max(0, len(self.job.sql) - 1))
+        # The service reports a text that ends too soon on the line after it.
+        if place.line > last.line:
+            place = last
         if place.line == 1:
             place = Location(1, max(1, place.column - self.prefix))
         return place.within(self.location)

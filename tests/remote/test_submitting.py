@@ -8,6 +8,7 @@ from odps import options
 from odps.config import option_context
 
 from airflow_maxcompute.backend import Job, NotSentError, RejectedError, UnreachableError, run_job
+from airflow_maxcompute.dbapi import Connection
 from airflow_maxcompute.errors import START, InterfaceError, ProgrammingError
 from airflow_maxcompute.remote import documents
 from airflow_maxcompute.remote.backend import RemoteBackend
@@ -146,6 +147,13 @@ def test_sql_refused_at_submission_keeps_its_class(remote, proxy):
     proxy.refuse("submit", 400, "ParseError", "ODPS-0130161:[1,8] Parse exception - invalid token")
     with pytest.raises(ProgrammingError, match=r"\[1,8\]"):
         remote.submit(Job("SELECT ?"))
+
+
+def test_a_fault_past_the_end_of_the_text_is_placed_at_its_end(remote, proxy):
+    proxy.refuse("submit", 400, "ParseError", "ODPS-0130161:[2,2] Parse exception - invalid token '<EOF>'")
+    with pytest.raises(ProgrammingError) as raised:
+        list(Connection(remote).run("\n\n  SELECT (1;\nSELECT 2;", file="load.sql"))
+    assert str(raised.value.location) == "load.sql:3:12"
 
 
 def test_sts_tokens_and_regions_sign(proxy):
