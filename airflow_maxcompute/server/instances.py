@@ -105,7 +105,7 @@ class Instances:
         tasks = self._tasks(
             instance,
             element("StartTime", http_date(instance.created)),
-            element("EndTime", http_date(instance.ended)) if instance.ended else None,
+            element("EndTime", http_date(instance.ended) if instance.ended else ""),
             element("Status", instance.outcome.value),
             element("Histories"),
         )
@@ -143,7 +143,8 @@ def _times(instance: Instance) -> dict[str, datetime]:
 
 
 def _time_headers(instance: Instance) -> dict[str, str]:
-    return OWNER_HEADER | {name: http_date(moment) for name, moment in _times(instance).items()}
+    known = {name: http_date(moment) for name, moment in _times(instance).items()}
+    return {**OWNER_HEADER, "x-odps-end-time": "", **known}
 
 
 def _millisecond_headers(instance: Instance) -> dict[str, str]:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import threading
 from enum import Enum, auto
+from itertools import pairwise
 from xml.etree.ElementTree import Element
 
 from cachetools import LRUCache, cached
 
 from airflow_maxcompute.backend import Job
 from airflow_maxcompute.engine.plans import check_text
-from airflow_maxcompute.engine.script.syntax import Role, role_of
+from airflow_maxcompute.engine.script.syntax import Role, outer_keys, role_of
 from airflow_maxcompute.engine.syntax_check import check_syntax
 from airflow_maxcompute.errors import Error, parse_error
 from airflow_maxcompute.remote.documents import read_job
@@ -29,7 +30,7 @@ _CHILDREN = {
     "Merge": "Name Comment Config TableName",
     "Property": "Name Value",
 }
-_ANSWERED_AT_ONCE = ("CREATE", "ALTER", "DESC", "DESCRIBE", "SHOW")
+_ANSWERED_AT_ONCE = ("CREATE", "ALTER", "DESC", "DESCRIBE", "SHOW", "DROP SCHEMA")
 
 
 class Handling(Enum):
@@ -96,10 +97,15 @@ def _handling(job: Job) -> Handling:
     check_syntax(statements)
     if is_script or not statements or role_of(statements[0]) not in (Role.DDL, Role.COMMAND):
         return Handling.QUEUED
-    verb = statements[0].tokens[0].key
-    if verb == "EXECUTE":
+    if statements[0].starts_with("EXECUTE"):
         return Handling.QUEUED
-    return Handling.ANSWERED if verb in _ANSWERED_AT_ONCE else Handling.AWAITED
+    return Handling.ANSWERED if _is_answered_at_once(statements[0]) else Handling.AWAITED
+
+
+def _is_answered_at_once(statement: Statement) -> bool:
+    if statement.starts_with("ALTER", "TABLE") and ("RENAME", "TO") in pairwise(outer_keys(statement)):
+        return False
+    return any(statement.starts_with(*words.split()) for words in _ANSWERED_AT_ONCE)
 
 
 def _is_not_sql(statement: Statement) -> bool:

@@ -100,6 +100,8 @@ def test_explain_compiles_but_does_not_run(db):
     assert db.ordered("EXPLAIN OUTPUT SELECT id, NULL FROM t") == [
         ("name\ttype\n------------\nid\tBIGINT\n_c1\tVOID\n",)
     ]
+    assert "\tstruct<x:BIGINT>\n" in db.ordered("EXPLAIN OUTPUT SELECT named_struct('x', id) FROM t")[0][0]
+    assert isinstance(db.error("EXPLAIN OUTPUT DELETE FROM t"), NotSupportedError)
     assert db.ordered("SELECT count(*), table_exists('n') FROM t") == [(1, False)]
     assert db.error("EXPLAIN SELECT nothing FROM t").location.column == 16
 

@@ -62,6 +62,7 @@ def test_from_json(calc, text, schema, expected):
         ("to_json(named_struct('a', 1.0, 'b', true, 'c', 1.50BD))", '{"a":1.0,"b":true,"c":1.5}'),
         ("to_json(split('', ','))", "[]"),
         ("to_json(CAST(NULL AS ARRAY<INT>))", None),
+        ("json_type(CAST(NULL AS JSON))", None),
         ("""json_format(json_parse('{"y": 1.50, "x": [ ]}'))""", '{"x":[],"y":1.5}'),
         ("json_format(json_object('k', json_array(1, NULL, 'x', true)))", '{"k":[1,null,"x",true]}'),
         ("json_format(json_array())", "[]"),

@@ -48,7 +48,9 @@ def refusal_of(reply):
         "CREATE TABLE copy AS SELECT 1 AS n;",
         "DROP TABLE IF EXISTS gone;",
         "TRUNCATE TABLE plain;",
+        "ALTER TABLE gone RENAME TO elsewhere;",
         "EXPLAIN SELECT 1;",
+        "EXPLAIN OUTPUT INSERT INTO plain SELECT 1;",
     ],
 )
 def test_work_gets_an_empty_201(server, sql):
@@ -62,6 +64,7 @@ def test_work_gets_an_empty_201(server, sql):
         ("CREATE TABLE fresh (n BIGINT);", "Success"),
         ("CREATE TABLE t (n BIGINT);", "Failed"),
         ("ALTER TABLE t ADD PARTITION (ds = '1');", "Success"),
+        ("DROP SCHEMA gone;", "Failed"),
         ("DESC t;", "Success"),
         ("SHOW TABLES;", "Success"),
         ("SHOW PARTITIONS t;", "Success"),
@@ -144,6 +147,15 @@ def test_the_summary_and_times_are_as_recorded(server):
     reply = ask(server, submitted, "taskname=AnonymousSQLTask&summary")
     assert json.loads(reply.json()["mapReduce"]["jsonSummary"]).keys() == {"cost_cpu"}
     assert int(reply.headers["x-odps-start-time-ms"]) <= int(reply.headers["x-odps-end-time-ms"])
+
+
+def test_a_running_instance_has_an_empty_end_time():
+    with SlowEmulator() as slow, Server(slow, timezone="UTC") as server:
+        submitted = submit(server, "SELECT 1;")
+        reply = ask(server, submitted, "taskstatus")
+        ask(server, submitted, "", "PUT", data=STOP)
+    end_time = documents.parse(reply.content).findtext("Tasks/Task/EndTime")
+    assert (reply.headers["x-odps-end-time"], end_time) == ("", "")
 
 
 def test_a_stop_gets_202_and_reportedly_a_late_one_409():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 from fnmatch import fnmatchcase
 
 from airflow_maxcompute.backend import OWNER_NAME, Result
@@ -54,6 +54,8 @@ def _describe_table(context: Context, found: Table | View, extended: bool) -> Re
         kind = ["VirtualView  : YES", f"ViewText: {found.query}"]
     else:
         kind = ["InternalTable: YES      | Size: -1"]
+        # The service gave this time even for a table that had been read.
+        times += labelled({"LastAccessTime": _shown(context, datetime.fromtimestamp(0, UTC))[0]})
         times += labelled({"Lifecycle": found.lifecycle} if found.lifecycle else {})
     heading = [*labelled(place), f"TableComment: {found.comment or 'null'}"]
     return printed(context, box(heading, times, kind, *column_sections(found.columns, extended)))

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from airflow_maxcompute.backend import Result
 from airflow_maxcompute.engine.context import Context
 from airflow_maxcompute.engine.scope import Scope
-from airflow_maxcompute.engine.statements.printing import printed
+from airflow_maxcompute.engine.statements.printing import printed, type_text
 from airflow_maxcompute.engine.statements.registry import statement
 from airflow_maxcompute.engine.statements.writes import DML, WRITES
 from airflow_maxcompute.engine.storage import outputs_of
@@ -38,10 +38,10 @@ def _explain(context: Context, reader: TokenReader) -> Result:
 
 @statement("EXPLAIN OUTPUT")
 def _explain_output(context: Context, reader: TokenReader) -> Result:
-    outputs = Scope(context).query(dialect.parse(reader.rest("a query"))).outputs
-    return printed(
-        context, ["name\ttype", "-" * 12, *(f"{name}\t{data_type}" for name, data_type in outputs)]
-    )
+    if isinstance(tree := dialect.parse(reader.rest("a query")), DML):
+        raise not_emulated("EXPLAIN OUTPUT of a statement that writes")
+    lines = (f"{name}\t{type_text(data_type)}" for name, data_type in Scope(context).query(tree).outputs)
+    return printed(context, ["name\ttype", "-" * 12, *lines])
 
 
 def _step(action: str, outputs: Sequence[Output]) -> str:

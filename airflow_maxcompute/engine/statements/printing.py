@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from airflow_maxcompute.backend import Result
 from airflow_maxcompute.engine.catalog import TableColumn
 from airflow_maxcompute.engine.context import Context
+from airflow_maxcompute.engine.types import DataType
 from airflow_maxcompute.sql.printouts import layout_of, read_printout
 
 _WIDTH = 97
@@ -51,10 +52,14 @@ def column_sections(columns: Sequence[TableColumn], extended: bool = False) -> l
     return [*sections, ["Partition Columns:"], keys] if keys else sections
 
 
+def type_text(data_type: DataType) -> str:
+    return str(data_type).replace("STRUCT<", "struct<")
+
+
 def _cells(column: TableColumn) -> dict[str, str]:
     return {
         "Field": column.name,
-        "Type": str(column.type).replace("STRUCT<", "struct<"),
+        "Type": type_text(column.type),
         "Label": "null",
         "ExtendedLabel": "null",
         "Nullable": str(column.nullable).lower(),
