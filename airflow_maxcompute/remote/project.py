@@ -32,7 +32,7 @@ _LOGVIEW_HOURS = 1
 
 
 def _holds_an_outcome(reply: Any) -> bool:
-    has_times = all(f"x-odps-{event}-time" in reply.headers for event in ("start", "end"))
+    has_times = all(reply.headers.get(f"x-odps-{event}-time") for event in ("start", "end"))
     return has_times and documents.parse(reply.content).find("Tasks/Task/Result") is not None
 
 

@@ -41,7 +41,7 @@ def read_result(project: Project, instance_id: str, expectation: Expectation) ->
         return result
     if not (expectation.layout or output.text.strip()):
         return None
-    # So may a query inside a script.
+    # A script cannot hold DESC or SHOW, so its text may be a query's drawn table.
     may_be_rows = expectation.is_script and not expectation.layout
     if may_be_rows and (result := download(project, instance_id, expectation, patient=True)):
         return result
