@@ -72,7 +72,7 @@ docs: $(INSTALLED)
 
 # Needs uv. Keeps the versions that still fit; pass ARGS=--upgrade for newer ones.
 lock:
-	$(COMPILE) --output-file requirements.lock $(ARGS)
+	$(COMPILE) --group docs --output-file requirements.lock $(ARGS)
 	set -e; for name in $(AIRFLOWS:%=tests/airflows/%); do \
 		$(COMPILE) --override $$name.txt --output-file $$name.lock $(ARGS); \
 	done
