@@ -20,7 +20,7 @@ from airflow_maxcompute.errors import (
 
 if TYPE_CHECKING:
     from airflow_maxcompute.dbapi import connect
-    from airflow_maxcompute.factory import load_task_dags
+    from airflow_maxcompute.scheduling.loader import load_task_dags
 
 __version__ = "0.1.0"
 
@@ -44,7 +44,7 @@ _PEP_249_NAMES = """
     Date Time Timestamp Binary DateFromTicks TimeFromTicks TimestampFromTicks
 """
 # Loaded on first use: every Airflow command imports this package to discover the provider.
-_LAZY = {"load_task_dags": "factory", **dict.fromkeys(_PEP_249_NAMES.split(), "dbapi")}
+_LAZY = {"load_task_dags": "scheduling.loader", **dict.fromkeys(_PEP_249_NAMES.split(), "dbapi")}
 
 
 def __getattr__(name: str) -> Any:

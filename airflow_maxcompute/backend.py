@@ -11,7 +11,7 @@ from enum import StrEnum
 from typing import Any, NamedTuple, Protocol
 
 from airflow_maxcompute.errors import DatabaseError, Error, OperationalError, ProgrammingError
-from airflow_maxcompute.tunnel.protocol import Tunnel
+from airflow_maxcompute.tunnel import Tunnel
 
 Row = tuple[Any, ...]
 

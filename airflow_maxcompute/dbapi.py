@@ -18,9 +18,9 @@ from airflow_maxcompute.sql.flags import is_script_mode
 from airflow_maxcompute.sql.jobs import Step, as_hints, assignments
 from airflow_maxcompute.sql.literals import Parameters, bind
 from airflow_maxcompute.sql.split import Statement, split
-from airflow_maxcompute.tasks.masking import Secrets
-from airflow_maxcompute.tasks.reports import Reports
-from airflow_maxcompute.tasks.session import plan_session
+from airflow_maxcompute.tasks.admin.reports import Reports
+from airflow_maxcompute.tasks.admin.session import plan_session
+from airflow_maxcompute.tasks.model.masking import Secrets
 
 apilevel = "2.0"
 threadsafety = 1
@@ -69,8 +69,8 @@ def connect(home: str | Path | None = None) -> Connection:
 # The backends are imported late: an Airflow worker needs no DuckDB, and a test no PyODPS.
 def _connect_in_memory() -> Connection:
     from airflow_maxcompute.engine import Emulator
-    from airflow_maxcompute.tasks.backend import SchedulingBackend
-    from airflow_maxcompute.tasks.memory import MemoryScheduler
+    from airflow_maxcompute.tasks.admin.memory_scheduler import MemoryScheduler
+    from airflow_maxcompute.tasks.admin.routing import SchedulingBackend
 
     emulator = Emulator()
     backend = SchedulingBackend(emulator, MemoryScheduler(emulator), emulator.timezone)
@@ -83,7 +83,7 @@ def _connect_to_home(home: Path) -> Connection:
         return served
 
     from airflow_maxcompute.engine import Emulator
-    from airflow_maxcompute.home_queue import open_in_turn
+    from airflow_maxcompute.home_lock import open_in_turn
 
     def open_file() -> Connection:
         emulator = Emulator(home)
@@ -93,7 +93,7 @@ def _connect_to_home(home: Path) -> Connection:
 
 
 def _connect_to_server(home: Path) -> Connection | None:
-    from airflow_maxcompute.remote.address import find_server
+    from airflow_maxcompute.wire.address import find_server
 
     if (address := find_server(home)) is None:
         return None

@@ -19,13 +19,13 @@ from airflow_maxcompute.dbapi import Connection, Cursor
 from airflow_maxcompute.errors import START, Error, InterfaceError
 from airflow_maxcompute.home import project_in
 from airflow_maxcompute.provider_info import CONNECTION_TYPE, DEFAULT_CONN_ID
-from airflow_maxcompute.remote.address import Address, find_server
 from airflow_maxcompute.sql.flags import SCHEMA, TIMEZONE, USES_SCHEMAS
 from airflow_maxcompute.sql.inserts import insert_statements
 from airflow_maxcompute.sql.jobs import as_hints
 from airflow_maxcompute.sql.split import split
-from airflow_maxcompute.tasks.masking import Secrets
-from airflow_maxcompute.tasks.when import condition_step, evaluate_condition
+from airflow_maxcompute.tasks.model.masking import Secrets
+from airflow_maxcompute.tasks.running.when import condition_step, evaluate_condition
+from airflow_maxcompute.wire.address import Address, find_server
 
 if TYPE_CHECKING:
     import pandas as pd

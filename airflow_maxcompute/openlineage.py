@@ -12,12 +12,12 @@ from openlineage.client.event_v2 import Dataset
 from openlineage.client.facet_v2 import sql_job
 
 from airflow_maxcompute.provider_info import CONNECTION_TYPE
-from airflow_maxcompute.remote.address import Address
+from airflow_maxcompute.sql.analysis.lineage import tables_read, tables_written
 from airflow_maxcompute.sql.jobs import Step
-from airflow_maxcompute.sql.lineage import tables_read, tables_written
 from airflow_maxcompute.sql.split import split
-from airflow_maxcompute.tasks.masking import Secrets, masked_properties
-from airflow_maxcompute.tasks.streams import full_name
+from airflow_maxcompute.tasks.model.masking import Secrets, masked_properties
+from airflow_maxcompute.tasks.running.streams import full_name
+from airflow_maxcompute.wire.address import Address
 
 
 def lineage_of(steps: Iterable[Step], address: Address, secrets: Secrets) -> OperatorLineage[Dataset, Any]:

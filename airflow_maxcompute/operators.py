@@ -18,11 +18,18 @@ from airflow_maxcompute.provider_info import DEFAULT_CONN_ID
 from airflow_maxcompute.sql.flags import SUBMIT_MODE, parse_priority
 from airflow_maxcompute.sql.jobs import Step, as_hints
 from airflow_maxcompute.sql.split import split
-from airflow_maxcompute.tasks.journal import PROGRESS_KEY, Journal
-from airflow_maxcompute.tasks.priority import priority_of_baseline, weight_of_priority
-from airflow_maxcompute.tasks.progress import Phase, Progress
-from airflow_maxcompute.tasks.runner import CHECK_AND_CLEAR, Body, OutcomeUnknownError, Runner, Try, is_final
-from airflow_maxcompute.tasks.session import plan_session
+from airflow_maxcompute.tasks.admin.session import plan_session
+from airflow_maxcompute.tasks.model.priority import priority_of_baseline, weight_of_priority
+from airflow_maxcompute.tasks.running.runner import (
+    CHECK_AND_CLEAR,
+    Body,
+    OutcomeUnknownError,
+    Runner,
+    Try,
+    is_final,
+)
+from airflow_maxcompute.tasks.state.journal import PROGRESS_KEY, Journal
+from airflow_maxcompute.tasks.state.progress import Phase, Progress
 from airflow_maxcompute.template_fields import MasksTemplateFields, unmasked
 from airflow_maxcompute.triggers import InstanceTrigger
 

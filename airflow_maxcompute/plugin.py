@@ -8,13 +8,13 @@ from typing import Any
 from airflow.configuration import conf
 from airflow.plugins_manager import AirflowPlugin
 
-from airflow_maxcompute.control.components import follow_jobs, join_api_server
+from airflow_maxcompute.scheduling.metadb.events.components import follow_jobs, join_api_server
 from airflow_maxcompute.timetables import GraphTimetable, TaskTimetable, WatchedTimetable
 
 
 def _preload() -> None:
     if conf.getboolean("maxcompute", "preload", fallback=True):
-        from airflow_maxcompute.preload import preload
+        from airflow_maxcompute.scheduling.preload import preload
 
         preload()
 

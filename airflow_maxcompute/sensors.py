@@ -17,7 +17,7 @@ from airflow_maxcompute.provider_info import DEFAULT_CONN_ID
 from airflow_maxcompute.sql.jobs import as_hints
 from airflow_maxcompute.sql.split import split
 from airflow_maxcompute.sql.tokens import quote_string
-from airflow_maxcompute.tasks.masking import masked_sql
+from airflow_maxcompute.tasks.model.masking import masked_sql
 from airflow_maxcompute.template_fields import MasksTemplateFields, unmasked
 from airflow_maxcompute.triggers import ConditionTrigger
 

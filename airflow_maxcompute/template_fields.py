@@ -10,7 +10,7 @@ from airflow.sdk import BaseOperator
 from airflow.sdk.log import mask_secret
 
 from airflow_maxcompute.backend import Job
-from airflow_maxcompute.tasks.masking import Secrets, masked_properties
+from airflow_maxcompute.tasks.model.masking import Secrets, masked_properties
 
 _FIELDS = ("sql", "condition", "hints")
 

@@ -9,10 +9,10 @@ import pendulum
 from airflow.timetables.base import DagRunInfo, DataInterval, TimeRestriction, Timetable
 from airflow.timetables.simple import AssetTriggeredTimetable
 
-from airflow_maxcompute.tasks.calendars import require_zone
-from airflow_maxcompute.tasks.schedules import INSTANT, parse_schedule
-from airflow_maxcompute.tasks.stored import from_stored, to_stored
-from airflow_maxcompute.tasks.timing import Timing
+from airflow_maxcompute.tasks.model.calendars import require_zone
+from airflow_maxcompute.tasks.model.schedules import INSTANT, parse_schedule
+from airflow_maxcompute.tasks.model.stored import from_stored, to_stored
+from airflow_maxcompute.tasks.model.timing import Timing
 from airflow_maxcompute.time_zones import in_zone
 
 if TYPE_CHECKING:
@@ -126,7 +126,7 @@ class GraphTimetable(TaskTimetable):
 
     def _due(self, last: datetime | None, scheduled: bool) -> datetime | None:
         # Imported late: a worker loads this module too, and has no database.
-        from airflow_maxcompute.control.next_runs import read_next_run
+        from airflow_maxcompute.scheduling.metadb.next_runs import read_next_run
 
         now, timing = datetime.now(UTC), self.timing
         due = read_next_run(self.dag_id, self.type_name)

@@ -12,7 +12,7 @@ from airflow.triggers.base import BaseTrigger, TriggerEvent
 from airflow_maxcompute.backend import Backend, UnreachableError
 from airflow_maxcompute.errors import Error
 from airflow_maxcompute.hooks import MaxComputeHook
-from airflow_maxcompute.tasks.runner import is_final
+from airflow_maxcompute.tasks.running.runner import is_final
 
 _FIRST_PAUSE_SECONDS = 0.5
 _LONGEST_PAUSE_SECONDS = 10.0

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from airflow_maxcompute.remote.address import find_server
+from airflow_maxcompute.wire.address import find_server
 from benchmarks.figures import Figure
 from benchmarks.running import TICK, cpu_seconds, next_tick, p95, query, rehearsal, sleep_until
 from tests.live.rehearsal import Rehearsal, eventually

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from airflow_maxcompute.remote.address import find_server
+from airflow_maxcompute.wire.address import find_server
 from benchmarks.figures import Figure
 from benchmarks.running import TICK, next_tick, query, rehearsal, sleep_until, tick_named
 from tests.faults import FaultProxy

@@ -6,8 +6,8 @@ import time
 from collections import Counter
 from collections.abc import Collection, Iterator
 
-from airflow_maxcompute.remote.address import find_server
-from airflow_maxcompute.tasks.batches import MAX_CONDITIONS
+from airflow_maxcompute.watcher.batches import MAX_CONDITIONS
+from airflow_maxcompute.wire.address import find_server
 from benchmarks.figures import Figure
 from benchmarks.running import TICK, next_tick, p95, query
 from benchmarks.stream_tasks import StreamTasks, stream_tasks

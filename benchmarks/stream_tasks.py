@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from airflow_maxcompute.backend import Job, wait_for
-from airflow_maxcompute.remote.address import find_server
 from airflow_maxcompute.remote.backend import RemoteBackend
-from airflow_maxcompute.tasks.when import CHECK_SUFFIX
+from airflow_maxcompute.tasks.state.checks import CHECK_SUFFIX
+from airflow_maxcompute.wire.address import find_server
 from benchmarks.running import TICK, query, rehearsal, sleep_until, tick_named
 from tests.live.rehearsal import Rehearsal, eventually
 

@@ -1,7 +1,9 @@
+import json
 import os
 import shutil
 import socket
 import tempfile
+from typing import NamedTuple
 
 import pytest
 
@@ -70,3 +72,65 @@ def closed_port():
     with socket.socket() as held:
         held.bind(("127.0.0.1", 0))
         yield held.getsockname()[1]
+
+
+@pytest.fixture
+def add_connection(monkeypatch):
+    def add(conn_id="maxcompute_default", **fields):
+        monkeypatch.setenv(f"AIRFLOW_CONN_{conn_id.upper()}", json.dumps({"conn_type": "odps", **fields}))
+
+    return add
+
+
+@pytest.fixture
+def connect_airflow(add_connection, proxy):
+    """Point the default connection at the emulator, through the proxy."""
+
+    def connect(**extra):
+        address = proxy.address
+        keys = {"login": address.access_id, "password": address.secret}
+        add_connection(host=address.endpoint, schema=address.project, extra=extra, **keys)
+
+    return connect
+
+
+@pytest.fixture
+def hook(connect_airflow):
+    from airflow_maxcompute.hooks import MaxComputeHook
+
+    connect_airflow()
+    return MaxComputeHook()
+
+
+class Done(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    monkeypatch.setenv("AIRFLOW__MAXCOMPUTE__HOME", str(tmp_path / "home"))
+    return tmp_path / "home"
+
+
+@pytest.fixture
+def run(capsys, home):
+    """Run a command of `airflow-maxcompute` in this process."""
+    from airflow_maxcompute.cli.main import main
+
+    def run_command(*arguments):
+        return Done(main([*map(str, arguments)]), *capsys.readouterr())
+
+    return run_command
+
+
+@pytest.fixture
+def load(maxcompute, write_files):
+    """Load one file at noon, below a table `log` on its first line."""
+
+    def load(sql, **options):
+        folder = write_files({"tasks.sql": f"CREATE TABLE log (name STRING, at DATETIME);\n{sql}"})
+        maxcompute.load(folder, at="2026-03-01 12:00", **options)
+
+    return load

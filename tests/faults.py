@@ -16,9 +16,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple, Self
 from urllib.parse import parse_qs, urlsplit
 
-from airflow_maxcompute.remote import documents
-from airflow_maxcompute.remote.address import Address
-from airflow_maxcompute.remote.documents import element
+from airflow_maxcompute.wire import documents
+from airflow_maxcompute.wire.address import Address
+from airflow_maxcompute.wire.documents import element
 
 _INSTANCE = re.compile(r"/api/projects/[^/]+/instances/([^/]+)")
 _ACTIONS = ("taskstatus", "result", "source", "downloads", "data", "service", "sign_bearer_token")

@@ -65,7 +65,10 @@ def test_a_home_keeps_its_data(tmp_path):
     [
         ("import airflow_maxcompute.provider_info", {"airflow", "duckdb", "odps", "sqlglot"}),
         ("import airflow_maxcompute as m; m.connect().cursor().execute('SELECT 1')", {"airflow", "odps"}),
-        ("import airflow_maxcompute.factory, airflow_maxcompute.sensors", {"duckdb", "odps", "sqlglot"}),
+        (
+            "import airflow_maxcompute.scheduling.loader, airflow_maxcompute.sensors",
+            {"duckdb", "odps", "sqlglot"},
+        ),
     ],
 )
 def test_heavy_packages_load_only_where_they_are_needed(code, unwanted):

@@ -10,10 +10,10 @@ from pathlib import Path
 import pytest
 
 from airflow_maxcompute.cli.commands import standalone_commands
-from airflow_maxcompute.tasks.date_expressions import expand
-from airflow_maxcompute.tasks.folder import read_folder
-from airflow_maxcompute.tasks.ledger import TickState
-from airflow_maxcompute.tasks.schedules import parse_schedule
+from airflow_maxcompute.tasks.loading.folder import read_folder
+from airflow_maxcompute.tasks.model.date_expressions import expand
+from airflow_maxcompute.tasks.model.schedules import parse_schedule
+from airflow_maxcompute.tasks.state.ledger import TickState
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -4,12 +4,12 @@ from datetime import UTC, datetime, timedelta
 
 from airflow_maxcompute.sql.split import split
 from airflow_maxcompute.sql.task_statements import parse_task_statement
-from airflow_maxcompute.tasks.definition import define
-from airflow_maxcompute.tasks.graph import build_graphs
-from airflow_maxcompute.tasks.journal import MemoryStore
-from airflow_maxcompute.tasks.run_requests import RunRequest
-from airflow_maxcompute.tasks.runner import Try
-from airflow_maxcompute.tasks.tick import Tick, TickContext
+from airflow_maxcompute.tasks.model.definition import define
+from airflow_maxcompute.tasks.model.graph import build_graphs
+from airflow_maxcompute.tasks.model.run_requests import RunRequest
+from airflow_maxcompute.tasks.running.runner import Try
+from airflow_maxcompute.tasks.running.tick import Tick, TickContext
+from airflow_maxcompute.tasks.state.journal import MemoryStore
 
 
 class WorkerDied(BaseException):

@@ -28,10 +28,10 @@ _COMMANDS = (
     Command(
         "clean",
         "remove old runs of tasks, with their logs",
-        "upkeep:clean",
+        "maintenance:clean",
         [Option("--keep", metavar="DURATION", type=duration, required=True, help=KEEP_HELP)],
     ),
-    Command("health", "fail if something keeps tasks from running", "upkeep:health", []),
+    Command("health", "fail if something keeps tasks from running", "maintenance:health", []),
 )
 
 

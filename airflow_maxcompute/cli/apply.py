@@ -1,59 +1,14 @@
-"""`apply`: creates what a folder declares and the project lacks. It never alters or drops."""
+"""`apply`: creates a folder's tables, streams and views, and prints what became of each."""
 
 from __future__ import annotations
 
 import sys
 from argparse import Namespace
-from collections.abc import Callable, Collection, Generator, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
-from dataclasses import dataclass, replace
-from enum import StrEnum
-from itertools import groupby
-from operator import attrgetter
-from typing import NamedTuple
+from collections.abc import Callable
 
-from airflow_maxcompute.backend import Backend, Result, run_job
-from airflow_maxcompute.cli.differences import (
-    differences,
-    secrets_of_object,
-    stored_definition,
-    unreadable_stream,
-)
 from airflow_maxcompute.dbapi import Connection, connect
-from airflow_maxcompute.errors import Error, NotSupportedError, ProgrammingError
-from airflow_maxcompute.tasks.declarations import Declaration, in_creation_order
-from airflow_maxcompute.tasks.definition import TaskDefinition
-from airflow_maxcompute.tasks.folder import read_folder
-from airflow_maxcompute.tasks.new_streams import NewStreams
-
-_LOOKUPS_AT_ONCE = 16
-
-
-class Verdict(StrEnum):
-    SAME = "Unchanged"
-    NOT_COMPARED = "Exists, but could not be compared:"
-    MISSING = "Would create"
-    CREATED = "Created"
-    DIFFERENT = "Left as it is, though it differs:"
-    FAILED = "Could not create"
-    WITHHELD = "Not created, to keep rows from being doubled or lost:"
-    BROKEN = "Left as it is, though it cannot be read:"
-
-    @property
-    def is_failure(self) -> bool:
-        return self in (Verdict.FAILED, Verdict.WITHHELD, Verdict.BROKEN)
-
-
-@dataclass(frozen=True)
-class Finding:
-    verdict: Verdict
-    declaration: Declaration
-    details: Sequence[str] = ()
-
-    def __str__(self) -> str:
-        place = self.declaration.step.location
-        return "\n  ".join([f"{self.verdict} {self.declaration} ({place.file}:{place.line})", *self.details])
+from airflow_maxcompute.tasks.loading.apply import apply_declarations
+from airflow_maxcompute.tasks.loading.folder import read_folder
 
 
 def apply_on_emulator(arguments: Namespace) -> int:
@@ -69,92 +24,10 @@ def apply_folder(arguments: Namespace, open_connection: Callable[[], Connection]
         print(f"{arguments.folder} declares no table, stream or view.", file=sys.stderr)
     with open_connection() as connection:
         tasks = [*folder.tasks, *folder.held]
-        for finding in apply_declarations(connection, folder.declarations, tasks, arguments.dry_run):
+        backend, hints = connection.backend, connection.flags
+        for finding in apply_declarations(
+            backend, hints, folder.declarations, tasks, dry_run=arguments.dry_run
+        ):
             print(finding)
             failed = failed or finding.verdict.is_failure
     return int(failed)
-
-
-def apply_declarations(
-    connection: Connection,
-    declarations: Sequence[Declaration],
-    tasks: Sequence[TaskDefinition] = (),
-    dry_run: bool = False,
-    in_place: Collection[str] = (),
-) -> Iterator[Finding]:
-    """Create what is missing, and compare the rest.
-
-    :param tasks: They show which tables each stream feeds.
-    :param in_place: The SQL of the declarations to pass over.
-    """
-    backend = connection.backend
-    lookups = _Lookups(backend, NewStreams(backend, declarations, tasks))
-    wanted = [each for each in declarations if each.step.job.sql not in in_place]
-    ordered = [each.with_default_hints(connection.flags) for each in in_creation_order(wanted)]
-    with connect() as scratch, closing(lookups.in_order(ordered)) as answers:
-        for declaration, stored, objection in answers:
-            if objection:
-                finding = objection
-            elif stored:
-                finding = _compare(declaration, stored, scratch)
-            else:
-                lookups.created.add(declaration.name)
-                finding = Finding(Verdict.MISSING, declaration) if dry_run else _create(backend, declaration)
-            secrets = secrets_of_object(declaration, stored)
-            yield replace(finding, details=[*map(secrets.hide, finding.details)])
-
-
-class _Lookup(NamedTuple):
-    declaration: Declaration
-    stored: Result | None
-    objection: Finding | None = None
-    """Why a stream is neither compared nor created."""
-
-
-class _Lookups:
-    """Asks the project about many objects at once, since each answer takes the service a second or two."""
-
-    def __init__(self, backend: Backend, new_streams: NewStreams) -> None:
-        self.created = set[tuple[str, ...]]()
-        self._backend = backend
-        self._new_streams = new_streams
-
-    def in_order(self, declarations: Sequence[Declaration]) -> Generator[_Lookup, None, None]:
-        pool = ThreadPoolExecutor(_LOOKUPS_AT_ONCE)
-        try:
-            # A stream is judged by whether its table was just created, so each kind waits for the last.
-            for _, of_one_kind in groupby(declarations, attrgetter("kind")):
-                for lookup in pool.map(self._look_up, of_one_kind):
-                    is_repeated = lookup.declaration.name in self.created
-                    yield self._look_up(lookup.declaration) if is_repeated else lookup
-        finally:
-            pool.shutdown(cancel_futures=True)
-
-    def _look_up(self, declaration: Declaration) -> _Lookup:
-        stored = stored_definition(self._backend, declaration)
-        if declaration.kind != "stream":
-            return _Lookup(declaration, stored)
-        if stored is None:
-            verdict, details = Verdict.WITHHELD, self._new_streams.objections(declaration, self.created)
-        else:
-            try:
-                verdict, details = Verdict.BROKEN, unreadable_stream(self._backend, declaration, self.created)
-            except (ProgrammingError, NotSupportedError) as error:
-                verdict, details = Verdict.NOT_COMPARED, [error.message]
-        return _Lookup(declaration, stored, Finding(verdict, declaration, details) if details else None)
-
-
-def _compare(declaration: Declaration, stored: Result, scratch: Connection) -> Finding:
-    try:
-        found = differences(declaration, stored, scratch)
-    except (ProgrammingError, NotSupportedError) as error:
-        return Finding(Verdict.NOT_COMPARED, declaration, [error.message])
-    return Finding(Verdict.DIFFERENT if found else Verdict.SAME, declaration, found)
-
-
-def _create(backend: Backend, declaration: Declaration) -> Finding:
-    try:
-        run_job(backend, declaration.step.job)
-    except Error as error:
-        return Finding(Verdict.FAILED, declaration, [str(declaration.step.relocate(error))])
-    return Finding(Verdict.CREATED, declaration)

@@ -12,11 +12,11 @@ from typing import Any
 from tabulate import tabulate
 
 from airflow_maxcompute.errors import Location
-from airflow_maxcompute.tasks.definition import TaskDefinition
-from airflow_maxcompute.tasks.folder import Problem, read_folder
-from airflow_maxcompute.tasks.graph import TaskGraph, own_priority
-from airflow_maxcompute.tasks.hazards import find_hazards
-from airflow_maxcompute.tasks.priority import weight_of_priority
+from airflow_maxcompute.tasks.loading.folder import Problem, read_folder
+from airflow_maxcompute.tasks.loading.hazards import find_hazards
+from airflow_maxcompute.tasks.model.definition import TaskDefinition
+from airflow_maxcompute.tasks.model.graph import TaskGraph, own_priority
+from airflow_maxcompute.tasks.model.priority import weight_of_priority
 
 _SCHEDULE_WIDTH = 50
 _PLACES_SHOWN = 3

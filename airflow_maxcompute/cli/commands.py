@@ -64,7 +64,7 @@ def _port(text: str) -> int:
 
 
 def _zone(text: str) -> str:
-    from airflow_maxcompute.tasks.calendars import require_zone
+    from airflow_maxcompute.tasks.model.calendars import require_zone
 
     try:
         return require_zone(text).key
@@ -73,7 +73,7 @@ def _zone(text: str) -> str:
 
 
 def duration(text: str) -> timedelta:
-    from airflow_maxcompute.tasks.properties import parse_duration
+    from airflow_maxcompute.tasks.model.properties import parse_duration
 
     try:
         return parse_duration(text)

@@ -9,11 +9,11 @@ from argparse import Namespace
 from airflow_maxcompute.backend import DEFAULT_TIMEZONE
 from airflow_maxcompute.cli.apply import apply_folder
 from airflow_maxcompute.cli.sql import run_sql
-from airflow_maxcompute.control.scheduler import AirflowScheduler
 from airflow_maxcompute.dbapi import Connection
 from airflow_maxcompute.hooks import MaxComputeHook
+from airflow_maxcompute.scheduling.metadb.airflow_scheduler import AirflowScheduler
 from airflow_maxcompute.sql.flags import TIMEZONE
-from airflow_maxcompute.tasks.backend import SchedulingBackend
+from airflow_maxcompute.tasks.admin.routing import SchedulingBackend
 
 
 def sql(arguments: Namespace) -> int:

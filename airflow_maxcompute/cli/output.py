@@ -15,9 +15,9 @@ from tabulate import tabulate
 
 from airflow_maxcompute.backend import Result
 from airflow_maxcompute.cli.boxes import draw_box
-from airflow_maxcompute.cli.formulas import NULL, guarded
 from airflow_maxcompute.sql.printouts import TEXT_COLUMN, Printout
 from airflow_maxcompute.sql.tokens import printable
+from airflow_maxcompute.transfer.formulas import NULL, guarded
 
 MAX_TABLE_ROWS = 10_000
 

@@ -10,8 +10,8 @@ from difflib import get_close_matches
 
 from airflow_maxcompute.errors import InterfaceError
 from airflow_maxcompute.sql.flags import format_assignment
-from airflow_maxcompute.tasks.folder import read_folder
-from airflow_maxcompute.tasks.plan import Plan
+from airflow_maxcompute.tasks.loading.folder import read_folder
+from airflow_maxcompute.tasks.running.plan import Plan
 
 
 def render(arguments: Namespace) -> int:

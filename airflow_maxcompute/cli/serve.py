@@ -10,10 +10,10 @@ from airflow_maxcompute.cli.signals import stop_on_signal
 from airflow_maxcompute.engine import Emulator
 from airflow_maxcompute.errors import OperationalError
 from airflow_maxcompute.home import check_format, name_project
-from airflow_maxcompute.home_queue import HomeBusyError, open_in_turn
-from airflow_maxcompute.remote.address import SERVER_FILE, find_server, write_server_file
+from airflow_maxcompute.home_lock import HomeBusyError, open_in_turn
 from airflow_maxcompute.server import Server, ServiceConditions
-from airflow_maxcompute.tasks.backend import SchedulingBackend
+from airflow_maxcompute.tasks.admin.routing import SchedulingBackend
+from airflow_maxcompute.wire.address import SERVER_FILE, find_server, write_server_file
 
 
 def serve(arguments: Namespace) -> int:
@@ -57,6 +57,6 @@ def _open(arguments: Namespace) -> Emulator:
 
 
 def _with_airflow(emulator: Emulator, conn_id: str) -> Backend:
-    from airflow_maxcompute.control.scheduler import AirflowScheduler
+    from airflow_maxcompute.scheduling.metadb.airflow_scheduler import AirflowScheduler
 
     return SchedulingBackend(emulator, AirflowScheduler(conn_id, emulator.project), emulator.timezone)

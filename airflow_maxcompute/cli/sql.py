@@ -11,13 +11,13 @@ from dataclasses import dataclass
 from importlib import import_module
 
 from airflow_maxcompute.cli.output import print_result
-from airflow_maxcompute.cli.tunnel.splitting import Command, is_ready, separate
+from airflow_maxcompute.cli.tunnel_splitting import Command, is_ready, separate
 from airflow_maxcompute.dbapi import Connection, connect
 from airflow_maxcompute.errors import Error, InterfaceError
 from airflow_maxcompute.sql.flags import SUBMIT_MODE, is_script_mode
 from airflow_maxcompute.sql.jobs import assignments
 from airflow_maxcompute.sql.split import split
-from airflow_maxcompute.tasks.sql_files import read_sql_file
+from airflow_maxcompute.tasks.loading.sql_files import read_sql_file
 
 _QUIT = re.compile(r"\s*(quit|exit|q)\s*;?\s*", re.IGNORECASE)
 
@@ -54,7 +54,7 @@ class _Session:
         for piece in pieces:
             if isinstance(piece, Command):
                 # Imported late: Arrow is slow to load.
-                from airflow_maxcompute.cli.tunnel.commands import run_command
+                from airflow_maxcompute.cli.tunnel import run_command
 
                 run_command(piece, self.connection.backend, self.connection.flags)
             else:

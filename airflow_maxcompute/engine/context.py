@@ -14,7 +14,7 @@ from zoneinfo import ZoneInfo
 from sqlglot import exp
 
 from airflow_maxcompute.backend import DEFAULT_TIMEZONE, Outcome
-from airflow_maxcompute.engine.catalog import (
+from airflow_maxcompute.engine.store.catalog import (
     DEFAULT_SCHEMA,
     Catalog,
     CatalogObject,
@@ -23,7 +23,7 @@ from airflow_maxcompute.engine.catalog import (
     Stream,
     Table,
 )
-from airflow_maxcompute.engine.transaction import Transaction
+from airflow_maxcompute.engine.store.transaction import Transaction
 from airflow_maxcompute.engine.values import Value
 from airflow_maxcompute.engine.variables import Variables
 from airflow_maxcompute.errors import (
@@ -33,10 +33,10 @@ from airflow_maxcompute.errors import (
     semantic_error,
     table_not_found,
 )
-from airflow_maxcompute.sql import dialect
+from airflow_maxcompute.sql.analysis.table_uses import table_uses
 from airflow_maxcompute.sql.flags import SCHEMA, STEP_MODE, TIMEZONE, USES_SCHEMAS, is_on
+from airflow_maxcompute.sql.parser import dialect
 from airflow_maxcompute.sql.split import Statement
-from airflow_maxcompute.sql.table_uses import table_uses
 from airflow_maxcompute.time_zones import zone_named
 
 if TYPE_CHECKING:

@@ -25,22 +25,22 @@ from airflow_maxcompute.backend import (
     Result,
     new_instance_id,
 )
-from airflow_maxcompute.engine.admission import Admission, Ticket
 from airflow_maxcompute.engine.context import Footprint, Project, UnfinishedTask
-from airflow_maxcompute.engine.database import Database
-from airflow_maxcompute.engine.delays import DelayedJob, Delays
-from airflow_maxcompute.engine.errands import Errands
-from airflow_maxcompute.engine.instances import InstanceLog, Record, Usage
-from airflow_maxcompute.engine.jobs import execute_job
-from airflow_maxcompute.engine.plans import Plan, plan_job
+from airflow_maxcompute.engine.direct.access import DirectAccess
+from airflow_maxcompute.engine.jobs.delays import DelayedJob, Delays
+from airflow_maxcompute.engine.jobs.execution import execute_job
+from airflow_maxcompute.engine.jobs.plans import Plan, plan_job
 from airflow_maxcompute.engine.results import ResultStore
-from airflow_maxcompute.engine.transaction import INTERRUPT_SECONDS, CommitInDoubtError, Transaction
+from airflow_maxcompute.engine.store.admission import Admission, Ticket
+from airflow_maxcompute.engine.store.database import Database
+from airflow_maxcompute.engine.store.instances import InstanceLog, Record, Usage
+from airflow_maxcompute.engine.store.transaction import INTERRUPT_SECONDS, CommitInDoubtError, Transaction
 from airflow_maxcompute.errors import Error, InterfaceError, OperationalError, cancelled, internal_error
 from airflow_maxcompute.home import project_in
 from airflow_maxcompute.sql.flags import LOWEST_PRIORITY, PRIORITY_ENABLED, is_on
 
 if TYPE_CHECKING:
-    from airflow_maxcompute.engine.tunnel import EmulatedTunnel
+    from airflow_maxcompute.engine.direct.tunnel import EmulatedTunnel
 
 log = logging.getLogger(__name__)
 
@@ -113,7 +113,7 @@ class Emulator:
         self._database = Database(home)
         self._instances = InstanceLog(self._database, survives_crashes=home is not None)
         self._admission = Admission(slots, self._goes_by_priority)
-        self._errands = Errands(self._database, self._admission, lambda: self._project)
+        self._direct = DirectAccess(self._database, self._admission, lambda: self._project)
         self._delays = Delays()
         self._results = ResultStore()
         self._lock = threading.Lock()
@@ -145,9 +145,9 @@ class Emulator:
     @property
     def tunnel(self) -> EmulatedTunnel:
         # Imported late: Arrow is slow to load, and many a job needs none.
-        from airflow_maxcompute.engine.tunnel import EmulatedTunnel
+        from airflow_maxcompute.engine.direct.tunnel import EmulatedTunnel
 
-        return EmulatedTunnel(self._errands, self._instances)
+        return EmulatedTunnel(self._direct, self._instances)
 
     def submit(self, job: Job) -> str:
         delay = job.seconds if isinstance(job, DelayedJob) else 0
@@ -225,10 +225,10 @@ class Emulator:
         with self._lock:
             self._closed = True
             runs = list(self._running.values())
-        # The waiting ones first, or one could take its turn when the one before it is cancelled.
+        # The waiting ones first, or one could start when the one before it is cancelled.
         for run in sorted(runs, key=lambda run: not run.transaction.is_waiting):
             run.transaction.cancel()
-        self._errands.close()
+        self._direct.close()
         for run in runs:
             self._delays.cut_short(run.record.instance.id)
             run.cancel_and_wait()

@@ -14,7 +14,7 @@ from airflow_maxcompute.errors import data_overflow
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from airflow_maxcompute.tunnel.spool import Extent, Spool
+    from airflow_maxcompute.wire.spool import Extent, Spool
 
 MAX_HELD_BYTES = 8 * 2**20
 MAX_KEPT_BYTES = 256 * 2**20
@@ -52,7 +52,7 @@ class ArrowRows(Sequence[Row]):
         # Imported late: Arrow is slow to load, and many a job needs none.
         import pyarrow as pa
 
-        from airflow_maxcompute.tunnel.spool import Spool
+        from airflow_maxcompute.wire.spool import Spool
 
         held, size = [], 0
         for batch in batches:
@@ -102,7 +102,7 @@ class ArrowRows(Sequence[Row]):
 
 def _cells(column: pa.Array) -> list[Any]:
     if "timestamp[ns]" in str(column.type):
-        from airflow_maxcompute.tunnel.arrow_times import floored
+        from airflow_maxcompute.wire.arrow_times import floored
 
         column = floored(column, "us")
     # Asking for dicts slows every type down.

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from airflow_maxcompute.engine.catalog import Name
+from airflow_maxcompute.engine.store.catalog import Name
 from airflow_maxcompute.engine.types import DataType
 from airflow_maxcompute.engine.values import Query, Value
 

@@ -15,9 +15,7 @@ from odps.errors import BaseODPSError, InvalidStateSetting
 
 from airflow_maxcompute.backend import Instance, Job, RejectedError, Result, UnreachableError
 from airflow_maxcompute.errors import DatabaseError, Error
-from airflow_maxcompute.remote import documents, status
-from airflow_maxcompute.remote.address import Address
-from airflow_maxcompute.remote.documents import element
+from airflow_maxcompute.remote import status
 from airflow_maxcompute.remote.expectations import expectation_of
 from airflow_maxcompute.remote.keys import Keys
 from airflow_maxcompute.remote.project import Project
@@ -28,9 +26,12 @@ from airflow_maxcompute.remote.transport import Transport, open_entry
 from airflow_maxcompute.sql.console_commands import console_advice, console_command
 from airflow_maxcompute.sql.flags import CONSOLE, WHEN_CHECK, is_on
 from airflow_maxcompute.sql.jobs import Step
+from airflow_maxcompute.wire import documents
+from airflow_maxcompute.wire.address import Address
+from airflow_maxcompute.wire.documents import element
 
 if TYPE_CHECKING:
-    from airflow_maxcompute.tunnel.protocol import Tunnel
+    from airflow_maxcompute.tunnel import Tunnel
 
 log = logging.getLogger(__name__)
 

@@ -10,12 +10,12 @@ from odps.tunnel.base import TUNNEL_VERSION
 
 from airflow_maxcompute.backend import Column, NotAllowedError, Result, Row, UnreachableError
 from airflow_maxcompute.remote import failures
-from airflow_maxcompute.remote.clock import find_zone
 from airflow_maxcompute.remote.expectations import Expectation
-from airflow_maxcompute.remote.inquiries import is_below_row_limit
+from airflow_maxcompute.remote.fallback_queries import is_below_row_limit
 from airflow_maxcompute.remote.project import Project
-from airflow_maxcompute.remote.records import DamagedStreamError, RecordReader
 from airflow_maxcompute.sql.column_types import ColumnType, parse_type
+from airflow_maxcompute.wire.clock import find_zone
+from airflow_maxcompute.wire.records import DamagedStreamError, RecordReader
 
 PAGE_ROWS = 10_000
 PAGE_BYTES = 32 * 2**20

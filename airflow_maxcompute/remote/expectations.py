@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from airflow_maxcompute.backend import Job
 from airflow_maxcompute.remote.submission import statements_of
+from airflow_maxcompute.sql.analysis.lineage import is_query
+from airflow_maxcompute.sql.analysis.select_lists import SelectList, read_select_list
 from airflow_maxcompute.sql.flags import TIMEZONE, WHEN_CHECK, is_on, is_script_mode
-from airflow_maxcompute.sql.lineage import is_query
 from airflow_maxcompute.sql.printouts import Layout, layout_of
-from airflow_maxcompute.sql.select_lists import SelectList, read_select_list
 from airflow_maxcompute.sql.split import Statement
 
 

@@ -26,8 +26,8 @@ from airflow_maxcompute.errors import (
     ddl_failed,
     error_from_text,
 )
-from airflow_maxcompute.remote import documents
-from airflow_maxcompute.remote.address import Address
+from airflow_maxcompute.wire import documents
+from airflow_maxcompute.wire.address import Address
 
 _KEY_ADVICE = "check the access id and the secret"
 _TOKEN_ADVICE = "renew the STS token if there is one, and check this machine's clock"

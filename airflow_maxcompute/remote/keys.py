@@ -10,8 +10,8 @@ from typing import Any
 from odps.accounts import CloudAccount, StsAccount
 
 from airflow_maxcompute.errors import Error
-from airflow_maxcompute.remote.address import Address
 from airflow_maxcompute.remote.ram_roles import forget_role_keys, role_account
+from airflow_maxcompute.wire.address import Address
 
 log = logging.getLogger(__name__)
 

@@ -17,9 +17,10 @@ from odps.errors import BaseODPSError
 from odps.utils import get_default_logview_endpoint
 
 from airflow_maxcompute.backend import DEFAULT_TIMEZONE, ROW_LIMIT, Job
-from airflow_maxcompute.remote import documents, failures
+from airflow_maxcompute.remote import failures
 from airflow_maxcompute.remote.transport import Transport
 from airflow_maxcompute.sql.flags import TIMEZONE
+from airflow_maxcompute.wire import documents
 
 log = logging.getLogger(__name__)
 

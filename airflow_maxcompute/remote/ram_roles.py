@@ -13,7 +13,7 @@ from odps.accounts import CredentialProviderAccount
 
 from airflow_maxcompute.backend import NotSentError
 from airflow_maxcompute.errors import InterfaceError
-from airflow_maxcompute.remote.address import Address
+from airflow_maxcompute.wire.address import Address
 
 # The library quotes whole replies and URLs in its errors.
 _SECRET = re.compile(r"((?:Secret|Token|Signature)\W{1,4}|\?)[^\s,\"']+", re.I)

@@ -13,10 +13,11 @@ from airflow_maxcompute.errors import DatabaseError, Error
 from airflow_maxcompute.remote import failures
 from airflow_maxcompute.remote.download import download
 from airflow_maxcompute.remote.expectations import Expectation
-from airflow_maxcompute.remote.inquiries import explained_types, is_below_row_limit
+from airflow_maxcompute.remote.fallback_queries import explained_types, is_below_row_limit
 from airflow_maxcompute.remote.outputs import read_output
 from airflow_maxcompute.remote.project import Project
-from airflow_maxcompute.remote.result_csv import (
+from airflow_maxcompute.sql.printouts import read_printout
+from airflow_maxcompute.wire.result_csv import (
     Csv,
     evident_type,
     exact_rows,
@@ -24,7 +25,6 @@ from airflow_maxcompute.remote.result_csv import (
     read_cell,
     read_csv,
 )
-from airflow_maxcompute.sql.printouts import read_printout
 
 
 def read_result(project: Project, instance_id: str, expectation: Expectation) -> Result | None:

@@ -19,9 +19,10 @@ from airflow_maxcompute.backend import (
     Outcome,
 )
 from airflow_maxcompute.errors import DatabaseError, Error, cancelled
-from airflow_maxcompute.remote import documents, failures
+from airflow_maxcompute.remote import failures
 from airflow_maxcompute.remote.outputs import read_output
 from airflow_maxcompute.remote.project import Project
+from airflow_maxcompute.wire import documents
 
 _FIRST_PAUSE = 0.05
 _LONGEST_PAUSE = 2.0

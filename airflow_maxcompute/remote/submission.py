@@ -7,8 +7,6 @@ from itertools import takewhile
 
 from airflow_maxcompute.backend import Job
 from airflow_maxcompute.errors import Error
-from airflow_maxcompute.remote.address import Address
-from airflow_maxcompute.remote.documents import NOT_XML
 from airflow_maxcompute.sql.flags import (
     LOWEST_PRIORITY,
     PRIORITY,
@@ -19,6 +17,8 @@ from airflow_maxcompute.sql.jobs import Step, assignments, sets_a_flag
 from airflow_maxcompute.sql.split import Statement, split
 from airflow_maxcompute.sql.task_statements import is_task_statement
 from airflow_maxcompute.sql.tokens import Source
+from airflow_maxcompute.wire.address import Address
+from airflow_maxcompute.wire.documents import NOT_XML
 
 _NEEDS_ESCAPE = re.compile(rf"\\\\|\\?({NOT_XML.pattern})")
 

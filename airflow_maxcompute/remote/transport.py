@@ -20,9 +20,9 @@ from odps.rest import RestClient, default_user_agent
 from airflow_maxcompute.backend import NotSentError, ThrottledError, UnreachableError
 from airflow_maxcompute.errors import Error, InterfaceError
 from airflow_maxcompute.remote import failures
-from airflow_maxcompute.remote.address import Address
 from airflow_maxcompute.remote.failures import StillSubmittingError
 from airflow_maxcompute.remote.keys import Keys, account_of
+from airflow_maxcompute.wire.address import Address
 
 T = TypeVar("T")
 

@@ -13,15 +13,15 @@ from odps.tunnel.tabletunnel import BaseTableTunnelSession
 
 from airflow_maxcompute.backend import UnreachableError
 from airflow_maxcompute.errors import Error, OperationalError
-from airflow_maxcompute.remote.arrow_stream import ArrowEncoder, carries, read_batches
-from airflow_maxcompute.remote.clock import find_zone
 from airflow_maxcompute.remote.project import Project
-from airflow_maxcompute.remote.record_batches import BatchEncoder, decode_batches
-from airflow_maxcompute.remote.records import DamagedStreamError
 from airflow_maxcompute.remote.resends import Resender
 from airflow_maxcompute.remote.transport import Transport
 from airflow_maxcompute.sql.column_types import parse_type
-from airflow_maxcompute.tunnel.protocol import Field, Target
+from airflow_maxcompute.tunnel import Field, Target
+from airflow_maxcompute.wire.arrow_stream import ArrowEncoder, carries, read_batches
+from airflow_maxcompute.wire.clock import find_zone
+from airflow_maxcompute.wire.record_batches import BatchEncoder, decode_batches
+from airflow_maxcompute.wire.records import DamagedStreamError
 
 BLOCK_BYTES = 16 * 2**20
 PAGE_BYTES = 16 * 2**20

@@ -12,8 +12,13 @@ from starlette.routing import Route
 
 from airflow_maxcompute.backend import InstanceNotFoundError, UnreachableError
 from airflow_maxcompute.errors import Error, internal_error, partition_not_found, table_not_found
-from airflow_maxcompute.server import project
-from airflow_maxcompute.server.downloads import Downloads
+from airflow_maxcompute.server.api import project
+from airflow_maxcompute.server.api.instance_list import InstanceList
+from airflow_maxcompute.server.api.instances import Instances
+from airflow_maxcompute.server.api.logview import Logview
+from airflow_maxcompute.server.api.previews import Previews
+from airflow_maxcompute.server.api.schemas import Schemas
+from airflow_maxcompute.server.api.tables import Tables
 from airflow_maxcompute.server.exchange import (
     API_PREFIX,
     RefusalError,
@@ -21,16 +26,11 @@ from airflow_maxcompute.server.exchange import (
     invalid_argument,
     not_emulated,
 )
-from airflow_maxcompute.server.instance_list import InstanceList
-from airflow_maxcompute.server.instance_tunnel import InstanceTunnel
-from airflow_maxcompute.server.instances import Instances
-from airflow_maxcompute.server.logview import Logview
-from airflow_maxcompute.server.previews import Previews
-from airflow_maxcompute.server.schemas import Schemas
 from airflow_maxcompute.server.service import Service
 from airflow_maxcompute.server.signatures import check_signature
-from airflow_maxcompute.server.tables import Tables
-from airflow_maxcompute.server.uploads import Uploads, Upserts
+from airflow_maxcompute.server.tunnels.downloads import Downloads
+from airflow_maxcompute.server.tunnels.results import InstanceTunnel
+from airflow_maxcompute.server.tunnels.uploads import Uploads, Upserts
 
 Handler = Callable[[Request], Awaitable[Response]]
 

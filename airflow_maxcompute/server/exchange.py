@@ -13,8 +13,8 @@ from starlette.responses import JSONResponse, Response
 
 from airflow_maxcompute.backend import OWNER_NAME
 from airflow_maxcompute.errors import Error
-from airflow_maxcompute.remote import documents
-from airflow_maxcompute.remote.documents import element
+from airflow_maxcompute.wire import documents
+from airflow_maxcompute.wire.documents import element
 
 API_PREFIX = "/api"
 """The REST API lives under this path, and the tunnel at the root."""

@@ -16,15 +16,15 @@ from starlette.types import ASGIApp
 
 from airflow_maxcompute.backend import Backend
 from airflow_maxcompute.errors import InterfaceError, OperationalError
-from airflow_maxcompute.remote.address import Address
 from airflow_maxcompute.server.app import build_app
-from airflow_maxcompute.server.conditions import ServiceConditions
-from airflow_maxcompute.server.counts import CountingBackend, Counts
+from airflow_maxcompute.server.conditions.counts import CountingBackend, Counts
+from airflow_maxcompute.server.conditions.meter import Meter
+from airflow_maxcompute.server.conditions.resets import Resets, ResettableProtocol
+from airflow_maxcompute.server.conditions.settings import ServiceConditions
+from airflow_maxcompute.server.conditions.slow_backend import SlowBackend
 from airflow_maxcompute.server.exchange import API_PREFIX
-from airflow_maxcompute.server.meter import Meter
-from airflow_maxcompute.server.resets import Resets, ResettableProtocol
 from airflow_maxcompute.server.service import Service
-from airflow_maxcompute.server.slow_backend import SlowBackend
+from airflow_maxcompute.wire.address import Address
 
 _LOOPBACK_OF_WILDCARD = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 

@@ -12,7 +12,7 @@ from starlette.concurrency import run_in_threadpool
 
 from airflow_maxcompute.backend import Backend
 from airflow_maxcompute.engine.context import Context
-from airflow_maxcompute.engine.tunnel import EmulatedTunnel
+from airflow_maxcompute.engine.direct.tunnel import EmulatedTunnel
 from airflow_maxcompute.errors import NotSupportedError
 
 T = TypeVar("T")
@@ -34,6 +34,6 @@ class Service:
             raise NotSupportedError("only the emulator's tables can be served")
         return tunnel
 
-    async def ask(self, errand: Callable[[Context], T], timezone: str | None = None) -> T:
+    async def ask(self, lookup: Callable[[Context], T], timezone: str | None = None) -> T:
         """Look something up in the emulator."""
-        return await run_in_threadpool(self.tunnel.errands.run, errand, timezone)
+        return await run_in_threadpool(self.tunnel.direct.run, lookup, timezone)

@@ -7,9 +7,9 @@ from typing import Any
 
 from starlette.requests import Request
 
-from airflow_maxcompute.engine.catalog import DEFAULT_SCHEMA, Table, TableColumn, View
-from airflow_maxcompute.tunnel.partition_spec import parse_partition
-from airflow_maxcompute.tunnel.protocol import Target
+from airflow_maxcompute.engine.store.catalog import DEFAULT_SCHEMA, Table, TableColumn, View
+from airflow_maxcompute.tunnel import Target
+from airflow_maxcompute.wire.partition_spec import parse_partition
 
 WIRE_ZONE = "UTC"
 """Times travel as instants, which is what this zone's clock shows."""

@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from sqlglot import exp
 
 from airflow_maxcompute.errors import semantic_error
-from airflow_maxcompute.sql.dialect import locate, parse_expression
+from airflow_maxcompute.sql.parser.dialect import locate, parse_expression
 from airflow_maxcompute.sql.split import Statement
 
 _BOOLEAN_FUNCTIONS = frozenset(

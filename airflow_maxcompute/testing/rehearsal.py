@@ -10,24 +10,22 @@ from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from airflow_maxcompute.backend import DEFAULT_PROJECT, DEFAULT_TIMEZONE, Job, RejectedError, Row, run_job
+from airflow_maxcompute.backend import DEFAULT_PROJECT, DEFAULT_TIMEZONE, Job, RejectedError, Row
 from airflow_maxcompute.dbapi import Connection, Cursor
 from airflow_maxcompute.engine import Emulator
-from airflow_maxcompute.errors import Error, already_exists, parse_error
+from airflow_maxcompute.errors import parse_error
 from airflow_maxcompute.sql.console_commands import console_advice, console_command
 from airflow_maxcompute.sql.flags import PERIODIC_TASKS
 from airflow_maxcompute.sql.literals import Parameters
 from airflow_maxcompute.sql.split import split
-from airflow_maxcompute.tasks.alerts import Alert
-from airflow_maxcompute.tasks.backend import SchedulingBackend
-from airflow_maxcompute.tasks.calendars import require_zone
-from airflow_maxcompute.tasks.declarations import Declaration, in_creation_order
-from airflow_maxcompute.tasks.folder import Problem, TaskFolder, read_folder
-from airflow_maxcompute.tasks.graph_run import TaskRun
-from airflow_maxcompute.tasks.masking import Secrets
-from airflow_maxcompute.tasks.new_streams import NewStreams
-from airflow_maxcompute.tasks.properties import parse_duration
-from airflow_maxcompute.tasks.streams import Backlog, describe_stream, read_backlog
+from airflow_maxcompute.tasks.admin.graph_run import TaskRun
+from airflow_maxcompute.tasks.admin.routing import SchedulingBackend
+from airflow_maxcompute.tasks.loading.apply import Verdict, apply_declarations
+from airflow_maxcompute.tasks.loading.folder import Problem, TaskFolder, read_folder
+from airflow_maxcompute.tasks.model.calendars import require_zone
+from airflow_maxcompute.tasks.model.properties import parse_duration
+from airflow_maxcompute.tasks.running.streams import Backlog, read_backlog
+from airflow_maxcompute.tasks.state.alerts import Alert
 from airflow_maxcompute.testing.retention import RetentionWatch
 from airflow_maxcompute.testing.rows import GivenRow, insert_rows
 from airflow_maxcompute.testing.timeline import Clock, Timeline
@@ -68,7 +66,7 @@ class Rehearsal:
         backend = SchedulingBackend(self._emulator, self._timeline, self._emulator.timezone)
         self._connection = Connection(backend, {PERIODIC_TASKS: "true"}, on_close=self._emulator.close)
         self._is_untouched = True
-        self._streams: set[str] = set()
+        self._streams: set[tuple[str, ...]] = set()
 
     def close(self) -> None:
         self._connection.close()
@@ -86,10 +84,7 @@ class Rehearsal:
         if at is not None:
             self.advance(to=at)
         self._touch()
-        new_streams = NewStreams(self._emulator, loaded.declarations, loaded.tasks)
-        for declaration in in_creation_order(loaded.declarations):
-            self._refuse_replay(declaration, new_streams)
-            self._create(declaration)
+        self._apply(loaded)
         self._timeline.load(loaded.graphs, Path(folder))
 
     def insert(self, table: str, rows: Iterable[GivenRow]) -> None:
@@ -193,27 +188,19 @@ class Rehearsal:
             and folder not in Path(other.definition.location.file or "").parents
         ]
 
-    def _refuse_replay(self, declaration: Declaration, new_streams: NewStreams) -> None:
-        """As `apply` does, refuse to make again a stream that the test has dropped."""
-        if declaration.kind != "stream":
-            return
-        name = ".".join(declaration.name)
-        was_dropped = name in self._streams and describe_stream(self._emulator, name) is None
-        if was_dropped and (objections := new_streams.objections(declaration)):
-            raise AssertionError("\n".join([f"{declaration} was dropped:", *objections]))
-        self._streams.add(name)
-
-    def _create(self, declaration: Declaration) -> None:
-        step = declaration.with_default_hints(self._connection.flags).step
-        try:
-            run_job(self._emulator, step.job)
-        except Error as error:
-            # As `apply` does, leave alone what the test or another folder has made.
-            if error.code != already_exists.code:
-                shown = Secrets.of([step.job]).hide_error(step.relocate(error))
-                raise AssertionError(f"{declaration} cannot be created: {shown}") from None
-        if declaration.kind == "stream" and declaration.name[:-1] not in ((), (self._emulator.project,)):
-            self._retention.declared.add(".".join(declaration.name))
+    def _apply(self, loaded: TaskFolder) -> None:
+        """Leave alone what the test or another folder has made, but refuse a stream that the test dropped."""
+        declarations, hints = loaded.declarations, self._connection.flags
+        streams = {each.name for each in declarations if each.kind == "stream"}
+        new = streams - self._streams
+        for finding in apply_declarations(self._emulator, hints, declarations, loaded.tasks, never_made=new):
+            if finding.verdict is Verdict.WITHHELD:
+                raise AssertionError("\n".join([f"{finding.declaration} was dropped:", *finding.details]))
+            if finding.verdict is Verdict.FAILED:
+                raise AssertionError(f"{finding.declaration} cannot be created: {finding.details[0]}")
+        self._streams |= streams
+        of_other_projects = (name for name in streams if name[:-1] not in ((), (self._emulator.project,)))
+        self._retention.declared.update(map(".".join, of_other_projects))
 
     def _destination(self, by: str | timedelta | None, to: str | datetime | None) -> datetime:
         if by is not None and to is None:

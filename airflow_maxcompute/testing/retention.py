@@ -7,10 +7,10 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 from airflow_maxcompute.backend import Backend
-from airflow_maxcompute.tasks.alerts import Alert
-from airflow_maxcompute.tasks.journal import MemoryStore
-from airflow_maxcompute.tasks.retention_alerts import RetentionCheck, Source, sources_at
-from airflow_maxcompute.tasks.streams import NEARLY_EXPIRED, Stage, stream_names
+from airflow_maxcompute.tasks.running.retention_alerts import RetentionCheck, Source, sources_at
+from airflow_maxcompute.tasks.running.streams import NEARLY_EXPIRED, Stage, stream_names
+from airflow_maxcompute.tasks.state.alerts import Alert
+from airflow_maxcompute.tasks.state.journal import MemoryStore
 from airflow_maxcompute.testing.timeline import Clock, Timeline
 
 # Retention is set in hours, so a change that is yet to be written cannot near it sooner.

@@ -9,18 +9,18 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from airflow_maxcompute.backend import Backend
-from airflow_maxcompute.tasks.answers import Answer, StreamWatchers
-from airflow_maxcompute.tasks.graph import TaskGraph
-from airflow_maxcompute.tasks.graph_run import GraphRun, TaskRun, Turn
-from airflow_maxcompute.tasks.graph_versions import follow_timing
-from airflow_maxcompute.tasks.health import Status
-from airflow_maxcompute.tasks.journal import Store
-from airflow_maxcompute.tasks.memory import MemoryScheduler
-from airflow_maxcompute.tasks.owed_runs import next_owed_run
-from airflow_maxcompute.tasks.plan import Plan
-from airflow_maxcompute.tasks.roster import roster_journal
-from airflow_maxcompute.tasks.run_requests import RunRequest
-from airflow_maxcompute.tasks.scheduler import Task
+from airflow_maxcompute.tasks.admin.graph_run import DueTry, GraphRun, TaskRun
+from airflow_maxcompute.tasks.admin.memory_scheduler import MemoryScheduler
+from airflow_maxcompute.tasks.admin.protocol import Task
+from airflow_maxcompute.tasks.model.graph import TaskGraph
+from airflow_maxcompute.tasks.model.run_requests import RunRequest
+from airflow_maxcompute.tasks.running.answers import Answer, StreamWatchers
+from airflow_maxcompute.tasks.running.owed_runs import next_owed_run
+from airflow_maxcompute.tasks.running.plan import Plan
+from airflow_maxcompute.tasks.state.journal import Store
+from airflow_maxcompute.tasks.state.roster import roster_journal
+from airflow_maxcompute.tasks.state.status import Status
+from airflow_maxcompute.tasks.versioning.graph_versions import follow_timing
 from airflow_maxcompute.testing.watcher import Watcher
 
 _FOR_EVER = datetime.max.replace(tzinfo=UTC)
@@ -101,7 +101,7 @@ class Timeline(MemoryScheduler):
         self._start_owed_run(task.graph)
 
     def execute(self, task: Task) -> None:
-        """The clock moves on for as long as the run waits, for its turn or for a retry."""
+        """The clock moves on for as long as the run waits, for an earlier run or for a retry."""
         run = self._awaited = self._enqueue(self._lanes[task.graph.name], task.request_by_hand(self._clock()))
         try:
             for _ in self.play(_FOR_EVER):
@@ -119,10 +119,10 @@ class Timeline(MemoryScheduler):
         heapq.heapify(agenda)
         watchers = StreamWatchers(lane.graph for lane in self._present_lanes)
         while agenda and agenda[0][0].time <= until:
-            turn, name, run = heapq.heappop(agenda)
-            self._move_to(turn.time)
+            due_try, name, run = heapq.heappop(agenda)
+            self._move_to(due_try.time)
             if run:
-                self._take(run, turn)
+                self._take(run, due_try)
             else:
                 self._tick(self._lanes[name], watchers)
             if entry := self._next(self._lanes[name]):
@@ -148,10 +148,10 @@ class Timeline(MemoryScheduler):
             lane.due = roster_journal(self._state, graph.name).record.first_tick
         self._start_owed_run(graph)
 
-    def _next(self, lane: _Lane) -> tuple[Turn, str, GraphRun | None] | None:
+    def _next(self, lane: _Lane) -> tuple[DueTry, str, GraphRun | None] | None:
         """Return a lane's next try, with its run, or else its next tick."""
         now, root = self._clock(), lane.graph.name
-        while ended := next((run for run in lane.runs if run.next_turn(now) is None), None):
+        while ended := next((run for run in lane.runs if run.next_try(now) is None), None):
             self._close(lane, ended)
         # As under a paused DAG, a run that is under way waits too.
         is_paused = self._status(root) is not Status.ACTIVE
@@ -160,11 +160,11 @@ class Timeline(MemoryScheduler):
             lane.was_paused = True
         else:
             lane.unpause(now)
-        if run and (turn := run.next_turn(now)):
-            return turn, root, run
+        if run and (due_try := run.next_try(now)):
+            return due_try, root, run
         if is_paused or lane.due is None:
             return None
-        return Turn(max(lane.due, now), lane.graph.priority(root), root), root, None
+        return DueTry(max(lane.due, now), lane.graph.priority(root), root), root, None
 
     def _close(self, lane: _Lane, run: GraphRun) -> None:
         lane.runs.remove(run)
@@ -193,9 +193,9 @@ class Timeline(MemoryScheduler):
         self.runs += run.tasks.values()
         return run
 
-    def _take(self, graph_run: GraphRun, turn: Turn) -> None:
-        super()._take(graph_run, turn)
-        run = graph_run.tasks[turn.task]
+    def _take(self, graph_run: GraphRun, due_try: DueTry) -> None:
+        super()._take(graph_run, due_try)
+        run = graph_run.tasks[due_try.task]
         if run.outcome != "skipped":
             self._watcher.forget()
         if run.outcome == "failed" and graph_run is not self._awaited:

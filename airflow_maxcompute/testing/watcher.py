@@ -9,12 +9,13 @@ from airflow_maxcompute.errors import Error
 from airflow_maxcompute.sql.jobs import Step
 from airflow_maxcompute.sql.split import split
 from airflow_maxcompute.sql.tokens import Kind, string_value
-from airflow_maxcompute.tasks.answers import Answer, question_digest
-from airflow_maxcompute.tasks.journal import Store
-from airflow_maxcompute.tasks.plan import Plan
-from airflow_maxcompute.tasks.stream_runs import StreamRunJournal
-from airflow_maxcompute.tasks.streams import describe_stream
-from airflow_maxcompute.tasks.when import check_journal, evaluate_condition
+from airflow_maxcompute.tasks.running.answers import Answer, question_digest
+from airflow_maxcompute.tasks.running.plan import Plan
+from airflow_maxcompute.tasks.running.streams import describe_stream
+from airflow_maxcompute.tasks.running.when import evaluate_condition
+from airflow_maxcompute.tasks.state.checks import check_journal
+from airflow_maxcompute.tasks.state.journal import Store
+from airflow_maxcompute.tasks.state.stream_runs import StreamRunJournal
 
 # A condition with any other word is checked on every tick, for it may read the clock.
 _TIMELESS_WORDS = """

@@ -18,10 +18,10 @@ from airflow.configuration import conf
 from fastapi import Depends, HTTPException, Request
 from itsdangerous import Signer
 
-from airflow_maxcompute.control.audit import record
-from airflow_maxcompute.control.catalog import team_of_connection, team_of_dag
-from airflow_maxcompute.control.scheduler import AirflowScheduler
-from airflow_maxcompute.tasks.scheduler import Task
+from airflow_maxcompute.scheduling.metadb.airflow_scheduler import AirflowScheduler
+from airflow_maxcompute.scheduling.metadb.audit import record
+from airflow_maxcompute.scheduling.metadb.catalog import team_of_connection, team_of_dag
+from airflow_maxcompute.tasks.admin.protocol import Task
 
 Right = Literal["read", "edit", "run", "delete"]
 

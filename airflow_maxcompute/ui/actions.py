@@ -6,16 +6,17 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Form, HTTPException, Request, Response
 
-from airflow_maxcompute.control.runs import start_run
-from airflow_maxcompute.control.subscriptions import review_subscribers, subscribe
-from airflow_maxcompute.control.users import user_directory
 from airflow_maxcompute.errors import START
+from airflow_maxcompute.scheduling.metadb.runs import start_run
+from airflow_maxcompute.scheduling.metadb.subscriptions import review_subscribers, subscribe
+from airflow_maxcompute.scheduling.metadb.users import user_directory
 from airflow_maxcompute.sql.reader import Property
 from airflow_maxcompute.sql.task_statements import AlterTask, Clauses, DropTask, SwitchTask
-from airflow_maxcompute.tasks.alerts import AlertKind, Subscription
-from airflow_maxcompute.tasks.health import Status
-from airflow_maxcompute.tasks.properties import parse_property
-from airflow_maxcompute.tasks.scheduler import Task
+from airflow_maxcompute.tasks.admin.protocol import Task
+from airflow_maxcompute.tasks.model.alert_kinds import AlertKind
+from airflow_maxcompute.tasks.model.properties import parse_property
+from airflow_maxcompute.tasks.state.alerts import Subscription
+from airflow_maxcompute.tasks.state.status import Status
 from airflow_maxcompute.ui.access import CurrentVisitor, Visitor
 from airflow_maxcompute.ui.projects import Project
 from airflow_maxcompute.ui.rendering import redirect, render
@@ -96,7 +97,7 @@ def unsubscribe(visitor: CurrentVisitor, name: str, user: Annotated[str, Form()]
 
 
 @router.post("/{switch}")
-def turn(visitor: CurrentVisitor, name: str, switch: Literal["suspend", "resume"]) -> Response:
+def suspend_or_resume(visitor: CurrentVisitor, name: str, switch: Literal["suspend", "resume"]) -> Response:
     task = visitor.task(name, "edit")
     Project.of(task.conn_id).commands(visitor.name).execute(
         SwitchTask(task.name, START, False, switch == "suspend")

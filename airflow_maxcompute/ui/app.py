@@ -10,8 +10,8 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse
 from starlette.exceptions import HTTPException
 
-from airflow_maxcompute.control.setups import require_supported_setup
 from airflow_maxcompute.errors import Error, OperationalError
+from airflow_maxcompute.scheduling.unsupported_settings import require_supported_setup
 from airflow_maxcompute.ui import actions, logview, project_pages, schedule_pages, task_list, task_pages
 from airflow_maxcompute.ui.access import admit
 from airflow_maxcompute.ui.rendering import render

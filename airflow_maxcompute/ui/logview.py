@@ -5,8 +5,8 @@ from __future__ import annotations
 from fastapi import APIRouter, HTTPException, Response
 from fastapi.responses import RedirectResponse
 
-from airflow_maxcompute.control.past_runs import logview_links
 from airflow_maxcompute.links import logview_path
+from airflow_maxcompute.scheduling.metadb.past_runs import logview_links
 from airflow_maxcompute.ui.access import CurrentVisitor
 from airflow_maxcompute.ui.projects import Project
 

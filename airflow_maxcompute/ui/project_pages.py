@@ -15,10 +15,10 @@ from fastapi import APIRouter, Request, Response
 from airflow_maxcompute.backend import HISTORY_TIMEZONE
 from airflow_maxcompute.errors import Error
 from airflow_maxcompute.sql.flags import SCHEMA, USES_SCHEMAS
-from airflow_maxcompute.tasks.job_history import query_history
-from airflow_maxcompute.tasks.retention_alerts import Source, sources_at
-from airflow_maxcompute.tasks.scheduler import Task
-from airflow_maxcompute.tasks.streams import (
+from airflow_maxcompute.tasks.admin.job_history import query_history
+from airflow_maxcompute.tasks.admin.protocol import Task
+from airflow_maxcompute.tasks.running.retention_alerts import Source, sources_at
+from airflow_maxcompute.tasks.running.streams import (
     full_name,
     may_read_stream,
     read_backlog,

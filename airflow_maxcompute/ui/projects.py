@@ -8,14 +8,14 @@ from functools import cached_property
 from urllib.parse import urlsplit
 
 from airflow_maxcompute.backend import DEFAULT_PROJECT, DEFAULT_TIMEZONE, Backend
-from airflow_maxcompute.control.scheduler import AirflowScheduler
 from airflow_maxcompute.errors import Error
 from airflow_maxcompute.hooks import LOCAL_HOST, MaxComputeHook
 from airflow_maxcompute.provider_info import DEFAULT_CONN_ID
+from airflow_maxcompute.scheduling.metadb.airflow_scheduler import AirflowScheduler
 from airflow_maxcompute.sql.flags import PERIODIC_TASKS, TIMEZONE
-from airflow_maxcompute.tasks.calendars import parse_zone
-from airflow_maxcompute.tasks.commands import TaskCommands
-from airflow_maxcompute.tasks.reports import Reports
+from airflow_maxcompute.tasks.admin.reports import Reports
+from airflow_maxcompute.tasks.admin.statements import TaskCommands
+from airflow_maxcompute.tasks.model.calendars import parse_zone
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from sqlglot.tokens import Tokenizer
 
 from airflow_maxcompute.errors import Error
 from airflow_maxcompute.sql.tokens import Kind, Source, tokenize
-from airflow_maxcompute.tasks.masking import Secrets
+from airflow_maxcompute.tasks.model.masking import Secrets
 
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; frame-ancestors 'self'",

@@ -9,7 +9,7 @@ from airflow.configuration import conf
 
 from airflow_maxcompute.errors import parse_error
 from airflow_maxcompute.sql.split import split
-from airflow_maxcompute.tasks.sql_files import read_sql_file
+from airflow_maxcompute.tasks.loading.sql_files import read_sql_file
 
 
 def templates_folder() -> Path | None:

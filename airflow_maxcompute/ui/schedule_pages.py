@@ -11,20 +11,21 @@ from airflow.configuration import conf
 from fastapi import APIRouter, Depends, HTTPException, Request, Response
 from starlette.datastructures import FormData
 
-from airflow_maxcompute.control.subscriptions import subscribe
 from airflow_maxcompute.errors import Error, ProgrammingError
+from airflow_maxcompute.scheduling.metadb.subscriptions import subscribe
 from airflow_maxcompute.sql.parameters import references
 from airflow_maxcompute.sql.split import split
 from airflow_maxcompute.sql.task_statements import AlterTask, CreateTask, parse_task_statement
 from airflow_maxcompute.sql.tokens import quote_name
-from airflow_maxcompute.tasks.alerts import SUBSCRIBABLE, Subscription
-from airflow_maxcompute.tasks.date_expressions import BUILT_INS
-from airflow_maxcompute.tasks.definition import TaskDefinition, alter, define
-from airflow_maxcompute.tasks.graph import build_graphs
-from airflow_maxcompute.tasks.masked_tasks import masked_tasks
-from airflow_maxcompute.tasks.masking import Secrets
-from airflow_maxcompute.tasks.plan import Plan
-from airflow_maxcompute.tasks.scheduler import Task
+from airflow_maxcompute.tasks.admin.protocol import Task
+from airflow_maxcompute.tasks.model.alert_kinds import SUBSCRIBABLE
+from airflow_maxcompute.tasks.model.date_expressions import BUILT_INS
+from airflow_maxcompute.tasks.model.definition import TaskDefinition, alter, define
+from airflow_maxcompute.tasks.model.graph import build_graphs
+from airflow_maxcompute.tasks.model.masked_tasks import masked_tasks
+from airflow_maxcompute.tasks.model.masking import Secrets
+from airflow_maxcompute.tasks.running.plan import Plan
+from airflow_maxcompute.tasks.state.alerts import Subscription
 from airflow_maxcompute.ui.access import CurrentVisitor, Visitor
 from airflow_maxcompute.ui.projects import Project
 from airflow_maxcompute.ui.rendering import redirect, render, url

@@ -5,13 +5,13 @@ from __future__ import annotations
 from contextlib import suppress
 
 from airflow_maxcompute.backend import Job
-from airflow_maxcompute.control.past_runs import definitions_at
 from airflow_maxcompute.errors import Error
+from airflow_maxcompute.scheduling.metadb.past_runs import definitions_at
 from airflow_maxcompute.sql.tokens import Kind, Source, tokenize
-from airflow_maxcompute.tasks.masked_tasks import masked_tasks, secret_parameters
-from airflow_maxcompute.tasks.masking import MASK, Secrets
-from airflow_maxcompute.tasks.plan import Plan
-from airflow_maxcompute.tasks.scheduler import Run, Task
+from airflow_maxcompute.tasks.admin.protocol import Run, Task
+from airflow_maxcompute.tasks.model.masked_tasks import masked_tasks, secret_parameters
+from airflow_maxcompute.tasks.model.masking import MASK, Secrets
+from airflow_maxcompute.tasks.running.plan import Plan
 
 
 def masked_sent_sql(job: Job, task: Task, run: Run) -> str:

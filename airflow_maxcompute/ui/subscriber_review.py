@@ -8,7 +8,7 @@ import time
 
 from airflow.api_fastapi.auth.managers.models.base_user import BaseUser
 
-from airflow_maxcompute.control.subscriptions import review_subscribers
+from airflow_maxcompute.scheduling.metadb.subscriptions import review_subscribers
 from airflow_maxcompute.ui.access import Visitor
 
 _PAUSE_SECONDS = 10

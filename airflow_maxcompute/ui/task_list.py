@@ -10,13 +10,13 @@ from typing import Any, Literal
 
 from fastapi import APIRouter, Request, Response
 
-from airflow_maxcompute.control.catalog import read_problems
-from airflow_maxcompute.control.health import absent, scheduler_fault
-from airflow_maxcompute.control.runs import recent_runs
-from airflow_maxcompute.control.watchers import watcher_fault
-from airflow_maxcompute.tasks.health import Status
-from airflow_maxcompute.tasks.masking import Secrets
-from airflow_maxcompute.tasks.scheduler import Task
+from airflow_maxcompute.scheduling.metadb.catalog import read_problems
+from airflow_maxcompute.scheduling.metadb.health import absent, scheduler_fault
+from airflow_maxcompute.scheduling.metadb.runs import recent_runs
+from airflow_maxcompute.scheduling.metadb.watchers import watcher_fault
+from airflow_maxcompute.tasks.admin.protocol import Task
+from airflow_maxcompute.tasks.model.masking import Secrets
+from airflow_maxcompute.tasks.state.status import Status
 from airflow_maxcompute.ui.access import CurrentVisitor
 from airflow_maxcompute.ui.projects import Project
 from airflow_maxcompute.ui.rendering import render

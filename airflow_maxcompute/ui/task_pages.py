@@ -9,13 +9,13 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 
-from airflow_maxcompute.control.runs import read_run, recent_runs
-from airflow_maxcompute.control.scheduler import AirflowScheduler
-from airflow_maxcompute.control.subscriptions import pop_ups, read_clearance
 from airflow_maxcompute.errors import Error
-from airflow_maxcompute.tasks.alerts import SUBSCRIBABLE
-from airflow_maxcompute.tasks.scheduler import Entry, Task, instances_of
-from airflow_maxcompute.tasks.situation import situation
+from airflow_maxcompute.scheduling.metadb.airflow_scheduler import AirflowScheduler
+from airflow_maxcompute.scheduling.metadb.runs import read_run, recent_runs
+from airflow_maxcompute.scheduling.metadb.subscriptions import pop_ups, read_clearance
+from airflow_maxcompute.tasks.admin.protocol import Entry, Task, instances_of
+from airflow_maxcompute.tasks.admin.summary import summarize
+from airflow_maxcompute.tasks.model.alert_kinds import SUBSCRIBABLE
 from airflow_maxcompute.ui.access import CurrentVisitor, Visitor
 from airflow_maxcompute.ui.projects import Project
 from airflow_maxcompute.ui.rendering import render, url
@@ -56,12 +56,12 @@ def task_page(request: Request, visitor: CurrentVisitor, name: str) -> Response:
         "task.html",
         **heading,
         fields=dict(zip((column.name for column in description.columns), description.rows[0], strict=True)),
-        situation=situation(task, activity, reports.time),
+        summary=summarize(task, activity, reports.time),
         strip=recent_runs([task], STRIP_LENGTH)[task.name],
         latest=next(iter(scheduler.history(task, 1, 0)), None),
         alert_kinds=SUBSCRIBABLE,
-        subscribers=activity.health.subscribers,
-        clearance=read_clearance(task) if activity.health.subscribers else None,
+        subscribers=activity.status_record.subscribers,
+        clearance=read_clearance(task) if activity.status_record.subscribers else None,
         can_edit=bool(task.definition.properties.template and templates_folder() and visitor.may_schedule),
     )
 

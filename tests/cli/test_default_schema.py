@@ -7,17 +7,17 @@ from pathlib import Path
 import pytest
 
 from airflow_maxcompute.backend import Job, run_job
-from airflow_maxcompute.cli.apply import Verdict, apply_declarations
 from airflow_maxcompute.hooks import MaxComputeHook
 from airflow_maxcompute.openlineage import lineage_of
 from airflow_maxcompute.sensors import StreamHasDataSensor
 from airflow_maxcompute.sql.jobs import plan_steps
 from airflow_maxcompute.sql.split import split
-from airflow_maxcompute.tasks.folder import read_folder
-from airflow_maxcompute.tasks.journal import MemoryStore
-from airflow_maxcompute.tasks.masking import Secrets
-from airflow_maxcompute.tasks.retention_alerts import RetentionCheck, sources_at
-from tests.testing.staging import ONE_TASK, TABLES
+from airflow_maxcompute.tasks.loading.apply import Verdict, apply_declarations
+from airflow_maxcompute.tasks.loading.folder import read_folder
+from airflow_maxcompute.tasks.model.masking import Secrets
+from airflow_maxcompute.tasks.running.retention_alerts import RetentionCheck, sources_at
+from airflow_maxcompute.tasks.state.journal import MemoryStore
+from tests.tasks.staging import ONE_TASK, TABLES
 
 
 @pytest.fixture
@@ -34,9 +34,8 @@ def test_apply_a_sensor_and_the_retention_check(hook, write_files):
     folder = read_folder(write_files({"tables.sql": TABLES, "t.sql": ONE_TASK}), Path())
 
     def apply():
-        return {
-            each.verdict for each in apply_declarations(hook.get_conn(), folder.declarations, folder.tasks)
-        }
+        findings = apply_declarations(hook.backend, hook.hints, folder.declarations, folder.tasks)
+        return {each.verdict for each in findings}
 
     assert (apply(), apply()) == ({Verdict.CREATED}, {Verdict.SAME})
     hook.run("INSERT INTO sales.src VALUES (1)")

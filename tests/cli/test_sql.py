@@ -8,10 +8,10 @@ import sys
 import pytest
 
 from airflow_maxcompute.home import name_project
-from airflow_maxcompute.remote.address import write_server_file
 from airflow_maxcompute.server import Server
-from airflow_maxcompute.tasks.backend import SchedulingBackend
-from airflow_maxcompute.tasks.memory import MemoryScheduler
+from airflow_maxcompute.tasks.admin.memory_scheduler import MemoryScheduler
+from airflow_maxcompute.tasks.admin.routing import SchedulingBackend
+from airflow_maxcompute.wire.address import write_server_file
 
 COMMAND = [sys.executable, "-m", "airflow_maxcompute"]
 QUERY = "SELECT 1 AS pk, '=汉\\n' AS s, CAST(NULL AS STRING) AS n, array(1.5BD) AS a"

@@ -10,7 +10,7 @@ from urllib.parse import quote
 import psutil
 import pytest
 
-from airflow_maxcompute.remote.address import find_server
+from airflow_maxcompute.wire.address import find_server
 from tests.cluster.cluster import Cluster
 from tests.cluster.compose import ROOT, SERVICES, LocalCompose
 from tests.faults import FaultProxy

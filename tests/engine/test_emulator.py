@@ -8,7 +8,7 @@ import pytest
 
 from airflow_maxcompute.backend import InstanceNotFoundError, Job, Outcome, run_job, wait_for
 from airflow_maxcompute.engine import Emulator, results
-from airflow_maxcompute.engine.database import Database
+from airflow_maxcompute.engine.store.database import Database
 from airflow_maxcompute.errors import Location, OperationalError, ProgrammingError
 
 DIGITS = "VALUES " + ", ".join(f"({n}L)" for n in range(100))

@@ -8,13 +8,14 @@ import pyarrow as pa
 import pytest
 
 from airflow_maxcompute.backend import Job, run_job
-from airflow_maxcompute.engine import Emulator, database, results
-from airflow_maxcompute.engine.database import MEMORY_VARIABLE
+from airflow_maxcompute.engine import Emulator, results
+from airflow_maxcompute.engine.store import database
+from airflow_maxcompute.engine.store.database import MEMORY_VARIABLE
 from airflow_maxcompute.errors import Error
-from airflow_maxcompute.remote.clock import offset_at_instant
 from airflow_maxcompute.sql.column_types import parse_type
-from airflow_maxcompute.tunnel.arrow_times import shifted
-from airflow_maxcompute.tunnel.arrow_types import arrow_type
+from airflow_maxcompute.wire.arrow_times import shifted
+from airflow_maxcompute.wire.arrow_types import arrow_type
+from airflow_maxcompute.wire.clock import offset_at_instant
 
 NUMBERS = """SELECT /*+ MAPJOIN(y) */ a * 1000 + b AS n
     FROM (SELECT explode(sequence(0, 299)) a) x JOIN (SELECT explode(sequence(0, 999)) b) y ON true"""

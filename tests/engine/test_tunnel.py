@@ -4,7 +4,7 @@ import pyarrow as pa
 import pytest
 
 from airflow_maxcompute.errors import DataError, Error, IntegrityError, OperationalError
-from airflow_maxcompute.tunnel.protocol import Target
+from airflow_maxcompute.tunnel import Target
 
 KEYED = "CREATE TABLE t (id BIGINT NOT NULL PRIMARY KEY, s STRING) TBLPROPERTIES ('transactional'='true')"
 

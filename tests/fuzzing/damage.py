@@ -1,4 +1,4 @@
-"""Turns valid text into text that is nearly valid, or not at all."""
+"""RunQueue valid text into text that is nearly valid, or not at all."""
 
 import re
 

@@ -16,21 +16,21 @@ from airflow_maxcompute import DataError, Error, InterfaceError, InternalError, 
 from airflow_maxcompute.backend import Job
 from airflow_maxcompute.engine.functions.registry import FUNCTIONS
 from airflow_maxcompute.errors import START
-from airflow_maxcompute.sql.lineage import derived_objects
+from airflow_maxcompute.sql.analysis.lineage import derived_objects
+from airflow_maxcompute.sql.analysis.table_uses import table_uses
 from airflow_maxcompute.sql.literals import bind
 from airflow_maxcompute.sql.parameters import Value, references, substitute
 from airflow_maxcompute.sql.split import is_complete, split
 from airflow_maxcompute.sql.stream_statements import parse_create_stream
-from airflow_maxcompute.sql.table_uses import table_uses
 from airflow_maxcompute.sql.task_statements import CreateTask, parse_task_statement
 from airflow_maxcompute.sql.tokens import quote_string
-from airflow_maxcompute.tasks.definition import define
-from airflow_maxcompute.tasks.folder import read_folder
-from airflow_maxcompute.tasks.graph import build_graphs
-from airflow_maxcompute.tasks.hazards import find_hazards
-from airflow_maxcompute.tasks.plan import Plan
-from airflow_maxcompute.tasks.properties import parse_property
-from airflow_maxcompute.tasks.schedules import parse_schedule
+from airflow_maxcompute.tasks.loading.folder import read_folder
+from airflow_maxcompute.tasks.loading.hazards import find_hazards
+from airflow_maxcompute.tasks.model.definition import define
+from airflow_maxcompute.tasks.model.graph import build_graphs
+from airflow_maxcompute.tasks.model.properties import parse_property
+from airflow_maxcompute.tasks.model.schedules import parse_schedule
+from airflow_maxcompute.tasks.running.plan import Plan
 from tests.fuzzing import valid
 from tests.fuzzing.damage import damage, jumble
 

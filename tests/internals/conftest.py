@@ -12,7 +12,7 @@ from airflow.listeners.listener import get_listener_manager
 from airflow.utils.db import initdb
 from sqlalchemy import event
 
-from airflow_maxcompute.control import components
+from airflow_maxcompute.scheduling.metadb.events import components
 from tests.internals.idle_airflow import IdleAirflow
 
 

@@ -19,8 +19,8 @@ from airflow.utils.session import create_session
 from airflow.utils.sqlalchemy import prohibit_commit
 from sqlalchemy import select
 
-from airflow_maxcompute.control.next_runs import set_next_run
-from airflow_maxcompute.control.scheduler import AirflowScheduler
+from airflow_maxcompute.scheduling.metadb.airflow_scheduler import AirflowScheduler
+from airflow_maxcompute.scheduling.metadb.next_runs import set_next_run
 
 DATED = "AS SELECT '${bizdate}'"
 # Half a day from either tick, so that none comes due during a test.

@@ -5,10 +5,10 @@ from airflow.providers.fab.auth_manager.models import User
 from airflow.utils.session import create_session
 from fastapi.testclient import TestClient
 
-from airflow_maxcompute.control.runs import start_run
-from airflow_maxcompute.control.subscriptions import read_clearance, review_subscribers, subscribe
-from airflow_maxcompute.control.users import find_user
-from airflow_maxcompute.tasks.alerts import Subscription
+from airflow_maxcompute.scheduling.metadb.runs import start_run
+from airflow_maxcompute.scheduling.metadb.subscriptions import read_clearance, review_subscribers, subscribe
+from airflow_maxcompute.scheduling.metadb.users import find_user
+from airflow_maxcompute.tasks.state.alerts import Subscription
 from airflow_maxcompute.ui import subscriber_review
 from airflow_maxcompute.ui.access import Visitor
 from tests.internals.idle_airflow import task
@@ -43,14 +43,17 @@ def test_the_pages_ask_the_auth_manager(airflow, app):
     assert Visitor(ADMIN).may_query("maxcompute_default")
 
 
-@pytest.mark.covers("control.marks")
+@pytest.mark.covers("metadb.events.api_listener")
 @pytest.mark.parametrize(
     ("path", "body"), [("", {"state": "success"}), ("/taskInstances/a", {"new_state": "success"})]
 )
 def test_a_mark_reaches_the_api_servers_listener(airflow, app, monkeypatch, path, body):
     waived = []
-    monkeypatch.setattr("airflow_maxcompute.control.marks.waive_marked", lambda *given: waived.append(given))
-    monkeypatch.setattr("airflow_maxcompute.control.runs.require_alive", lambda part: None)
+    monkeypatch.setattr(
+        "airflow_maxcompute.scheduling.metadb.events.api_listener.waive_marked",
+        lambda *given: waived.append(given),
+    )
+    monkeypatch.setattr("airflow_maxcompute.scheduling.metadb.runs.require_alive", lambda part: None)
     airflow.parse(task("a"))
     run_id = start_run(airflow.task("a"), "me")
     client_of(app, ADMIN).patch(f"/api/v2/dags/a/dagRuns/{run_id}{path}", json=body).raise_for_status()
@@ -58,7 +61,7 @@ def test_a_mark_reaches_the_api_servers_listener(airflow, app, monkeypatch, path
 
 
 @pytest.mark.covers(
-    "control.subscriptions control.users ui.subscriber_review SimpleAuthManager SimpleAuthManagerUser"
+    "metadb.subscriptions metadb.users ui.subscriber_review SimpleAuthManager SimpleAuthManagerUser"
 )
 def test_subscribers_are_looked_up_without_a_login(airflow, app):
     airflow.parse(task("a"))

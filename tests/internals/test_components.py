@@ -9,8 +9,8 @@ from airflow.jobs.job import Job
 from airflow.jobs.triggerer_job_runner import TriggererJobRunner
 from airflow.listeners.listener import get_listener_manager
 
-from airflow_maxcompute.control import listener
-from airflow_maxcompute.control.health import is_alive
+from airflow_maxcompute.scheduling.metadb.events import scheduler_listener
+from airflow_maxcompute.scheduling.metadb.health import is_alive
 
 WORKER = """
 import sys
@@ -19,18 +19,18 @@ from airflow import plugins_manager
 from airflow.listeners.listener import get_listener_manager
 assert "maxcompute" in [plugin["name"] for plugin in plugins_manager.get_plugin_info()]
 assert not get_listener_manager().has_listeners
-heavy = {"duckdb", "odps", "sqlglot", "airflow_maxcompute.control.catalog"} & {*sys.modules}
+heavy = {"duckdb", "odps", "sqlglot", "airflow_maxcompute.scheduling.metadb.catalog"} & {*sys.modules}
 assert not heavy, heavy
 """
 
 
-@pytest.mark.covers("control.components Job JobState get_listener_manager")
+@pytest.mark.covers("metadb.events.components Job JobState get_listener_manager")
 def test_of_the_jobs_only_the_scheduler_has_a_listener_and_its_forks_do_not(airflow):
     airflow.start_dag_processor()
     TriggererJobRunner(Job()).job.prepare_for_execution()
     assert not get_listener_manager().has_listeners
     airflow.start_scheduler()
-    assert get_listener_manager().pm.get_plugins() == {listener}
+    assert get_listener_manager().pm.get_plugins() == {scheduler_listener}
     if (child := os.fork()) == 0:
         os._exit(get_listener_manager().has_listeners)
     assert os.waitpid(child, 0)[1] == 0
@@ -42,7 +42,7 @@ def test_a_worker_has_no_listener_and_loads_nothing_heavy_for_the_plugin():
     subprocess.run([sys.executable, "-c", WORKER], env=os.environ | eager, check=True)
 
 
-@pytest.mark.covers("control.health most_recent_job")
+@pytest.mark.covers("metadb.health most_recent_job")
 def test_a_component_is_alive_from_its_start(airflow):
     parts = ("scheduler", "dag-processor", "triggerer")
     assert not any(map(is_alive, parts))
@@ -53,7 +53,7 @@ def test_a_component_is_alive_from_its_start(airflow):
 
 def test_a_scheduler_starts_although_preloading_fails(airflow, monkeypatch, caplog):
     monkeypatch.setenv("AIRFLOW__MAXCOMPUTE__PRELOAD", "True")
-    monkeypatch.setattr("airflow_maxcompute.preload._MODULES", ("no_such_module",))
+    monkeypatch.setattr("airflow_maxcompute.scheduling.preload._MODULES", ("no_such_module",))
     airflow.start_scheduler()
     assert is_alive("scheduler")
     assert "could not preload" in caplog.text

@@ -38,7 +38,7 @@ def internal_imports(file):
 def test_each_internal_name_and_each_module_that_imports_one_has_a_test():
     used = set()
     for file in PACKAGE.rglob("*.py"):
-        module = ".".join(file.relative_to(PACKAGE).with_suffix("").parts)
+        module = ".".join(file.relative_to(PACKAGE).with_suffix("").parts).removeprefix("scheduling.")
         used.update(word for path in internal_imports(file) for word in (module, path.rpartition(".")[2]))
     covered = {
         word

@@ -8,20 +8,20 @@ from airflow.models.variable import Variable
 from airflow.utils.session import create_session
 from sqlalchemy import select, update
 
-from airflow_maxcompute.control.catalog import read_problems, read_tasks
-from airflow_maxcompute.control.handovers import stop_scheduling
-from airflow_maxcompute.control.parsing import request_parse
-from airflow_maxcompute.control.pools import ensure_pool, missing_pool
-from airflow_maxcompute.control.runs import start_run
-from airflow_maxcompute.control.state import graph_store
-from airflow_maxcompute.control.variables import read_registrations, write_registration
-from airflow_maxcompute.registration import Registration
-from airflow_maxcompute.tasks.roster import roster_journal
+from airflow_maxcompute.scheduling.metadb.catalog import read_problems, read_tasks
+from airflow_maxcompute.scheduling.metadb.events.handovers import stop_scheduling
+from airflow_maxcompute.scheduling.metadb.parsing import request_parse
+from airflow_maxcompute.scheduling.metadb.pools import ensure_pool, missing_pool
+from airflow_maxcompute.scheduling.metadb.runs import start_run
+from airflow_maxcompute.scheduling.metadb.state_stores import graph_store
+from airflow_maxcompute.scheduling.metadb.variables import read_registrations, write_registration
+from airflow_maxcompute.tasks.model.registration import Registration
+from airflow_maxcompute.tasks.state.roster import roster_journal
 from airflow_maxcompute.timetables import TaskTimetable
 from tests.internals.idle_airflow import CHILD, DATED, LAST_TICK, put_next_run, task
 
 
-@pytest.mark.covers("control.catalog DagModel DagTag SerializedDagModel TaskInletAssetReference")
+@pytest.mark.covers("metadb.catalog DagModel DagTag SerializedDagModel TaskInletAssetReference")
 def test_tasks_and_problems_are_read_back_from_the_stored_dags(airflow, write_files):
     write_files({"bad.sql": task("bad", "never")}, "dags/tasks")
     airflow.parse(task("a") + CHILD)
@@ -31,7 +31,7 @@ def test_tasks_and_problems_are_read_back_from_the_stored_dags(airflow, write_fi
     assert "never" in problem.message
 
 
-@pytest.mark.covers("control.parse_events control.versions")
+@pytest.mark.covers("metadb.events.parses metadb.events.dag_versions")
 def test_each_stored_version_is_followed(airflow):
     airflow.start_dag_processor()
     for text, members in ((task("a"), {"a"}), (task("a") + CHILD, {"a", "b"})):
@@ -40,7 +40,7 @@ def test_each_stored_version_is_followed(airflow):
             assert set(roster_journal(graph_store("a", session), "a").record.members) == members
 
 
-@pytest.mark.covers("control.next_runs timetables")
+@pytest.mark.covers("metadb.next_runs timetables")
 def test_the_tick_that_is_down_as_next_outlasts_a_parse_and_becomes_a_run(airflow):
     airflow.start().parse(text := task("a", rest=DATED))
     put_next_run("a", tick := LAST_TICK - timedelta(days=2))
@@ -51,7 +51,7 @@ def test_the_tick_that_is_down_as_next_outlasts_a_parse_and_becomes_a_run(airflo
     assert airflow.dag("a").next_dagrun > tick
 
 
-@pytest.mark.covers("control.handovers")
+@pytest.mark.covers("metadb.events.handovers")
 def test_a_dag_that_we_mark_as_stale_gets_no_run_until_a_parse_brings_it_back(airflow):
     airflow.start().parse(task("a"))
     put_next_run("a", LAST_TICK)
@@ -65,7 +65,7 @@ def test_a_dag_that_we_mark_as_stale_gets_no_run_until_a_parse_brings_it_back(ai
     assert len(airflow.runs("a")) == 1
 
 
-@pytest.mark.covers("control.namesakes AssetDagRunQueue")
+@pytest.mark.covers("metadb.reused_names AssetDagRunQueue")
 def test_a_stale_dags_return_as_another_task_ends_the_waiting_run(airflow):
     airflow.start().parse(task("a", rest="AS INSERT INTO old SELECT 1"))
     start_run(airflow.task("a"), "me")
@@ -77,7 +77,7 @@ def test_a_stale_dags_return_as_another_task_ends_the_waiting_run(airflow):
     assert (run.state, [each.state for each in run.get_task_instances()]) == ("failed", ["skipped"])
 
 
-@pytest.mark.covers("control.upgrade")
+@pytest.mark.covers("metadb.events.upgrade")
 def test_a_scheduler_starts_by_taking_over_an_overdue_schedule_of_format_1(airflow):
     airflow.parse(task("a"))
     put_next_run("a", LAST_TICK - timedelta(days=3))
@@ -87,7 +87,7 @@ def test_a_scheduler_starts_by_taking_over_an_overdue_schedule_of_format_1(airfl
     assert airflow.dag("a").next_dagrun is None
 
 
-@pytest.mark.covers("control.parsing DagBundlesManager LocalDagBundle DagPriorityParsingRequest")
+@pytest.mark.covers("metadb.parsing DagBundlesManager LocalDagBundle DagPriorityParsingRequest")
 def test_a_loader_is_asked_for_once_also_before_it_has_made_a_dag(airflow):
     request_parse()
     request_parse()
@@ -95,7 +95,7 @@ def test_a_loader_is_asked_for_once_also_before_it_has_made_a_dag(airflow):
     assert (request.bundle_name, request.relative_fileloc) == ("dags-folder", "loader.py")
 
 
-@pytest.mark.covers("control.pools Pool")
+@pytest.mark.covers("metadb.pools Pool")
 def test_a_tasks_pool_is_missing_until_it_is_made(airflow):
     airflow.parse(task("a", rest="TASKPROPERTIES('pool'='p') AS SELECT 1"))
     with create_session(scoped=False) as session:
@@ -105,7 +105,7 @@ def test_a_tasks_pool_is_missing_until_it_is_made(airflow):
     assert Pool.get_pool("p").slots == 3
 
 
-@pytest.mark.covers("control.variables Variable")
+@pytest.mark.covers("metadb.variables Variable")
 def test_a_task_in_a_variable_is_read_anew_after_each_write(airflow):
     for body in ("SELECT 1", "SELECT 2"):
         dags = airflow.parse(task("a", rest=f"AS {body}"))

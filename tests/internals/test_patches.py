@@ -12,8 +12,8 @@ from airflow.utils.session import create_session
 from sqlalchemy import text
 
 from airflow_maxcompute.cli.up.private_airflow import PrivateAirflow
-from airflow_maxcompute.control.new_runs import create_run
 from airflow_maxcompute.plugin import MaxComputePlugin
+from airflow_maxcompute.scheduling.metadb.new_runs import create_run
 from tests.internals.idle_airflow import task
 
 

@@ -15,17 +15,17 @@ from airflow.triggers.base import TriggerEvent
 from airflow.utils.session import create_session
 from sqlalchemy import select, update
 
-from airflow_maxcompute.control import watcher_removal
-from airflow_maxcompute.control.audit import record
-from airflow_maxcompute.control.past_runs import definitions_at, logview_links
-from airflow_maxcompute.control.retention import remove_runs
-from airflow_maxcompute.control.runs import read_activity, recent_runs, start_run
-from airflow_maxcompute.control.scheduler import AirflowScheduler
-from airflow_maxcompute.control.watchers import awaiting_parse, watcher_fault
 from airflow_maxcompute.links import LogviewLink
-from airflow_maxcompute.notifications import OUTBOX_XCOM, Outbox
-from airflow_maxcompute.task_operator import COUNTED_XCOM
-from airflow_maxcompute.tasks.stored import from_stored
+from airflow_maxcompute.scheduling.metadb.airflow_scheduler import AirflowScheduler
+from airflow_maxcompute.scheduling.metadb.audit import record
+from airflow_maxcompute.scheduling.metadb.events import watcher_removal
+from airflow_maxcompute.scheduling.metadb.past_runs import definitions_at, logview_links
+from airflow_maxcompute.scheduling.metadb.retention import remove_runs
+from airflow_maxcompute.scheduling.metadb.runs import read_activity, recent_runs, start_run
+from airflow_maxcompute.scheduling.metadb.watchers import awaiting_parse, watcher_fault
+from airflow_maxcompute.scheduling.notifications import OUTBOX_XCOM, Outbox
+from airflow_maxcompute.scheduling.task_operator import COUNTED_XCOM
+from airflow_maxcompute.tasks.model.stored import from_stored
 from tests.internals.idle_airflow import CHILD, DATED, LAST_TICK, put_next_run, task
 
 WATCHED = task("a", "10 seconds", "WHEN 1 = 1 AS SELECT 1")
@@ -64,7 +64,7 @@ def test_a_watchers_waiting_events_make_one_run(airflow, monkeypatch):
     assert len(airflow.runs("a")) == 1
 
 
-@pytest.mark.covers("control.watchers AssetWatcherModel DagScheduleAssetReference Trigger")
+@pytest.mark.covers("metadb.watchers AssetWatcherModel DagScheduleAssetReference Trigger")
 def test_a_watcher_is_known_by_its_trigger(airflow):
     airflow.start().parse(WATCHED)
     assert "no triggerer running" in watcher_fault()
@@ -78,7 +78,7 @@ def test_a_watcher_is_known_by_its_trigger(airflow):
     assert not awaiting_parse()
 
 
-@pytest.mark.covers("control.watcher_removal DagFileProcessorManager")
+@pytest.mark.covers("metadb.events.watcher_removal DagFileProcessorManager")
 def test_a_watcher_goes_at_the_parse_that_drops_its_files_last_task(airflow):
     airflow.start().parse(WATCHED)
     assert airflow.rows(select(AssetWatcherModel))
@@ -89,7 +89,7 @@ def test_a_watcher_goes_at_the_parse_that_drops_its_files_last_task(airflow):
         assert airflow.rows(select(AssetWatcherModel))
 
 
-@pytest.mark.covers("control.active_runs DagModel DagRun")
+@pytest.mark.covers("metadb.events.active_runs DagModel DagRun")
 def test_a_run_that_ends_after_a_parse_has_counted_it_does_not_hold_up_the_next(airflow, monkeypatch):
     airflow.start().parse(WATCHED)
     airflow.end(running(airflow), a="success")
@@ -136,7 +136,7 @@ def test_a_watcher_goes_when_the_processor_queues_a_file_that_is_missing(airflow
     assert not airflow.rows(select(AssetWatcherModel))
 
 
-@pytest.mark.covers("control.new_runs run_confs DBDagBag DagRun DagRunType DagRunTriggeredByType")
+@pytest.mark.covers("metadb.new_runs run_confs DBDagBag DagRun DagRunType DagRunTriggeredByType")
 def test_a_child_runs_alone_in_a_run_that_we_create(airflow):
     airflow.start().parse(task("a") + CHILD)
     running(airflow, "b")
@@ -145,7 +145,7 @@ def test_a_child_runs_alone_in_a_run_that_we_create(airflow):
     assert {each.task_id: each.state for each in run.get_task_instances()} == {"a": "success", "b": None}
 
 
-@pytest.mark.covers("control.listener control.ended_runs TaskInstance")
+@pytest.mark.covers("metadb.events.scheduler_listener metadb.events.ended_runs TaskInstance")
 @pytest.mark.parametrize(("child", "outcome"), [("success", "success"), ("skipped", "failed")])
 def test_the_listener_can_turn_a_run_red(airflow, child, outcome):
     airflow.start().parse(task("a", rest=DATED) + f"CREATE TASK b AFTER a {DATED};")
@@ -155,11 +155,11 @@ def test_the_listener_can_turn_a_run_red(airflow, child, outcome):
     assert airflow.runs("a")[0].state == outcome
 
 
-@pytest.mark.covers("control.lost_tries XComModel")
+@pytest.mark.covers("metadb.events.lost_tries XComModel")
 def test_a_lost_try_is_counted_and_its_alert_is_not_sent_again_after_a_clear(airflow):
     airflow.start().parse(task("a", rest="TASKPROPERTIES('email'='a@example.com') AS SELECT 1"))
     airflow.end(run_id := running(airflow), a="failed")
-    assert read_activity(airflow.task("a")).health.failures == 1
+    assert read_activity(airflow.task("a")).status_record.failures == 1
     assert len(letters(airflow, run_id)) == 1
     airflow.clear(run_id)
     push(run_id, COUNTED_XCOM, True)
@@ -167,7 +167,7 @@ def test_a_lost_try_is_counted_and_its_alert_is_not_sent_again_after_a_clear(air
     assert not letters(airflow, run_id)
 
 
-@pytest.mark.covers("control.version_compat control.scheduler")
+@pytest.mark.covers("metadb.version_compat metadb.airflow_scheduler")
 @pytest.mark.parametrize("how", ["quarantine", "suspend"])
 def test_a_task_that_stops_pauses_its_dag_even_while_that_drains(airflow, how):
     airflow.start().parse(task("a", rest="TASKPROPERTIES('quarantine'='1') AS SELECT 1"))
@@ -184,7 +184,7 @@ def test_a_task_that_stops_pauses_its_dag_even_while_that_drains(airflow, how):
     assert not airflow.dag("a").is_paused
 
 
-@pytest.mark.covers("control.runs control.past_runs")
+@pytest.mark.covers("metadb.runs metadb.past_runs")
 def test_of_a_cleared_run_the_latest_try_counts(airflow):
     airflow.start().parse(task("a"))
     airflow.end(run_id := running(airflow), a="failed")
@@ -199,7 +199,7 @@ def test_of_a_cleared_run_the_latest_try_counts(airflow):
     assert logview_links("a", run_id) == ["link"]
 
 
-@pytest.mark.covers("control.retention control.audit AssetEvent AssetModel Log")
+@pytest.mark.covers("metadb.retention metadb.audit AssetEvent AssetModel Log")
 def test_an_old_run_goes_with_its_tries_and_events_and_the_audit_stays(airflow):
     airflow.start().parse(WATCHED)
     for _ in range(2):

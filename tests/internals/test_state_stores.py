@@ -6,11 +6,11 @@ from airflow.sdk.execution_time import comms, task_runner
 from airflow.sdk.execution_time.context import AssetStateStoreAccessor, AssetStateStoreAccessors
 from airflow.utils.session import create_session
 
-from airflow_maxcompute.control.runs import read_activity, read_run
-from airflow_maxcompute.control.scheduler import AirflowScheduler
-from airflow_maxcompute.control.state import graph_store, read_records
-from airflow_maxcompute.registration import state_asset_name
-from airflow_maxcompute.tasks.health import HEALTH_SUFFIX, Health, health_journal
+from airflow_maxcompute.scheduling.metadb.airflow_scheduler import AirflowScheduler
+from airflow_maxcompute.scheduling.metadb.runs import read_activity, read_run
+from airflow_maxcompute.scheduling.metadb.state_stores import graph_store, read_records
+from airflow_maxcompute.scheduling.names import state_asset_name
+from airflow_maxcompute.tasks.state.status import STATUS_SUFFIX, StatusRecord, status_journal
 from tests.internals.idle_airflow import task
 
 
@@ -28,7 +28,7 @@ class Supervisor:
         return self.send(msg)
 
 
-@pytest.mark.covers("control.state AssetScope TaskScope get_state_backend TaskStateStoreModel")
+@pytest.mark.covers("metadb.state_stores AssetScope TaskScope get_state_backend TaskStateStoreModel")
 def test_what_a_worker_records_is_read_from_the_database(airflow, server, monkeypatch):
     address = server.address
     connection = {"conn_type": "odps", "host": address.endpoint, "schema": address.project}
@@ -45,10 +45,10 @@ def test_what_a_worker_records_is_read_from_the_database(airflow, server, monkey
 def test_a_worker_reaches_a_store_by_name_and_a_trigger_without_blocking(airflow, monkeypatch):
     (state_asset,) = airflow.parse(task("a"))["a"].tasks[0].inlets
     monkeypatch.setattr(task_runner, "SUPERVISOR_COMMS", Supervisor(), raising=False)
-    with health_journal(AssetStateStoreAccessor(name=state_asset_name("a")), "a") as health:
-        health.failures = 2
+    with status_journal(AssetStateStoreAccessor(name=state_asset_name("a")), "a") as record:
+        record.failures = 2
     with create_session() as session:
-        assert read_records(Health, HEALTH_SUFFIX, ["a"], session) == {("a", "a"): health}
+        assert read_records(StatusRecord, STATUS_SUFFIX, ["a"], session) == {("a", "a"): record}
     of_trigger = AssetStateStoreAccessors([state_asset])
     asyncio.run(of_trigger.aset("key", {"n": 1}))
     assert asyncio.run(of_trigger.aget("key")) == {"n": 1}

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from airflow_maxcompute.remote.address import find_server
+from airflow_maxcompute.wire.address import find_server
 from tests.faults import FaultProxy
 from tests.live.rehearsal import COMMAND, Rehearsal
 from tests.live.same_airflow import SameAirflow

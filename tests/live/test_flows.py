@@ -7,7 +7,7 @@ import pytest
 
 from tests.live.rehearsal import eventually
 from tests.live.user import User
-from tests.tasks.test_flows import SKIPPING
+from tests.tasks.loading.test_flows import SKIPPING
 
 pytestmark = pytest.mark.slow
 

@@ -8,8 +8,8 @@ import httpx
 import pytest
 from fastapi.openapi.utils import get_openapi
 
-from airflow_maxcompute.remote.address import find_server
 from airflow_maxcompute.ui.app import app
+from airflow_maxcompute.wire.address import find_server
 from tests.live.rehearsal import eventually
 from tests.live.user import User
 

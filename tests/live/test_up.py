@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import psutil
 
-from airflow_maxcompute.remote.address import find_server
+from airflow_maxcompute.wire.address import find_server
 from tests.live.rehearsal import COMMAND, eventually
 
 

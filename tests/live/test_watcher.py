@@ -8,7 +8,7 @@ from datetime import datetime
 import pytest
 
 from airflow_maxcompute.cli.up.private_airflow import airflow_command
-from airflow_maxcompute.registration import state_asset_name
+from airflow_maxcompute.scheduling.names import state_asset_name
 from tests.live.rehearsal import Run, eventually
 
 

@@ -4,7 +4,7 @@ from airflow.providers.openlineage.extractors import ExtractorManager
 from airflow.utils.state import TaskInstanceState
 
 from airflow_maxcompute.operators import MaxComputeOperator
-from airflow_maxcompute.tasks.journal import MemoryStore
+from airflow_maxcompute.tasks.state.journal import MemoryStore
 
 
 def test_openlineage_finds_what_a_run_read_and_wrote(hook):

@@ -7,9 +7,9 @@ import pytest
 from airflow_maxcompute.backend import Job, wait_for
 from airflow_maxcompute.errors import START
 from airflow_maxcompute.hooks import MaxComputeHook
-from airflow_maxcompute.tasks.batching import Batcher
-from airflow_maxcompute.tasks.when import condition_step
+from airflow_maxcompute.tasks.running.when import condition_step
 from airflow_maxcompute.triggers import InstanceTrigger
+from airflow_maxcompute.watcher.batching import Batcher
 from tests.faults import refusal
 
 

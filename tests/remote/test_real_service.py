@@ -24,8 +24,8 @@ from airflow_maxcompute.errors import DatabaseError, InterfaceError, Operational
 from airflow_maxcompute.remote import transport
 from airflow_maxcompute.remote.backend import RemoteBackend
 from airflow_maxcompute.remote.failures import of_instance
-from airflow_maxcompute.tasks.batching import is_outage
-from airflow_maxcompute.tasks.runner import is_final
+from airflow_maxcompute.tasks.running.runner import is_final
+from airflow_maxcompute.watcher.batching import is_outage
 from tests.faults import Reply, refusal
 
 PROJECT = "/api/projects/local"

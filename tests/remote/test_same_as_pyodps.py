@@ -7,9 +7,9 @@ from urllib.parse import parse_qsl, urlsplit
 import pytest
 
 from airflow_maxcompute.backend import Job, wait_for
-from airflow_maxcompute.remote import documents
 from airflow_maxcompute.remote.backend import RemoteBackend
 from airflow_maxcompute.sql.flags import WHEN_CHECK
+from airflow_maxcompute.wire import documents
 from tests.faults import Reply
 
 # These differ each time. The last two only let the service trace PyODPS's own retries.

@@ -8,11 +8,11 @@ import pytest
 
 from airflow_maxcompute.backend import Job, NotAllowedError, run_job, wait_for
 from airflow_maxcompute.errors import START, ProgrammingError
-from airflow_maxcompute.remote import documents
-from airflow_maxcompute.remote.result_csv import exact_rows, read_csv
 from airflow_maxcompute.sql.flags import WHEN_CHECK
-from airflow_maxcompute.tasks.streams import read_backlog
-from airflow_maxcompute.tasks.when import condition_step, evaluate_condition
+from airflow_maxcompute.tasks.running.streams import read_backlog
+from airflow_maxcompute.tasks.running.when import condition_step, evaluate_condition
+from airflow_maxcompute.wire import documents
+from airflow_maxcompute.wire.result_csv import exact_rows, read_csv
 from tests.faults import Reply
 
 PROJECT = "/api/projects/local"

@@ -10,13 +10,13 @@ from odps.config import option_context
 from airflow_maxcompute.backend import Job, NotSentError, RejectedError, UnreachableError, run_job
 from airflow_maxcompute.dbapi import Connection
 from airflow_maxcompute.errors import START, InterfaceError, ProgrammingError
-from airflow_maxcompute.remote import documents
 from airflow_maxcompute.remote.backend import RemoteBackend
 from airflow_maxcompute.server import Server
 from airflow_maxcompute.sql.flags import PERIODIC_TASKS
-from airflow_maxcompute.tasks.backend import SchedulingBackend
-from airflow_maxcompute.tasks.memory import MemoryScheduler
-from airflow_maxcompute.tasks.when import condition_step, evaluate_condition
+from airflow_maxcompute.tasks.admin.memory_scheduler import MemoryScheduler
+from airflow_maxcompute.tasks.admin.routing import SchedulingBackend
+from airflow_maxcompute.tasks.running.when import condition_step, evaluate_condition
+from airflow_maxcompute.wire import documents
 from tests.faults import Reply
 
 ZONE = "odps.sql.timezone"

@@ -10,7 +10,7 @@ from odps.accounts import CloudAccount
 from airflow_maxcompute.backend import Instance, Outcome
 from airflow_maxcompute.engine import Emulator
 from airflow_maxcompute.errors import cancelled
-from airflow_maxcompute.remote.address import Address
+from airflow_maxcompute.wire.address import Address
 
 
 def entry(address: Address, **options) -> ODPS:

@@ -13,14 +13,14 @@ from odps.errors import FlowExceeded
 
 from airflow_maxcompute.backend import Job, Outcome, ThrottledError, run_job, wait_for
 from airflow_maxcompute.engine import Emulator
-from airflow_maxcompute.engine.delays import DelayedJob
-from airflow_maxcompute.engine.plans import plan_job
+from airflow_maxcompute.engine.jobs.delays import DelayedJob
+from airflow_maxcompute.engine.jobs.plans import plan_job
 from airflow_maxcompute.remote.backend import RemoteBackend
 from airflow_maxcompute.server import Server, ServiceConditions
-from airflow_maxcompute.server.conditions import Limited, Quota
-from airflow_maxcompute.server.latencies import Latency, latency_of
+from airflow_maxcompute.server.conditions.latencies import Latency, latency_of
+from airflow_maxcompute.server.conditions.settings import Limited, Quota
 from airflow_maxcompute.sql.flags import WHEN_CHECK
-from airflow_maxcompute.tunnel.protocol import Target
+from airflow_maxcompute.tunnel import Target
 from tests.server.clients import read_counts, send_signed
 
 HOUR = 3600
@@ -78,7 +78,7 @@ def test_each_job_has_the_latency_of_its_kind(emulator):
         f"{script} CREATE TABLE new (n BIGINT); INSERT INTO new VALUES (1)": Latency.PLAIN_WRITE,
         f"{script} {INSERT}; INSERT INTO keyed VALUES (1)": Latency.KEYED_WRITE,
     }
-    found = emulator.tunnel.errands.run(
+    found = emulator.tunnel.direct.run(
         lambda context: {sql: latency_of(plan_job(Job(sql)), context) for sql in expected}
     )
     assert found == expected

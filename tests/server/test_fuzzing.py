@@ -9,11 +9,11 @@ import pyarrow as pa
 import pytest
 from odps.tunnel.checksum import Checksum
 
-from airflow_maxcompute.remote.record_batches import BatchEncoder
-from airflow_maxcompute.server import blocks
+from airflow_maxcompute.server.tunnels import blocks
 from airflow_maxcompute.sql.column_types import parse_type
-from airflow_maxcompute.tunnel.arrow_types import arrow_schema
-from airflow_maxcompute.tunnel.protocol import Field
+from airflow_maxcompute.tunnel import Field
+from airflow_maxcompute.wire.arrow_types import arrow_schema
+from airflow_maxcompute.wire.record_batches import BatchEncoder
 from tests.server.clients import entry, send_signed
 
 ROUNDS = 100

@@ -7,8 +7,8 @@ import pytest
 from odps import errors
 
 from airflow_maxcompute.backend import Job, run_job
-from airflow_maxcompute.remote import documents
 from airflow_maxcompute.server import Server
+from airflow_maxcompute.wire import documents
 from tests.server.clients import SlowEmulator, send_signed
 
 STOP = "<Instance><Status>Terminated</Status></Instance>"

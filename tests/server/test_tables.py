@@ -14,11 +14,13 @@ from odps import errors, options
 from odps.tunnel import TableTunnel
 
 from airflow_maxcompute.backend import Job, run_job
-from airflow_maxcompute.remote.arrow_stream import ArrowEncoder
-from airflow_maxcompute.remote.record_batches import BatchEncoder
-from airflow_maxcompute.server import Server, blocks, instance_list, sessions
+from airflow_maxcompute.server import Server
+from airflow_maxcompute.server.api import instance_list
+from airflow_maxcompute.server.tunnels import blocks, sessions
 from airflow_maxcompute.sql.column_types import parse_type
-from airflow_maxcompute.tunnel.protocol import Field
+from airflow_maxcompute.tunnel import Field
+from airflow_maxcompute.wire.arrow_stream import ArrowEncoder
+from airflow_maxcompute.wire.record_batches import BatchEncoder
 from tests.server.clients import entry, send_signed
 
 COLUMNS = """n BIGINT, s STRING, x DOUBLE, d DECIMAL(10,2), day DATE, at DATETIME, ts TIMESTAMP, b BINARY,

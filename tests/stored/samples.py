@@ -18,31 +18,33 @@ from airflow.sdk import Asset
 from airflow_maxcompute.backend import Job, run_job, wait_for
 from airflow_maxcompute.dbapi import Connection
 from airflow_maxcompute.engine import Emulator
-from airflow_maxcompute.engine.catalog import CatalogObject
-from airflow_maxcompute.engine.database import FILE_NAME
+from airflow_maxcompute.engine.store.catalog import CatalogObject
+from airflow_maxcompute.engine.store.database import FILE_NAME
 from airflow_maxcompute.errors import Error, Location
-from airflow_maxcompute.graph_pools import UncountingPools, uncounting_pools_journal
 from airflow_maxcompute.home import FORMAT_VERSION, name_project
-from airflow_maxcompute.notifications import Outbox
-from airflow_maxcompute.registration import Origin, Registration, state_asset_name, variable_key
+from airflow_maxcompute.scheduling.graph_pools import UncountingPools, uncounting_pools_journal
+from airflow_maxcompute.scheduling.names import state_asset_name, variable_key
+from airflow_maxcompute.scheduling.notifications import Outbox
 from airflow_maxcompute.sql.split import split
 from airflow_maxcompute.sql.task_statements import parse_task_statement
-from airflow_maxcompute.tasks.alerts import Alert, AlertKind, Clearance, Inbox, Subscription, inbox_journal
-from airflow_maxcompute.tasks.definition import define
-from airflow_maxcompute.tasks.folder import Problem, read_folder
-from airflow_maxcompute.tasks.graph import TaskGraph
-from airflow_maxcompute.tasks.health import Health, health_journal
-from airflow_maxcompute.tasks.journal import PROGRESS_KEY, Orphans, TaskState
-from airflow_maxcompute.tasks.ledger import Ledger, TickState, ledger_journal
-from airflow_maxcompute.tasks.missing_writers import Writers
-from airflow_maxcompute.tasks.progress import Progress
-from airflow_maxcompute.tasks.retention_alerts import RetentionShard
-from airflow_maxcompute.tasks.roster import Roster, roster_journal
-from airflow_maxcompute.tasks.run_requests import RunRequest
-from airflow_maxcompute.tasks.stream_runs import StreamRun
-from airflow_maxcompute.tasks.timing import Grid, Timing
-from airflow_maxcompute.tasks.turns import Turns, runs_ahead
-from airflow_maxcompute.tasks.when import Check
+from airflow_maxcompute.tasks.loading.folder import Problem, read_folder
+from airflow_maxcompute.tasks.model.alert_kinds import AlertKind
+from airflow_maxcompute.tasks.model.definition import define
+from airflow_maxcompute.tasks.model.graph import TaskGraph
+from airflow_maxcompute.tasks.model.registration import Origin, Registration
+from airflow_maxcompute.tasks.model.run_requests import RunRequest
+from airflow_maxcompute.tasks.model.timing import Grid, Timing
+from airflow_maxcompute.tasks.running.missing_writers import Writers
+from airflow_maxcompute.tasks.running.retention_alerts import RetentionShard
+from airflow_maxcompute.tasks.state.alerts import Alert, Clearance, Inbox, Subscription, inbox_journal
+from airflow_maxcompute.tasks.state.checks import Check
+from airflow_maxcompute.tasks.state.journal import PROGRESS_KEY, Orphans, TaskState
+from airflow_maxcompute.tasks.state.ledger import Ledger, TickState, ledger_journal
+from airflow_maxcompute.tasks.state.progress import Progress
+from airflow_maxcompute.tasks.state.roster import Roster, roster_journal
+from airflow_maxcompute.tasks.state.run_queue import RunQueue, runs_ahead
+from airflow_maxcompute.tasks.state.status import StatusRecord, status_journal
+from airflow_maxcompute.tasks.state.stream_runs import StreamRun
 from airflow_maxcompute.timetables import GraphTimetable, TaskTimetable, WatchedTimetable
 from airflow_maxcompute.triggers import ConditionTrigger, InstanceTrigger
 from airflow_maxcompute.watcher import WhenWatcher
@@ -181,9 +183,9 @@ def _interrupted_run(emulator, graph):
         roster.follow_timing(graph, None, MADE)
     with uncounting_pools_journal(graph_state) as pools:
         pools.names = ["narrow"]
-    with health_journal(graph_state, graph.name) as health:
-        health.failures, health.counted_run, health.alerted = 2, "earlier", True
-        health.subscribers["7"] = Subscription(frozenset([AlertKind.FAILED]), "li@example.com", pop_up=True)
+    with status_journal(graph_state, graph.name) as record:
+        record.failures, record.counted_run, record.alerted = 2, "earlier", True
+        record.subscribers["7"] = Subscription(frozenset([AlertKind.FAILED]), "li@example.com", pop_up=True)
     with inbox_journal(graph_state, graph.name) as inbox:
         inbox.add(Alert(AlertKind.FAILED, graph.name, MADE - timedelta(seconds=10), "it broke", MADE))
     return run_state, graph_state
@@ -198,7 +200,7 @@ def _flow(folder):
 
 def shapes(home, airflow):
     """Describe the layout of the samples, without their values."""
-    records = [Registration, Problem, Progress, TaskState, Health, Check, Inbox, Outbox, Turns]
+    records = [Registration, Problem, Progress, TaskState, StatusRecord, Check, Inbox, Outbox, RunQueue]
     records += [
         Clearance,
         Ledger,

@@ -15,16 +15,17 @@ from airflow_maxcompute.backend import Job, Outcome, run_job
 from airflow_maxcompute.dbapi import Connection
 from airflow_maxcompute.engine import Emulator
 from airflow_maxcompute.errors import InterfaceError, Location
-from airflow_maxcompute.registration import Registration, registered_graphs, state_asset_name, variable_key
-from airflow_maxcompute.tasks import stored
-from airflow_maxcompute.tasks.alerts import clearance_journal, inbox_journal
-from airflow_maxcompute.tasks.folder import Problem
-from airflow_maxcompute.tasks.health import health_journal
-from airflow_maxcompute.tasks.journal import PROGRESS_KEY, Journal, MemoryStore, TaskJournal
-from airflow_maxcompute.tasks.plan import Plan
-from airflow_maxcompute.tasks.progress import Progress
-from airflow_maxcompute.tasks.turns import runs_ahead
-from airflow_maxcompute.tasks.when import check_journal
+from airflow_maxcompute.scheduling.names import state_asset_name, variable_key
+from airflow_maxcompute.tasks.loading.folder import Problem
+from airflow_maxcompute.tasks.model import stored
+from airflow_maxcompute.tasks.model.registration import Registration, registered_graphs
+from airflow_maxcompute.tasks.running.plan import Plan
+from airflow_maxcompute.tasks.state.alerts import clearance_journal, inbox_journal
+from airflow_maxcompute.tasks.state.checks import check_journal
+from airflow_maxcompute.tasks.state.journal import PROGRESS_KEY, Journal, MemoryStore, TaskJournal
+from airflow_maxcompute.tasks.state.progress import Progress
+from airflow_maxcompute.tasks.state.run_queue import runs_ahead
+from airflow_maxcompute.tasks.state.status import status_journal
 from tests.stored.samples import KEYED_FAILURE, KEYED_INSERT, MADE, PRESENT, make_samples, shapes
 from tests.tries import Tries
 
@@ -161,7 +162,7 @@ def test_every_record_is_read_whole(airflow):
     state = MemoryStore(airflow["asset_state"][state_asset_name(TASK)])
     journals = {
         PROGRESS_KEY: Journal(airflow["run_state"], PROGRESS_KEY, Progress),
-        f"{TASK}.health": health_journal(state, TASK),
+        f"{TASK}.health": status_journal(state, TASK),
         f"{TASK}.when": check_journal(state, TASK),
         f"{TASK}.alerts": inbox_journal(state, TASK),
     }

@@ -11,9 +11,10 @@ import pytest
 
 from airflow_maxcompute import Error, OperationalError, connect
 from airflow_maxcompute.backend import Job, Outcome, run_job
-from airflow_maxcompute.engine import Emulator, database
-from airflow_maxcompute.tasks.runner import is_final
-from airflow_maxcompute.tunnel.protocol import Target
+from airflow_maxcompute.engine import Emulator
+from airflow_maxcompute.engine.store import database
+from airflow_maxcompute.tasks.running.runner import is_final
+from airflow_maxcompute.tunnel import Target
 
 CAUSE = os.strerror(errno.EFBIG)
 SMALL_LOG = {"checkpoint_threshold": "256KB"}
@@ -22,7 +23,7 @@ SMALL_LOG = {"checkpoint_threshold": "256KB"}
 SERVER = f"""
 import resource, sys, threading
 from airflow_maxcompute.cli.main import main
-from airflow_maxcompute.engine import database
+from airflow_maxcompute.engine.store import database
 
 def obey():
     for line in sys.stdin:

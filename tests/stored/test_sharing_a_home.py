@@ -8,10 +8,10 @@ from contextlib import ExitStack
 
 import pytest
 
-from airflow_maxcompute import OperationalError, connect, home_queue
+from airflow_maxcompute import OperationalError, connect, home_lock
 from airflow_maxcompute.engine import Emulator
-from airflow_maxcompute.remote.address import write_server_file
 from airflow_maxcompute.server import Server
+from airflow_maxcompute.wire.address import write_server_file
 
 WRITER = """
 import sys
@@ -111,7 +111,7 @@ def test_a_waiting_connection_uses_the_server_that_appears(tmp_path):
 
 
 def test_the_wait_has_an_end(tmp_path, monkeypatch):
-    monkeypatch.setattr(home_queue, "PATIENCE_SECONDS", 0.1)
+    monkeypatch.setattr(home_lock, "PATIENCE_SECONDS", 0.1)
     with connect(tmp_path), ThreadPoolExecutor() as threads:
         for waiting in [threads.submit(connect, tmp_path) for _ in range(2)]:
             with pytest.raises(

@@ -6,7 +6,7 @@ import configparser
 from pathlib import Path
 
 from airflow_maxcompute.errors import InterfaceError
-from airflow_maxcompute.tasks.edits import MAX_WAIT_SECONDS
+from airflow_maxcompute.tasks.loading.pending_edits import MAX_WAIT_SECONDS
 
 _PARSE_TIMEOUTS = {("core", "dagbag_import_timeout"): 30, ("dag_processor", "dag_file_processor_timeout"): 50}
 """With Airflow's defaults."""

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
 
-from airflow_maxcompute.cli.apply import Finding, Verdict, apply_declarations
-from airflow_maxcompute.cli.differences import probe_streams
 from airflow_maxcompute.dbapi import Connection
-from airflow_maxcompute.tasks.declarations import Declaration
-from airflow_maxcompute.tasks.definition import TaskDefinition
+from airflow_maxcompute.tasks.loading.apply import Finding, Verdict, apply_declarations
+from airflow_maxcompute.tasks.loading.differences import probe_streams
+from airflow_maxcompute.tasks.model.declarations import Declaration
+from airflow_maxcompute.tasks.model.definition import TaskDefinition
 
 _STREAMS_PER_QUERY = 100
 
@@ -25,6 +25,7 @@ class Applier:
         edited: Collection[str],
         tasks: Sequence[TaskDefinition] = (),
     ) -> Iterator[Finding]:
+        backend, hints = connection.backend, connection.flags
         self._in_place &= {
             each.step.job.sql for each in declarations if each.step.location.file not in edited
         }
@@ -34,9 +35,9 @@ class Applier:
         ]
         for start in range(0, len(streams), _STREAMS_PER_QUERY):
             batch = streams[start : start + _STREAMS_PER_QUERY]
-            if probe_streams(connection.backend, batch, connection.flags):
+            if probe_streams(backend, batch, hints):
                 self._in_place -= {each.step.job.sql for each in batch}
-        for finding in apply_declarations(connection, declarations, tasks, in_place=self._in_place):
+        for finding in apply_declarations(backend, hints, declarations, tasks, in_place=self._in_place):
             if finding.verdict in (Verdict.SAME, Verdict.CREATED):
                 self._in_place.add(finding.declaration.step.job.sql)
             yield finding

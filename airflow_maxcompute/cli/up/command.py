@@ -21,7 +21,6 @@ from typing import TYPE_CHECKING
 from filelock import FileLock, Timeout
 
 from airflow_maxcompute.backend import UnreachableError
-from airflow_maxcompute.cli.apply import Verdict
 from airflow_maxcompute.cli.signals import stop_on_signal
 from airflow_maxcompute.cli.up.applier import Applier
 from airflow_maxcompute.cli.up.edit_watch import EditWatch
@@ -30,11 +29,12 @@ from airflow_maxcompute.cli.up.supervisor import Supervisor
 from airflow_maxcompute.dbapi import connect
 from airflow_maxcompute.errors import Error, InterfaceError, OperationalError
 from airflow_maxcompute.home import check_format, name_project, project_in
-from airflow_maxcompute.remote.address import find_server
-from airflow_maxcompute.tasks.folder import TaskFolder, read_folder
+from airflow_maxcompute.tasks.loading.apply import Verdict
+from airflow_maxcompute.tasks.loading.folder import TaskFolder, read_folder
+from airflow_maxcompute.wire.address import find_server
 
 if TYPE_CHECKING:
-    from airflow_maxcompute.cli.up.upkeep import Upkeep
+    from airflow_maxcompute.cli.up.housekeeping import Housekeeping
 
 # These would log several lines for every task on every tick or parse.
 _QUIET = {"AIRFLOW__LOGGING__LOGGING_LEVEL": "WARNING"}
@@ -123,17 +123,17 @@ class _Rehearsal:
         password = airflow.password
         print("Starting Airflow and the emulator")
         folder = self._start(service_conditions)
-        from airflow_maxcompute.cli.up.upkeep import Upkeep
+        from airflow_maxcompute.cli.up.housekeeping import Housekeeping
 
-        upkeep = Upkeep(keep)
+        housekeeping = Housekeeping(keep)
         # Tasks may tick from here on, so edits cannot wait for the rest of the start.
-        self._await_tasks({task.name for task in folder.tasks}, lambda: self._apply_edits(upkeep))
+        self._await_tasks({task.name for task in folder.tasks}, lambda: self._apply_edits(housekeeping))
         print(f"Ready: {airflow.url}")
         print(f"Login: {USER} / {password}")
         print(f"Tasks: {airflow.url}/plugin/maxcompute")
         print(f"SQL:   {Path(sysconfig.get_path('scripts'), 'airflow-maxcompute')} sql --home {airflow.home}")
         print("Edits take effect as you save them. Ctrl-C stops everything.")
-        self._follow_edits(upkeep)
+        self._follow_edits(housekeeping)
 
     def _start(self, service_conditions: bool) -> TaskFolder:
         airflow, supervisor = self._airflow, self._supervisor
@@ -164,13 +164,13 @@ class _Rehearsal:
         environment = self._airflow.environment | {"AIRFLOW__LOGGING__LOGGING_LEVEL": "ERROR"}
         os.environ.clear()
         os.environ.update(environment)
-        from airflow_maxcompute.control.pools import ensure_pool
+        from airflow_maxcompute.scheduling.metadb.pools import ensure_pool
 
         ensure_pool(POOL, POOL_SLOTS, "MaxCompute tasks. While it is full, they start in order of priority.")
 
     def _await_tasks(self, names: set[str], meanwhile: Callable[[], None]) -> None:
-        from airflow_maxcompute.control.health import has_started_since
-        from airflow_maxcompute.control.scheduler import AirflowScheduler
+        from airflow_maxcompute.scheduling.metadb.airflow_scheduler import AirflowScheduler
+        from airflow_maxcompute.scheduling.metadb.health import has_started_since
 
         self._await("Airflow's scheduler", lambda: has_started_since("scheduler", self._began), meanwhile)
         self._await("Airflow's triggerer", lambda: has_started_since("triggerer", self._began), meanwhile)
@@ -198,7 +198,7 @@ class _Rehearsal:
 
     def _apply(self, edited: Collection[str] = ()) -> TaskFolder:
         """Create what the folder declares, and print what was not said the last time."""
-        from airflow_maxcompute.control.pools import pool_faults
+        from airflow_maxcompute.scheduling.metadb.pools import pool_faults
 
         folder = read_folder(self._airflow.folder, timezone=self._timezone)
         with connect(self._airflow.home) as connection:
@@ -214,20 +214,20 @@ class _Rehearsal:
         self._said = set(lines)
         return folder
 
-    def _follow_edits(self, upkeep: Upkeep) -> None:
+    def _follow_edits(self, housekeeping: Housekeeping) -> None:
         while not self._stop.wait(_POLL_SECONDS):
             self._supervisor.restart_dead()
             self._supervisor.trim_logs()
-            upkeep.tend()
-            self._apply_edits(upkeep)
+            housekeeping.tend()
+            self._apply_edits(housekeeping)
 
-    def _apply_edits(self, upkeep: Upkeep) -> None:
+    def _apply_edits(self, housekeeping: Housekeeping) -> None:
         self._unapplied |= self._edits.poll()
         if not (self._unapplied and find_server(self._airflow.home)):
             return
         try:
             self._apply(self._unapplied)
-            upkeep.note_edit()
+            housekeeping.note_edit()
             self._unapplied.clear()
         except Error as error:
             print(f"The edit is not applied yet: {error}")

@@ -7,8 +7,8 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from airflow_maxcompute.tasks.edits import AppliedEdits, Stamps, stamp_files
-from airflow_maxcompute.tasks.sql_files import find_files
+from airflow_maxcompute.tasks.loading.pending_edits import AppliedEdits, Stamps, stamp_files
+from airflow_maxcompute.tasks.loading.sql_files import find_files
 
 
 class EditWatch:

@@ -16,7 +16,7 @@ from airflow_maxcompute.cli.up import sqlite_savepoints
 from airflow_maxcompute.cli.up.airflow_cfg import parse_timeouts
 from airflow_maxcompute.cli.up.airflow_keys import key_settings, remember_fernet_key
 from airflow_maxcompute.errors import OperationalError
-from airflow_maxcompute.tasks.edits import AppliedEdits
+from airflow_maxcompute.tasks.loading.pending_edits import AppliedEdits
 
 USER = "admin"
 POOL = "maxcompute"

@@ -25,7 +25,7 @@ from airflow_maxcompute.dbapi import connect
 from airflow_maxcompute.errors import Error, InterfaceError
 from airflow_maxcompute.remote.backend import RemoteBackend
 from airflow_maxcompute.sql.flags import TIMEZONE, without_script_mode
-from airflow_maxcompute.tasks.masking import MASK
+from airflow_maxcompute.tasks.model.masking import MASK
 
 # The expected answers hold under these, whatever the project's own settings are.
 _FLAGS = {

@@ -15,11 +15,11 @@ from airflow_maxcompute.errors import ProgrammingError
 from airflow_maxcompute.sql.flags import TIMEZONE
 from airflow_maxcompute.sql.split import split
 from airflow_maxcompute.sql.task_statements import CreateTask, parse_task_statement
-from airflow_maxcompute.tasks.definition import define
-from airflow_maxcompute.tasks.job_history import HISTORY_VIEWS
-from airflow_maxcompute.tasks.memory import MemoryScheduler
-from airflow_maxcompute.tasks.streams import describe_stream
-from airflow_maxcompute.tunnel.protocol import Target
+from airflow_maxcompute.tasks.admin.job_history import HISTORY_VIEWS
+from airflow_maxcompute.tasks.admin.memory_scheduler import MemoryScheduler
+from airflow_maxcompute.tasks.model.definition import define
+from airflow_maxcompute.tasks.running.streams import describe_stream
+from airflow_maxcompute.tunnel import Target
 
 _LONGEST_REFUSAL = 200
 PLAIN_TABLE = "CREATE TABLE $plain (id BIGINT) LIFECYCLE 1;"

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from airflow_maxcompute.backend import Backend
 from airflow_maxcompute.remote.backend import RemoteBackend
-from airflow_maxcompute.tasks.masking import MASK, masked_properties
+from airflow_maxcompute.tasks.model.masking import MASK, masked_properties
 
 _PRIVATE_SHAPES = (
     r"https?://[^\s'\")]+",  # A Logview link holds a token.

@@ -10,8 +10,8 @@ from airflow_maxcompute.backend import Backend, Job, Result, run_job
 from airflow_maxcompute.errors import Error
 from airflow_maxcompute.sql.jobs import Step, plan_steps
 from airflow_maxcompute.sql.split import split
-from airflow_maxcompute.tasks.progress import Progress
-from airflow_maxcompute.tasks.runner import Body, Runner, Try
+from airflow_maxcompute.tasks.running.runner import Body, Runner, Try
+from airflow_maxcompute.tasks.state.progress import Progress
 
 _PLACEHOLDER = re.compile(r"\$([a-z]+)")
 

@@ -10,10 +10,10 @@ from airflow_maxcompute.cli.verify.cases import Case, shown_rows
 from airflow_maxcompute.cli.verify.probes import PLAIN_TABLE, STREAM
 from airflow_maxcompute.cli.verify.scratch import Scratch
 from airflow_maxcompute.errors import Error, ProgrammingError
-from airflow_maxcompute.remote import documents
 from airflow_maxcompute.remote.backend import RemoteBackend
 from airflow_maxcompute.remote.outputs import read_output
 from airflow_maxcompute.remote.project import Project
+from airflow_maxcompute.wire import documents
 
 _CHANGES = {
     "new": "",

@@ -6,13 +6,13 @@ from collections.abc import Callable
 
 from sqlglot import exp
 
-from airflow_maxcompute.engine import decimals
-from airflow_maxcompute.engine.casts import cast
 from airflow_maxcompute.engine.compiler.literals import number
+from airflow_maxcompute.engine.compiler.scope import EXPRESSIONS, Scope
 from airflow_maxcompute.engine.context import Context
-from airflow_maxcompute.engine.conversions import as_number, convert, unify
-from airflow_maxcompute.engine.overflow import fail_if_strict, finite, is_strict, narrowed
-from airflow_maxcompute.engine.scope import EXPRESSIONS, Scope
+from airflow_maxcompute.engine.semantics import decimals
+from airflow_maxcompute.engine.semantics.casts import cast
+from airflow_maxcompute.engine.semantics.conversions import as_number, convert, unify
+from airflow_maxcompute.engine.semantics.overflow import fail_if_strict, finite, is_strict, narrowed
 from airflow_maxcompute.engine.types import BIGINT, DOUBLE, STRING, VOID
 from airflow_maxcompute.engine.values import Value, literal, render
 from airflow_maxcompute.errors import invalid_argument_type, invalid_value, not_emulated

@@ -8,10 +8,10 @@ from functools import reduce
 
 from sqlglot import exp
 
-from airflow_maxcompute.engine.conversions import convert
+from airflow_maxcompute.engine.compiler.scope import EXPRESSIONS, Field, Scope
 from airflow_maxcompute.engine.functions.grouping import grouping_id
 from airflow_maxcompute.engine.functions.json_type import member
-from airflow_maxcompute.engine.scope import EXPRESSIONS, Field, Scope
+from airflow_maxcompute.engine.semantics.conversions import convert
 from airflow_maxcompute.engine.types import BIGINT
 from airflow_maxcompute.engine.values import Value, render
 from airflow_maxcompute.errors import DatabaseError, Error, not_emulated, semantic_error

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from sqlglot import exp
 
 from airflow_maxcompute.engine.compiler.ordering import position
+from airflow_maxcompute.engine.compiler.scope import Scope, allow_only
 from airflow_maxcompute.engine.compiler.select_list import Item, matching_columns
-from airflow_maxcompute.engine.scope import Scope, allow_only
 from airflow_maxcompute.engine.values import Value
 from airflow_maxcompute.errors import not_emulated, parse_error, semantic_error
 

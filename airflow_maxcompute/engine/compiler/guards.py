@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from sqlglot import exp
 
 from airflow_maxcompute.engine.compiler.columns import own_column
-from airflow_maxcompute.engine.scope import Field, Relation, Scope
+from airflow_maxcompute.engine.compiler.scope import Field, Relation, Scope
 from airflow_maxcompute.errors import cartesian_product, semantic_error
 
 _ALLOW_CARTESIAN = "odps.sql.allow.cartesian"

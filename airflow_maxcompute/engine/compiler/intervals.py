@@ -7,10 +7,11 @@ from decimal import Decimal
 
 from sqlglot import exp
 
-from airflow_maxcompute.engine.casts import CASTS, cast
 from airflow_maxcompute.engine.compiler.arithmetic import ADDITIONS
+from airflow_maxcompute.engine.compiler.scope import EXPRESSIONS, Scope
 from airflow_maxcompute.engine.context import Context
-from airflow_maxcompute.engine.scope import EXPRESSIONS, Scope
+from airflow_maxcompute.engine.semantics.casts import CASTS, cast
+from airflow_maxcompute.engine.semantics.zones import READING, elapsed, instant, moved, reading, zone_of
 from airflow_maxcompute.engine.types import (
     BIGINT,
     DATE,
@@ -24,7 +25,6 @@ from airflow_maxcompute.engine.types import (
     DataType,
 )
 from airflow_maxcompute.engine.values import Value, literal, render
-from airflow_maxcompute.engine.zones import READING, elapsed, instant, moved, reading, zone_of
 from airflow_maxcompute.errors import invalid_argument_type, not_emulated, parse_error, semantic_error
 
 _SECOND = 10**9

@@ -7,18 +7,25 @@ from dataclasses import replace
 
 from sqlglot import exp
 
-from airflow_maxcompute.engine.comparisons import compare
 from airflow_maxcompute.engine.compiler.calls import table_call
 from airflow_maxcompute.engine.compiler.guards import JoinGraph
 from airflow_maxcompute.engine.compiler.predicates import connect
 from airflow_maxcompute.engine.compiler.pruning import prune_join
 from airflow_maxcompute.engine.compiler.queries import renamed
+from airflow_maxcompute.engine.compiler.scope import (
+    Field,
+    Relation,
+    Scope,
+    allow_only,
+    relation_of,
+    unsupported,
+)
 from airflow_maxcompute.engine.compiler.unnest import elements, is_unnest, named_elements
-from airflow_maxcompute.engine.conversions import unify
-from airflow_maxcompute.engine.scope import Field, Relation, Scope, allow_only, relation_of, unsupported
+from airflow_maxcompute.engine.semantics.comparisons import compare
+from airflow_maxcompute.engine.semantics.conversions import unify
 from airflow_maxcompute.engine.values import render
 from airflow_maxcompute.errors import not_emulated, parse_error, semantic_error
-from airflow_maxcompute.sql.lateral_views import is_lateral_view
+from airflow_maxcompute.sql.parser.lateral_views import is_lateral_view
 
 _FILTERING = ("SEMI", "ANTI")
 _KINDS = {

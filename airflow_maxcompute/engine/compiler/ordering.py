@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from sqlglot import exp
 
+from airflow_maxcompute.engine.compiler.scope import Scope, allow_only
 from airflow_maxcompute.engine.context import Context
-from airflow_maxcompute.engine.scope import Scope, allow_only
 from airflow_maxcompute.engine.values import Value
 from airflow_maxcompute.errors import parse_error, semantic_error
 

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 from sqlglot import exp
 
-from airflow_maxcompute.engine.comparisons import between, compare
-from airflow_maxcompute.engine.conversions import convert, unify, unify_for_comparison
+from airflow_maxcompute.engine.compiler.scope import EXPRESSIONS, Scope, allow_only, unsupported
 from airflow_maxcompute.engine.functions.regexp import contains_match
-from airflow_maxcompute.engine.scope import EXPRESSIONS, Scope, allow_only, unsupported
+from airflow_maxcompute.engine.semantics.comparisons import between, compare
+from airflow_maxcompute.engine.semantics.conversions import convert, unify, unify_for_comparison
 from airflow_maxcompute.engine.types import BOOLEAN, JSON, STRING
 from airflow_maxcompute.engine.values import NULL, Value, comma_separated, quote, render
 from airflow_maxcompute.errors import illegal_implicit_cast, parse_error, semantic_error

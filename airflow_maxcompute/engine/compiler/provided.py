@@ -7,9 +7,9 @@ from collections.abc import Callable
 from sqlglot import exp
 
 from airflow_maxcompute.engine.compiler.information_schema import information_schema_view
+from airflow_maxcompute.engine.compiler.scope import Scope
 from airflow_maxcompute.engine.compiler.variables import table_variable
 from airflow_maxcompute.engine.context import INFORMATION_SCHEMA
-from airflow_maxcompute.engine.scope import Scope
 from airflow_maxcompute.engine.values import Query
 
 PROVIDERS: list[Callable[[Scope, exp.Table], Query | None]] = []

@@ -14,9 +14,9 @@ from sqlglot import exp
 
 from airflow_maxcompute.engine.compiler.columns import own_column
 from airflow_maxcompute.engine.compiler.guards import equalities, outside_subqueries
+from airflow_maxcompute.engine.compiler.scope import ALLOW_FULL_SCAN, Field, Read, Scope, refuse_full_scans
 from airflow_maxcompute.engine.context import Context
 from airflow_maxcompute.engine.functions.registry import Kind, kind_of
-from airflow_maxcompute.engine.scope import ALLOW_FULL_SCAN, Field, Read, Scope, refuse_full_scans
 from airflow_maxcompute.engine.values import Query, Scan, Value
 
 if TYPE_CHECKING:

@@ -7,12 +7,10 @@ from dataclasses import replace
 
 from sqlglot import exp
 
-from airflow_maxcompute.engine.casts import cast_columns
 from airflow_maxcompute.engine.compiler.ordering import MODIFIERS, order_and_limit
 from airflow_maxcompute.engine.compiler.pruning import unguarded
 from airflow_maxcompute.engine.compiler.recursion import recurse, recursive_parts
-from airflow_maxcompute.engine.conversions import common_type, unify
-from airflow_maxcompute.engine.scope import (
+from airflow_maxcompute.engine.compiler.scope import (
     QUERIES,
     CommonTable,
     Scope,
@@ -20,6 +18,8 @@ from airflow_maxcompute.engine.scope import (
     refuse_full_scans,
     relation_of,
 )
+from airflow_maxcompute.engine.semantics.casts import cast_columns
+from airflow_maxcompute.engine.semantics.conversions import common_type, unify
 from airflow_maxcompute.engine.types import VOID, DataType
 from airflow_maxcompute.engine.values import Output, Query, Value, comma_separated
 from airflow_maxcompute.errors import illegal_union, parse_error, semantic_error

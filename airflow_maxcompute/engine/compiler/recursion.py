@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from sqlglot import exp
 
+from airflow_maxcompute.engine.compiler.scope import CommonTable, Scope, allow_only
 from airflow_maxcompute.engine.context import Context
-from airflow_maxcompute.engine.conversions import convert
-from airflow_maxcompute.engine.scope import CommonTable, Scope, allow_only
+from airflow_maxcompute.engine.semantics.conversions import convert
 from airflow_maxcompute.engine.values import Query, comma_separated, fail
 from airflow_maxcompute.errors import illegal_union, semantic_error
 

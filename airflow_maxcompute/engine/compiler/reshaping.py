@@ -13,9 +13,7 @@ from airflow_maxcompute.engine.compiler.joins import join_all
 from airflow_maxcompute.engine.compiler.pruning import scans_of_outputs
 from airflow_maxcompute.engine.compiler.queries import renamed
 from airflow_maxcompute.engine.compiler.sampling import sample
-from airflow_maxcompute.engine.conversions import unify
-from airflow_maxcompute.engine.functions.registry import Kind, find_function
-from airflow_maxcompute.engine.scope import (
+from airflow_maxcompute.engine.compiler.scope import (
     SOURCES,
     Field,
     Relation,
@@ -24,6 +22,8 @@ from airflow_maxcompute.engine.scope import (
     is_constant,
     relation_of,
 )
+from airflow_maxcompute.engine.functions.registry import Kind, find_function
+from airflow_maxcompute.engine.semantics.conversions import unify
 from airflow_maxcompute.engine.types import STRING
 from airflow_maxcompute.engine.values import Output, Query, Value, comma_separated, literal
 from airflow_maxcompute.errors import parse_error, semantic_error

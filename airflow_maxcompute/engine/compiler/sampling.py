@@ -5,8 +5,8 @@ from __future__ import annotations
 from sqlglot import exp
 
 from airflow_maxcompute.engine.compiler.pruning import scans_of_outputs
+from airflow_maxcompute.engine.compiler.scope import Relation, Scope, allow_only, relation_of
 from airflow_maxcompute.engine.compiler.subqueries import row_of
-from airflow_maxcompute.engine.scope import Relation, Scope, allow_only, relation_of
 from airflow_maxcompute.engine.values import Output, Query, comma_separated
 from airflow_maxcompute.errors import not_emulated, semantic_error
 

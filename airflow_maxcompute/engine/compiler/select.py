@@ -13,8 +13,8 @@ from airflow_maxcompute.engine.compiler.joins import for_each_row, from_clause
 from airflow_maxcompute.engine.compiler.ordering import MODIFIERS, order_and_limit, refuse_ambiguous_keys
 from airflow_maxcompute.engine.compiler.pruning import scans_of_select
 from airflow_maxcompute.engine.compiler.queries import common_tables
+from airflow_maxcompute.engine.compiler.scope import QUERIES, Scope, unsupported
 from airflow_maxcompute.engine.compiler.select_list import Item, generated_rows, select_items
-from airflow_maxcompute.engine.scope import QUERIES, Scope, unsupported
 from airflow_maxcompute.engine.values import Output, Query, Value
 from airflow_maxcompute.errors import semantic_error
 

@@ -6,23 +6,31 @@ from dataclasses import replace
 
 from sqlglot import exp
 
-from airflow_maxcompute.engine import storage, zones
-from airflow_maxcompute.engine.catalog import Name, Stream, Table, View
 from airflow_maxcompute.engine.compiler.calls import table_call
 from airflow_maxcompute.engine.compiler.joins import join_all
 from airflow_maxcompute.engine.compiler.provided import provided_table
 from airflow_maxcompute.engine.compiler.pruning import scan_of
 from airflow_maxcompute.engine.compiler.queries import renamed, values_query
+from airflow_maxcompute.engine.compiler.scope import (
+    SOURCES,
+    Relation,
+    Scope,
+    allow_only,
+    relation_of,
+    unsupported,
+)
 from airflow_maxcompute.engine.compiler.time_travel import past_rows
 from airflow_maxcompute.engine.compiler.unnest import elements, is_unnest, named_elements
 from airflow_maxcompute.engine.context import Context
-from airflow_maxcompute.engine.partitions import with_keys_as_read
-from airflow_maxcompute.engine.scope import SOURCES, Relation, Scope, allow_only, relation_of, unsupported
+from airflow_maxcompute.engine.semantics import zones
+from airflow_maxcompute.engine.store.catalog import Name, Stream, Table, View
+from airflow_maxcompute.engine.tables import storage
+from airflow_maxcompute.engine.tables.partitions import with_keys_as_read
+from airflow_maxcompute.engine.tables.versions import Versions
 from airflow_maxcompute.engine.values import Output, Query, comma_separated
-from airflow_maxcompute.engine.versions import Versions
 from airflow_maxcompute.errors import Error, semantic_error
-from airflow_maxcompute.sql import dialect
 from airflow_maxcompute.sql.flags import SCHEMA, USES_SCHEMAS
+from airflow_maxcompute.sql.parser import dialect
 from airflow_maxcompute.sql.split import Statement, split
 
 

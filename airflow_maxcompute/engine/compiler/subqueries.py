@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 from sqlglot import exp
 
-from airflow_maxcompute.engine.comparisons import compare
 from airflow_maxcompute.engine.compiler.predicates import OPERATORS, connect
-from airflow_maxcompute.engine.conversions import unify_for_comparison
-from airflow_maxcompute.engine.scope import EXPRESSIONS, Scope, allow_only, unsupported
+from airflow_maxcompute.engine.compiler.scope import EXPRESSIONS, Scope, allow_only, unsupported
+from airflow_maxcompute.engine.semantics.comparisons import compare
+from airflow_maxcompute.engine.semantics.conversions import unify_for_comparison
 from airflow_maxcompute.engine.types import BOOLEAN
 from airflow_maxcompute.engine.values import Value, comma_separated
 from airflow_maxcompute.errors import parse_error, semantic_error

@@ -6,11 +6,11 @@ from datetime import UTC, date, datetime, timedelta
 
 from sqlglot import exp
 
-from airflow_maxcompute.engine import storage
-from airflow_maxcompute.engine.catalog import FIRST_VERSION, Table
-from airflow_maxcompute.engine.scope import Scope, unsupported
+from airflow_maxcompute.engine.compiler.scope import Scope, unsupported
+from airflow_maxcompute.engine.store.catalog import FIRST_VERSION, Table
+from airflow_maxcompute.engine.tables import storage
+from airflow_maxcompute.engine.tables.versions import DATA_RETENTION, Versions
 from airflow_maxcompute.engine.values import Query
-from airflow_maxcompute.engine.versions import DATA_RETENTION, Versions
 from airflow_maxcompute.errors import semantic_error
 
 _CLAMP_TO_RETENTION = "acid.incremental.query.out.of.time.range.enabled"

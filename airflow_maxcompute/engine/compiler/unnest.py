@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from sqlglot import exp
 
+from airflow_maxcompute.engine.compiler.scope import Relation, Scope, relation_of
 from airflow_maxcompute.engine.functions.complex import members
-from airflow_maxcompute.engine.scope import Relation, Scope, relation_of
 from airflow_maxcompute.engine.values import Output, Query, Value, comma_separated
 from airflow_maxcompute.errors import semantic_error
 

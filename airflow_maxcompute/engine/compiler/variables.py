@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from sqlglot import exp
 
+from airflow_maxcompute.engine.compiler.scope import EXPRESSIONS, Scope
 from airflow_maxcompute.engine.context import Context
-from airflow_maxcompute.engine.scope import EXPRESSIONS, Scope
 from airflow_maxcompute.engine.values import Query, Value
 from airflow_maxcompute.engine.variables import TableValue
 from airflow_maxcompute.errors import semantic_error

@@ -10,10 +10,10 @@ from typing import Any
 from sqlglot import exp
 
 from airflow_maxcompute.engine.compiler.ordering import direction
-from airflow_maxcompute.engine.database import PythonFunction
+from airflow_maxcompute.engine.compiler.scope import Scope, allow_only
 from airflow_maxcompute.engine.functions.modifiers import ModifiedCall, SortKey, order_clause
 from airflow_maxcompute.engine.functions.steps import duckdb_interval
-from airflow_maxcompute.engine.scope import Scope, allow_only
+from airflow_maxcompute.engine.store.database import PythonFunction
 from airflow_maxcompute.engine.values import comma_separated
 from airflow_maxcompute.errors import not_emulated, parse_error, semantic_error
 

@@ -6,8 +6,8 @@ from contextlib import suppress
 from ipaddress import IPv6Address, ip_address
 
 from airflow_maxcompute.engine.functions.registry import Call, scalar
-from airflow_maxcompute.engine.overflow import fail_if_strict
-from airflow_maxcompute.engine.rowwise import in_python, per_row
+from airflow_maxcompute.engine.functions.rowwise import in_python, per_row
+from airflow_maxcompute.engine.semantics.overflow import fail_if_strict
 from airflow_maxcompute.engine.types import BINARY, BOOLEAN, STRING
 from airflow_maxcompute.engine.values import Value, fail, literal
 from airflow_maxcompute.errors import invalid_value

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from airflow_maxcompute.engine import decimals
-from airflow_maxcompute.engine.casts import cast
 from airflow_maxcompute.engine.functions.registry import Call, aggregate
+from airflow_maxcompute.engine.semantics import decimals
+from airflow_maxcompute.engine.semantics.casts import cast
 from airflow_maxcompute.engine.types import BIGINT, BOOLEAN, DECIMAL, DOUBLE, DataType, decimal
 from airflow_maxcompute.engine.values import Value, render
 from airflow_maxcompute.errors import invalid_argument_count, invalid_argument_type

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from airflow_maxcompute.engine.casts import cast
-from airflow_maxcompute.engine.conversions import unify
 from airflow_maxcompute.engine.functions.complex import struct_type
 from airflow_maxcompute.engine.functions.registry import Call, placeholders, scalar
+from airflow_maxcompute.engine.semantics.casts import cast
+from airflow_maxcompute.engine.semantics.conversions import unify
 from airflow_maxcompute.engine.types import BIGINT, BOOLEAN, DOUBLE, STRING, VOID, DataType, array
 from airflow_maxcompute.engine.values import Value, fail, render
 from airflow_maxcompute.errors import invalid_argument_type, invalid_value, not_emulated

@@ -7,11 +7,11 @@ import string
 
 import pyarrow as pa
 
-from airflow_maxcompute.engine.casts import cast
-from airflow_maxcompute.engine.conversions import is_convertible
-from airflow_maxcompute.engine.database import PythonFunction
 from airflow_maxcompute.engine.functions.registry import Call, scalar
-from airflow_maxcompute.engine.overflow import wrapped
+from airflow_maxcompute.engine.semantics.casts import cast
+from airflow_maxcompute.engine.semantics.conversions import is_convertible
+from airflow_maxcompute.engine.semantics.overflow import wrapped
+from airflow_maxcompute.engine.store.database import PythonFunction
 from airflow_maxcompute.engine.types import BIGINT, BINARY, INT, STRING, VOID
 from airflow_maxcompute.engine.values import Value, fail, render
 from airflow_maxcompute.errors import invalid_argument_type, invalid_value

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from airflow_maxcompute.engine.casts import cast
-from airflow_maxcompute.engine.conversions import unify, unify_for_comparison
 from airflow_maxcompute.engine.functions.registry import Call, placeholders, scalar
+from airflow_maxcompute.engine.semantics.casts import cast
+from airflow_maxcompute.engine.semantics.conversions import unify, unify_for_comparison
 from airflow_maxcompute.engine.types import BINARY, BOOLEAN, DECIMAL, DOUBLE, VOID
 from airflow_maxcompute.engine.values import NULL, Value, comma_separated, fail, quote, render
 from airflow_maxcompute.errors import invalid_argument_type, invalid_value, not_emulated

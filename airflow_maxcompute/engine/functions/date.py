@@ -18,9 +18,7 @@ from airflow_maxcompute.engine.functions.date_arguments import (
     zone_argument,
 )
 from airflow_maxcompute.engine.functions.registry import Call, scalar
-from airflow_maxcompute.engine.types import BIGINT, DATE, DATETIME, DOUBLE, INT, STRING, TIMESTAMP
-from airflow_maxcompute.engine.values import Value, literal, render
-from airflow_maxcompute.engine.zones import (
+from airflow_maxcompute.engine.semantics.zones import (
     READING,
     as_type,
     between,
@@ -30,6 +28,8 @@ from airflow_maxcompute.engine.zones import (
     reading,
     zone_of,
 )
+from airflow_maxcompute.engine.types import BIGINT, DATE, DATETIME, DOUBLE, INT, STRING, TIMESTAMP
+from airflow_maxcompute.engine.values import Value, literal, render
 from airflow_maxcompute.errors import invalid_argument_type, not_emulated, semantic_error
 
 _CLOCK_UNITS = " ".join(MICROSECONDS)

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from sqlglot import exp
 
-from airflow_maxcompute.engine.conversions import convert
+from airflow_maxcompute.engine.compiler.scope import is_constant
 from airflow_maxcompute.engine.functions.registry import Call
-from airflow_maxcompute.engine.scope import is_constant
+from airflow_maxcompute.engine.semantics.conversions import convert
+from airflow_maxcompute.engine.semantics.zones import READING, reading
 from airflow_maxcompute.engine.types import STRING
 from airflow_maxcompute.engine.values import Value, render
-from airflow_maxcompute.engine.zones import READING, reading
 from airflow_maxcompute.errors import invalid_argument_type, invalid_value, not_emulated, semantic_error
 from airflow_maxcompute.time_zones import zone_named
 

@@ -6,9 +6,9 @@ from airflow_maxcompute.engine.functions import date_formats
 from airflow_maxcompute.engine.functions.date_arguments import MICROSECONDS, constant_text, zone_argument
 from airflow_maxcompute.engine.functions.date_text import read_or_fail
 from airflow_maxcompute.engine.functions.registry import Call, scalar
+from airflow_maxcompute.engine.semantics.zones import READING, between, reading
 from airflow_maxcompute.engine.types import BIGINT, STRING
 from airflow_maxcompute.engine.values import Value, fail, literal, render
-from airflow_maxcompute.engine.zones import READING, between, reading
 from airflow_maxcompute.errors import invalid_value, not_emulated, semantic_error
 
 _DAY = 24 * MICROSECONDS["hour"]

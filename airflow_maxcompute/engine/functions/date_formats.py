@@ -11,10 +11,10 @@ from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from airflow_maxcompute.engine.casts import read_standard_form
+from airflow_maxcompute.engine.semantics.casts import read_standard_form
+from airflow_maxcompute.engine.semantics.zones import READING
 from airflow_maxcompute.engine.types import DATETIME, STRING
 from airflow_maxcompute.engine.values import Value, quote, render
-from airflow_maxcompute.engine.zones import READING
 from airflow_maxcompute.errors import not_emulated
 
 

@@ -6,6 +6,7 @@ from functools import partial
 
 from sqlglot import exp
 
+from airflow_maxcompute.engine.compiler.scope import EXPRESSIONS, Scope
 from airflow_maxcompute.engine.functions.date_arguments import (
     CLOCK_TEXT,
     DAY_TEXT,
@@ -14,10 +15,9 @@ from airflow_maxcompute.engine.functions.date_arguments import (
     unit_argument,
 )
 from airflow_maxcompute.engine.functions.registry import Call, scalar
-from airflow_maxcompute.engine.scope import EXPRESSIONS, Scope
+from airflow_maxcompute.engine.semantics.zones import reading
 from airflow_maxcompute.engine.types import BIGINT, DATE, DATETIME, INT
 from airflow_maxcompute.engine.values import Value, literal, render
-from airflow_maxcompute.engine.zones import reading
 from airflow_maxcompute.errors import not_emulated, semantic_error
 
 _CALENDAR_PARTS = {

@@ -13,6 +13,7 @@ from airflow_maxcompute.engine.functions.date_arguments import (
 )
 from airflow_maxcompute.engine.functions.date_formats import OWN_FIELDS, DateField, Pattern
 from airflow_maxcompute.engine.functions.registry import Call, scalar
+from airflow_maxcompute.engine.semantics.zones import as_type, between, instant, reading, zone_of
 from airflow_maxcompute.engine.types import (
     BOOLEAN,
     DATE,
@@ -23,7 +24,6 @@ from airflow_maxcompute.engine.types import (
     DataType,
 )
 from airflow_maxcompute.engine.values import Value, fail, literal, render
-from airflow_maxcompute.engine.zones import as_type, between, instant, reading, zone_of
 from airflow_maxcompute.errors import invalid_argument_type, invalid_value, not_emulated, semantic_error
 
 _PARTITION_FORMATS = {"year": "%Y", "month": "%Y-%m", "day": "%Y-%m-%d", "hour": "%Y-%m-%d %H:00:00"}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from datetime import UTC, datetime, tzinfo
 from zoneinfo import ZoneInfo
 
-from airflow_maxcompute.engine.casts import BEYOND_TIMESTAMP_DAYS
+from airflow_maxcompute.engine.compiler.scope import is_constant
 from airflow_maxcompute.engine.functions import date_formats
 from airflow_maxcompute.engine.functions.date_arguments import (
     MICROSECONDS,
@@ -17,10 +17,8 @@ from airflow_maxcompute.engine.functions.date_arguments import (
 )
 from airflow_maxcompute.engine.functions.date_text import read_or_fail, write_as_java
 from airflow_maxcompute.engine.functions.registry import Call, scalar
-from airflow_maxcompute.engine.scope import is_constant
-from airflow_maxcompute.engine.types import BIGINT, DATE, DATETIME, STRING, TIMESTAMP, TIMESTAMP_NTZ
-from airflow_maxcompute.engine.values import Value, fail, literal, quote, render
-from airflow_maxcompute.engine.zones import (
+from airflow_maxcompute.engine.semantics.casts import BEYOND_TIMESTAMP_DAYS
+from airflow_maxcompute.engine.semantics.zones import (
     READING,
     as_type,
     from_utc,
@@ -31,6 +29,8 @@ from airflow_maxcompute.engine.zones import (
     to_utc,
     utc_by_rules,
 )
+from airflow_maxcompute.engine.types import BIGINT, DATE, DATETIME, STRING, TIMESTAMP, TIMESTAMP_NTZ
+from airflow_maxcompute.engine.values import Value, fail, literal, quote, render
 from airflow_maxcompute.errors import (
     invalid_argument_count,
     invalid_argument_type,

@@ -7,7 +7,7 @@ import hashlib
 import zlib
 
 from airflow_maxcompute.engine.functions.registry import Call, scalar
-from airflow_maxcompute.engine.rowwise import in_python, per_row
+from airflow_maxcompute.engine.functions.rowwise import in_python, per_row
 from airflow_maxcompute.engine.types import BIGINT, BINARY, BOOLEAN, STRING
 from airflow_maxcompute.engine.values import Value
 from airflow_maxcompute.errors import invalid_argument_type, invalid_value, not_emulated

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from airflow_maxcompute.engine.conversions import unify
 from airflow_maxcompute.engine.functions.complex import members
 from airflow_maxcompute.engine.functions.maps import entries_of
 from airflow_maxcompute.engine.functions.registry import Call, table
+from airflow_maxcompute.engine.semantics.conversions import unify
 from airflow_maxcompute.engine.types import BIGINT, INT, STRING, VOID
 from airflow_maxcompute.engine.values import Output, Query, Value, comma_separated, quote
 from airflow_maxcompute.errors import invalid_argument_count, invalid_argument_type, semantic_error

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from airflow_maxcompute.engine.compiler.scope import Scope
 from airflow_maxcompute.engine.functions.registry import Call, scalar
-from airflow_maxcompute.engine.scope import Scope
 from airflow_maxcompute.engine.types import BIGINT
 from airflow_maxcompute.engine.values import Value, comma_separated
 from airflow_maxcompute.errors import semantic_error

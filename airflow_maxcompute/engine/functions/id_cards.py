@@ -6,7 +6,7 @@ import re
 from datetime import date
 
 from airflow_maxcompute.engine.functions.registry import Call, scalar
-from airflow_maxcompute.engine.rowwise import in_python, per_row
+from airflow_maxcompute.engine.functions.rowwise import in_python, per_row
 from airflow_maxcompute.engine.types import BIGINT, DATE, DATETIME, STRING
 from airflow_maxcompute.engine.values import Value, render
 

@@ -11,11 +11,12 @@ from typing import Any
 
 from sqlglot import exp
 
-from airflow_maxcompute.engine.casts import TIME_PATTERNS, cast
 from airflow_maxcompute.engine.context import Context
 from airflow_maxcompute.engine.functions.registry import Call, scalar, table
+from airflow_maxcompute.engine.functions.rowwise import in_python
 from airflow_maxcompute.engine.functions.string import one_row
-from airflow_maxcompute.engine.json_documents import (
+from airflow_maxcompute.engine.semantics.casts import TIME_PATTERNS, cast
+from airflow_maxcompute.engine.semantics.json_documents import (
     EVERY,
     MISSING,
     Number,
@@ -25,11 +26,10 @@ from airflow_maxcompute.engine.json_documents import (
     read,
     write,
 )
-from airflow_maxcompute.engine.rowwise import in_python
 from airflow_maxcompute.engine.types import BOOLEAN, JSON, STRING, VOID, DataType, type_from_tree
 from airflow_maxcompute.engine.values import Query, Value, literal, quote, render
 from airflow_maxcompute.errors import Error, invalid_argument_type, not_emulated, semantic_error
-from airflow_maxcompute.sql.dialect import parse_type
+from airflow_maxcompute.sql.parser.dialect import parse_type
 from airflow_maxcompute.sql.split import split
 
 # DuckDB takes trailing commas and NaN, and rewrites numbers such as 1.50 and 1e3. Such texts go to Python.

@@ -8,11 +8,13 @@ from typing import Any
 
 from sqlglot import exp
 
-from airflow_maxcompute.engine.casts import CASTS, cast
+from airflow_maxcompute.engine.compiler.scope import EXPRESSIONS, Scope
 from airflow_maxcompute.engine.context import Context
 from airflow_maxcompute.engine.functions.json_text import as_json
 from airflow_maxcompute.engine.functions.registry import Call, scalar, table
-from airflow_maxcompute.engine.json_documents import (
+from airflow_maxcompute.engine.functions.rowwise import in_python, per_row
+from airflow_maxcompute.engine.semantics.casts import CASTS, cast
+from airflow_maxcompute.engine.semantics.json_documents import (
     EVERY,
     MISSING,
     Step,
@@ -23,8 +25,6 @@ from airflow_maxcompute.engine.json_documents import (
     read,
     stored,
 )
-from airflow_maxcompute.engine.rowwise import in_python, per_row
-from airflow_maxcompute.engine.scope import EXPRESSIONS, Scope
 from airflow_maxcompute.engine.types import BIGINT, BOOLEAN, JSON, STRING, DataType, array
 from airflow_maxcompute.engine.values import Output, Query, Value, comma_separated, fail, literal, render
 from airflow_maxcompute.errors import (

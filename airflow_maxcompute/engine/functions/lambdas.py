@@ -10,11 +10,11 @@ from dataclasses import replace
 
 from sqlglot import exp
 
-from airflow_maxcompute.engine.conversions import common_type, convert, unify
+from airflow_maxcompute.engine.compiler.scope import Field, allow_only
 from airflow_maxcompute.engine.functions import arrays, maps
 from airflow_maxcompute.engine.functions.complex import members
 from airflow_maxcompute.engine.functions.registry import Call, scalar
-from airflow_maxcompute.engine.scope import Field, allow_only
+from airflow_maxcompute.engine.semantics.conversions import common_type, convert, unify
 from airflow_maxcompute.engine.types import BIGINT, BOOLEAN, DataType, array
 from airflow_maxcompute.engine.values import Value, fail, render
 from airflow_maxcompute.errors import invalid_argument_count, invalid_value, semantic_error

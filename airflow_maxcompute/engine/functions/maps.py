@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from airflow_maxcompute.engine.conversions import unify
 from airflow_maxcompute.engine.functions.arrays import concatenated
 from airflow_maxcompute.engine.functions.complex import check_pairs, struct_type
 from airflow_maxcompute.engine.functions.registry import Call, scalar
+from airflow_maxcompute.engine.semantics.conversions import unify
 from airflow_maxcompute.engine.types import STRING, VOID, DataType, array
 from airflow_maxcompute.engine.values import Value, comma_separated, fail, render
 from airflow_maxcompute.errors import (

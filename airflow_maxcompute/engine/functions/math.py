@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 
 from airflow_maxcompute.engine.compiler.arithmetic import negate, remainder
-from airflow_maxcompute.engine.conversions import unify
 from airflow_maxcompute.engine.functions.registry import Call, placeholders, scalar
-from airflow_maxcompute.engine.overflow import finite
+from airflow_maxcompute.engine.semantics.conversions import unify
+from airflow_maxcompute.engine.semantics.overflow import finite
 from airflow_maxcompute.engine.types import BIGINT, DOUBLE, INT
 from airflow_maxcompute.engine.values import Value, fail, render
 from airflow_maxcompute.errors import invalid_value

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from airflow_maxcompute.engine import storage
-from airflow_maxcompute.engine.catalog import FIRST_VERSION, Name, Stream, Table, View
 from airflow_maxcompute.engine.compiler.sources import as_read, read_stream, readable_version
 from airflow_maxcompute.engine.compiler.time_travel import version_at, version_range
 from airflow_maxcompute.engine.context import Context
 from airflow_maxcompute.engine.functions.registry import Call, scalar, table
-from airflow_maxcompute.engine.partitions import Partitions
+from airflow_maxcompute.engine.store.catalog import FIRST_VERSION, Name, Stream, Table, View
+from airflow_maxcompute.engine.tables import storage
+from airflow_maxcompute.engine.tables.partitions import Partitions
+from airflow_maxcompute.engine.tables.versions import CDC, CDC_RETENTION, Commit, Versions
 from airflow_maxcompute.engine.types import BIGINT, BOOLEAN, STRING, TIMESTAMP
 from airflow_maxcompute.engine.values import Query, Value, literal
-from airflow_maxcompute.engine.versions import CDC, CDC_RETENTION, Commit, Versions
 from airflow_maxcompute.errors import invalid_argument_count, semantic_error
 
 

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from airflow_maxcompute.engine.casts import cast
-from airflow_maxcompute.engine.database import PythonFunction
 from airflow_maxcompute.engine.functions.registry import Call, scalar
+from airflow_maxcompute.engine.semantics.casts import cast
+from airflow_maxcompute.engine.store.database import PythonFunction
 from airflow_maxcompute.engine.types import DOUBLE, STRING
 from airflow_maxcompute.engine.values import Value, fail, render
 from airflow_maxcompute.errors import invalid_value, not_emulated

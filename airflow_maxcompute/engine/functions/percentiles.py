@@ -11,11 +11,11 @@ from itertools import accumulate, pairwise
 
 import pyarrow as pa
 
-from airflow_maxcompute.engine.casts import cast
-from airflow_maxcompute.engine.conversions import convert, is_convertible
-from airflow_maxcompute.engine.database import PythonFunction
 from airflow_maxcompute.engine.functions.maps import map_type
 from airflow_maxcompute.engine.functions.registry import Call, aggregate
+from airflow_maxcompute.engine.semantics.casts import cast
+from airflow_maxcompute.engine.semantics.conversions import convert, is_convertible
+from airflow_maxcompute.engine.store.database import PythonFunction
 from airflow_maxcompute.engine.types import BIGINT, DOUBLE, VOID, array, decimal
 from airflow_maxcompute.engine.values import Value, literal, render
 from airflow_maxcompute.errors import invalid_argument_type, not_emulated, semantic_error

@@ -9,9 +9,9 @@ from typing import Any
 
 from airflow_maxcompute.engine.context import Context
 from airflow_maxcompute.engine.functions.registry import Call, scalar
+from airflow_maxcompute.engine.functions.rowwise import in_python, per_row
 from airflow_maxcompute.engine.functions.string import MAX_STRING_BYTES, are_positive
-from airflow_maxcompute.engine.patterns import Pattern, compile_pattern
-from airflow_maxcompute.engine.rowwise import in_python, per_row
+from airflow_maxcompute.engine.semantics.patterns import Pattern, compile_pattern
 from airflow_maxcompute.engine.types import BIGINT, BOOLEAN, STRING, DataType, array
 from airflow_maxcompute.engine.values import Value, literal, quote, render
 from airflow_maxcompute.errors import invalid_value

@@ -21,11 +21,11 @@ from typing import Any
 
 from sqlglot import exp
 
-from airflow_maxcompute.engine.catalog import UserFunction
+from airflow_maxcompute.engine.compiler.scope import Scope, is_constant
 from airflow_maxcompute.engine.context import Context
 from airflow_maxcompute.engine.functions.names import BUILT_IN_NAMES
 from airflow_maxcompute.engine.functions.signature import Signature
-from airflow_maxcompute.engine.scope import Scope, is_constant
+from airflow_maxcompute.engine.store.catalog import UserFunction
 from airflow_maxcompute.engine.types import DataType
 from airflow_maxcompute.engine.values import Query, Value, comma_separated, literal, render, substitute
 from airflow_maxcompute.errors import (

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from airflow_maxcompute.engine.casts import cast
 from airflow_maxcompute.engine.functions.date import trunc_as_hive
 from airflow_maxcompute.engine.functions.registry import FUNCTIONS, Call, scalar
+from airflow_maxcompute.engine.semantics.casts import cast
 from airflow_maxcompute.engine.types import BIGINT, MAX_PRECISION, decimal
 from airflow_maxcompute.engine.values import Value, literal, render
 from airflow_maxcompute.errors import invalid_argument_type

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from airflow_maxcompute.engine.conversions import unify
 from airflow_maxcompute.engine.functions.arrays import MAX_LENGTH, TOO_LARGE
 from airflow_maxcompute.engine.functions.registry import Call, scalar
 from airflow_maxcompute.engine.functions.steps import duckdb_interval
+from airflow_maxcompute.engine.semantics.conversions import unify
 from airflow_maxcompute.engine.types import BIGINT, DATE, DATETIME, array
 from airflow_maxcompute.engine.values import Value, fail, render
 from airflow_maxcompute.errors import invalid_argument_type, invalid_value, not_emulated, semantic_error

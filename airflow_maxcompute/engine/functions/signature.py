@@ -22,9 +22,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from airflow_maxcompute.engine import types
-from airflow_maxcompute.engine.casts import cast
 from airflow_maxcompute.engine.context import Context
-from airflow_maxcompute.engine.conversions import common_type, is_convertible
+from airflow_maxcompute.engine.semantics.casts import cast
+from airflow_maxcompute.engine.semantics.conversions import common_type, is_convertible
 from airflow_maxcompute.engine.types import DATETIME, DOUBLE, VOID, DataType
 from airflow_maxcompute.engine.values import Value, literal
 

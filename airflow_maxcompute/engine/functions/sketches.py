@@ -8,9 +8,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 
-from airflow_maxcompute.engine.casts import cast
 from airflow_maxcompute.engine.functions.registry import Call, aggregate, scalar
-from airflow_maxcompute.engine.rowwise import in_python
+from airflow_maxcompute.engine.functions.rowwise import in_python
+from airflow_maxcompute.engine.semantics.casts import cast
 from airflow_maxcompute.engine.types import BIGINT, BINARY, STRING, array
 from airflow_maxcompute.engine.values import Value, literal, render
 from airflow_maxcompute.errors import invalid_argument_type, invalid_value, not_emulated, semantic_error

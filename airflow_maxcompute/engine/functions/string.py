@@ -8,11 +8,11 @@ from itertools import groupby
 
 from sqlglot import exp
 
-from airflow_maxcompute.engine.casts import cast
-from airflow_maxcompute.engine.conversions import convert
+from airflow_maxcompute.engine.compiler.scope import EXPRESSIONS, Scope
 from airflow_maxcompute.engine.functions.registry import Call, placeholders, scalar, table
-from airflow_maxcompute.engine.rowwise import in_python, per_row
-from airflow_maxcompute.engine.scope import EXPRESSIONS, Scope
+from airflow_maxcompute.engine.functions.rowwise import in_python, per_row
+from airflow_maxcompute.engine.semantics.casts import cast
+from airflow_maxcompute.engine.semantics.conversions import convert
 from airflow_maxcompute.engine.types import BIGINT, INT, STRING, array
 from airflow_maxcompute.engine.values import Output, Query, Value, comma_separated, fail, literal, render
 from airflow_maxcompute.errors import invalid_value, not_emulated

@@ -7,8 +7,8 @@ from urllib.parse import quote_plus, unquote_plus
 from airflow_maxcompute.engine.context import Context
 from airflow_maxcompute.engine.functions.encoding import codec
 from airflow_maxcompute.engine.functions.registry import Call, scalar, table
+from airflow_maxcompute.engine.functions.rowwise import in_python
 from airflow_maxcompute.engine.functions.string import one_row, value_of_key
-from airflow_maxcompute.engine.rowwise import in_python
 from airflow_maxcompute.engine.types import STRING
 from airflow_maxcompute.engine.values import Query, Value, fail, literal, quote, render
 from airflow_maxcompute.errors import invalid_value, not_emulated

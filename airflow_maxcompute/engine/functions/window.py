@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from airflow_maxcompute.engine.conversions import convert
 from airflow_maxcompute.engine.functions.registry import Call, window
+from airflow_maxcompute.engine.semantics.conversions import convert
 from airflow_maxcompute.engine.types import BIGINT, BOOLEAN
 from airflow_maxcompute.engine.values import NULL, Value, literal, render
 from airflow_maxcompute.errors import semantic_error

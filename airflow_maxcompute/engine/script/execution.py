@@ -13,8 +13,6 @@ from dataclasses import replace
 from itertools import islice, takewhile
 
 from airflow_maxcompute.backend import Result
-from airflow_maxcompute.engine import storage
-from airflow_maxcompute.engine.catalog import Catalog, CatalogObject, Name, Stream, Table
 from airflow_maxcompute.engine.context import Context, read_after_write
 from airflow_maxcompute.engine.script.bindings import declare_or_assign
 from airflow_maxcompute.engine.script.flow import check_statement, statements_taken
@@ -26,7 +24,9 @@ from airflow_maxcompute.engine.statements.parameterised_views import (
 from airflow_maxcompute.engine.statements.registry import blaming_statement, execute_statement
 from airflow_maxcompute.engine.statements.tables import create_table
 from airflow_maxcompute.engine.statements.writes import evaluated
-from airflow_maxcompute.engine.transaction import Transaction
+from airflow_maxcompute.engine.store.catalog import Catalog, CatalogObject, Name, Stream, Table
+from airflow_maxcompute.engine.store.transaction import Transaction
+from airflow_maxcompute.engine.tables import storage
 from airflow_maxcompute.engine.values import Value, literal
 from airflow_maxcompute.engine.variables import TableValue, Variables
 from airflow_maxcompute.errors import DataError, Error, IntegrityError, cancelled, ddl_failed, semantic_error

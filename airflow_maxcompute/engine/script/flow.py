@@ -7,15 +7,15 @@ from dataclasses import replace
 
 from sqlglot import exp
 
-from airflow_maxcompute.engine.catalog import Catalog
+from airflow_maxcompute.engine.compiler.scope import QUERIES, Scope
 from airflow_maxcompute.engine.context import Context, Footprint
-from airflow_maxcompute.engine.scope import QUERIES, Scope
 from airflow_maxcompute.engine.script.bindings import declare_or_assign
 from airflow_maxcompute.engine.script.syntax import Branch, Choice, Item, Role, role_of
 from airflow_maxcompute.engine.statements.registry import blaming_statement
 from airflow_maxcompute.engine.statements.writes import WRITES
+from airflow_maxcompute.engine.store.catalog import Catalog
 from airflow_maxcompute.engine.variables import Variables
-from airflow_maxcompute.sql import dialect
+from airflow_maxcompute.sql.parser import dialect
 from airflow_maxcompute.sql.split import Statement
 
 

@@ -15,7 +15,7 @@ import pyarrow as pa
 from airflow_maxcompute.engine import types
 from airflow_maxcompute.engine.types import DataType
 from airflow_maxcompute.sql.column_types import ColumnType
-from airflow_maxcompute.tunnel import arrow_types
+from airflow_maxcompute.wire import arrow_types
 
 _ANNOTATIONS: dict[object, DataType] = {
     bool: types.BOOLEAN,

@@ -10,7 +10,7 @@ from airflow_maxcompute.engine.functions.registry import Kind
 from airflow_maxcompute.engine.stand_ins.python_types import type_of, without_none
 from airflow_maxcompute.engine.types import DataType, array, type_from_tree
 from airflow_maxcompute.errors import Error
-from airflow_maxcompute.sql import dialect
+from airflow_maxcompute.sql.parser import dialect
 from airflow_maxcompute.sql.split import split
 
 _COLLECTIONS = (list, Sequence, Iterable, Iterator, Generator)

@@ -6,8 +6,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import product
 
-from airflow_maxcompute.engine import storage
-from airflow_maxcompute.engine.catalog import FORMAT_VERSION, Table, View
 from airflow_maxcompute.engine.context import Context
 from airflow_maxcompute.engine.statements.definitions import is_new
 from airflow_maxcompute.engine.statements.registry import statement
@@ -17,7 +15,9 @@ from airflow_maxcompute.engine.statements.table_clauses import (
     read_properties,
 )
 from airflow_maxcompute.engine.statements.table_rules import check_table
-from airflow_maxcompute.engine.versions import ASYNC_CDC, CDC
+from airflow_maxcompute.engine.store.catalog import FORMAT_VERSION, Table, View
+from airflow_maxcompute.engine.tables import storage
+from airflow_maxcompute.engine.tables.versions import ASYNC_CDC, CDC
 from airflow_maxcompute.errors import ddl_failed, not_emulated, semantic_error
 from airflow_maxcompute.sql.reader import TokenReader
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from airflow_maxcompute.engine.catalog import Table, TableColumn
 from airflow_maxcompute.engine.context import Context
 from airflow_maxcompute.engine.statements.alter import alteration
 from airflow_maxcompute.engine.statements.table_clauses import read_bracketed, read_column, read_list
+from airflow_maxcompute.engine.store.catalog import Table, TableColumn
 from airflow_maxcompute.engine.types import DOUBLE, FLOAT, STRING, DataType
 from airflow_maxcompute.errors import not_emulated, semantic_error
 from airflow_maxcompute.sql.reader import TokenReader

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from airflow_maxcompute.engine.catalog import Table
 from airflow_maxcompute.engine.context import Context
-from airflow_maxcompute.engine.partitions import Partitions
 from airflow_maxcompute.engine.statements.alter_columns import read_existing_column
 from airflow_maxcompute.engine.statements.partition_specs import matching, read_spec
 from airflow_maxcompute.engine.statements.registry import statement
 from airflow_maxcompute.engine.statements.table_clauses import read_bracketed
+from airflow_maxcompute.engine.store.catalog import Table
+from airflow_maxcompute.engine.tables.partitions import Partitions
 from airflow_maxcompute.sql.reader import TokenReader
 
 

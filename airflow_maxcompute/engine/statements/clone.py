@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from airflow_maxcompute.engine import storage, zones
-from airflow_maxcompute.engine.catalog import Name, Table
 from airflow_maxcompute.engine.context import Context
-from airflow_maxcompute.engine.partitions import Partition, Partitions
+from airflow_maxcompute.engine.semantics import zones
 from airflow_maxcompute.engine.statements.definitions import is_new
 from airflow_maxcompute.engine.statements.partition_specs import matching, read_specs
 from airflow_maxcompute.engine.statements.registry import statement
 from airflow_maxcompute.engine.statements.tables import Definition
 from airflow_maxcompute.engine.statements.writes import Operation, Write
-from airflow_maxcompute.engine.writer import TableWriter
+from airflow_maxcompute.engine.store.catalog import Name, Table
+from airflow_maxcompute.engine.tables import storage
+from airflow_maxcompute.engine.tables.partitions import Partition, Partitions
+from airflow_maxcompute.engine.tables.writer import TableWriter
 from airflow_maxcompute.errors import already_exists, not_emulated, semantic_error
 from airflow_maxcompute.sql.reader import TokenReader
 

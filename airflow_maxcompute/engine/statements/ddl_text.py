@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from airflow_maxcompute.engine.catalog import Clustering, Table, TableColumn, View
+from airflow_maxcompute.engine.store.catalog import Clustering, Table, TableColumn, View
 from airflow_maxcompute.sql.tokens import quote_name, quote_string
 
 

@@ -6,8 +6,9 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from airflow_maxcompute.engine import storage
-from airflow_maxcompute.engine.catalog import (
+from airflow_maxcompute.engine.context import Context, wrong_kind
+from airflow_maxcompute.engine.statements.registry import statement
+from airflow_maxcompute.engine.store.catalog import (
     DEFAULT_SCHEMA,
     CatalogObject,
     Name,
@@ -16,8 +17,7 @@ from airflow_maxcompute.engine.catalog import (
     TableColumn,
     View,
 )
-from airflow_maxcompute.engine.context import Context, wrong_kind
-from airflow_maxcompute.engine.statements.registry import statement
+from airflow_maxcompute.engine.tables import storage
 from airflow_maxcompute.engine.types import INTERVAL_DAY_TIME, INTERVAL_YEAR_MONTH, VOID
 from airflow_maxcompute.engine.values import Output
 from airflow_maxcompute.errors import (

@@ -8,9 +8,7 @@ from datetime import UTC, datetime
 from fnmatch import fnmatchcase
 
 from airflow_maxcompute.backend import OWNER_NAME, Result
-from airflow_maxcompute.engine.catalog import DEFAULT_SCHEMA, CatalogObject, Name, Stream, Table, View
 from airflow_maxcompute.engine.context import Context, wrong_kind
-from airflow_maxcompute.engine.partitions import Partitions
 from airflow_maxcompute.engine.statements.ddl_text import table_ddl, view_ddl
 from airflow_maxcompute.engine.statements.definitions import no_such_schema
 from airflow_maxcompute.engine.statements.partition_specs import matching, read_spec
@@ -18,7 +16,9 @@ from airflow_maxcompute.engine.statements.partitions import read_existing
 from airflow_maxcompute.engine.statements.printing import box, column_sections, labelled, printed
 from airflow_maxcompute.engine.statements.registry import statement
 from airflow_maxcompute.engine.statements.schemas import read_schema_name
-from airflow_maxcompute.engine.versions import DATA_RETENTION, Versions
+from airflow_maxcompute.engine.store.catalog import DEFAULT_SCHEMA, CatalogObject, Name, Stream, Table, View
+from airflow_maxcompute.engine.tables.partitions import Partitions
+from airflow_maxcompute.engine.tables.versions import DATA_RETENTION, Versions
 from airflow_maxcompute.errors import not_emulated, semantic_error
 from airflow_maxcompute.sql.reader import TokenReader
 

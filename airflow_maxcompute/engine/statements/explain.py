@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from airflow_maxcompute.backend import Result
+from airflow_maxcompute.engine.compiler.scope import Scope
 from airflow_maxcompute.engine.context import Context
-from airflow_maxcompute.engine.scope import Scope
 from airflow_maxcompute.engine.statements.printing import printed, type_text
 from airflow_maxcompute.engine.statements.registry import statement
 from airflow_maxcompute.engine.statements.writes import DML, WRITES
-from airflow_maxcompute.engine.storage import outputs_of
+from airflow_maxcompute.engine.tables.storage import outputs_of
 from airflow_maxcompute.engine.values import Output
 from airflow_maxcompute.errors import not_emulated
-from airflow_maxcompute.sql import dialect
+from airflow_maxcompute.sql.parser import dialect
 from airflow_maxcompute.sql.reader import TokenReader
 
 

@@ -6,13 +6,11 @@ from collections.abc import Mapping, Sequence
 
 from sqlglot import exp
 
-from airflow_maxcompute.engine.casts import cast
-from airflow_maxcompute.engine.catalog import Table, TableColumn
 from airflow_maxcompute.engine.compiler.ordering import has_zorder
 from airflow_maxcompute.engine.compiler.queries import common_tables, values_rows, values_sql
+from airflow_maxcompute.engine.compiler.scope import Scope, allow_only
 from airflow_maxcompute.engine.context import Context
-from airflow_maxcompute.engine.partitions import Partition, Partitions
-from airflow_maxcompute.engine.scope import Scope, allow_only
+from airflow_maxcompute.engine.semantics.casts import cast
 from airflow_maxcompute.engine.statements.partition_specs import constant_levels, static_levels
 from airflow_maxcompute.engine.statements.targets import (
     assign,
@@ -22,9 +20,11 @@ from airflow_maxcompute.engine.statements.targets import (
     named_columns,
 )
 from airflow_maxcompute.engine.statements.writes import WRITES, Operation, Write
-from airflow_maxcompute.engine.storage import outputs_of
+from airflow_maxcompute.engine.store.catalog import Table, TableColumn
+from airflow_maxcompute.engine.tables.partitions import Partition, Partitions
+from airflow_maxcompute.engine.tables.storage import outputs_of
+from airflow_maxcompute.engine.tables.versions import PASSTHROUGH, has_synchronous_cdc
 from airflow_maxcompute.engine.values import Query, Value, comma_separated, literal
-from airflow_maxcompute.engine.versions import PASSTHROUGH, has_synchronous_cdc
 from airflow_maxcompute.errors import parse_error, semantic_error
 
 

@@ -9,7 +9,7 @@ from sqlglot import exp
 
 from airflow_maxcompute.engine.compiler.joins import side_by_side
 from airflow_maxcompute.engine.compiler.queries import common_tables
-from airflow_maxcompute.engine.scope import Relation, Scope, allow_only
+from airflow_maxcompute.engine.compiler.scope import Relation, Scope, allow_only
 from airflow_maxcompute.engine.statements.modify import Target
 from airflow_maxcompute.engine.statements.targets import assign, defaults, in_table_order, named_columns
 from airflow_maxcompute.engine.statements.writes import WRITES, Operation, Write

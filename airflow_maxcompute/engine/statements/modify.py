@@ -7,19 +7,19 @@ from dataclasses import dataclass, replace
 
 from sqlglot import exp
 
-from airflow_maxcompute.engine import storage
-from airflow_maxcompute.engine.casts import cast
-from airflow_maxcompute.engine.catalog import Table, TableColumn
 from airflow_maxcompute.engine.compiler.joins import side_by_side
 from airflow_maxcompute.engine.compiler.pruning import prune_join, scans_of_outputs
 from airflow_maxcompute.engine.compiler.queries import common_tables
+from airflow_maxcompute.engine.compiler.scope import Relation, Scope, relation_of
 from airflow_maxcompute.engine.compiler.select import condition_clause
 from airflow_maxcompute.engine.compiler.sources import as_read
 from airflow_maxcompute.engine.compiler.subqueries import row_of
 from airflow_maxcompute.engine.context import Context
-from airflow_maxcompute.engine.scope import Relation, Scope, relation_of
+from airflow_maxcompute.engine.semantics.casts import cast
 from airflow_maxcompute.engine.statements.targets import assign, claim_table, in_table_order, named_columns
 from airflow_maxcompute.engine.statements.writes import WRITES, Operation, Write
+from airflow_maxcompute.engine.store.catalog import Table, TableColumn
+from airflow_maxcompute.engine.tables import storage
 from airflow_maxcompute.engine.types import BIGINT, BOOLEAN
 from airflow_maxcompute.engine.values import Output, Query, Value, comma_separated
 from airflow_maxcompute.errors import not_emulated, parse_error, semantic_error

@@ -9,7 +9,7 @@ from itertools import combinations
 from sqlglot import exp
 
 from airflow_maxcompute.engine.compiler.queries import common_tables
-from airflow_maxcompute.engine.scope import CommonTable, Scope
+from airflow_maxcompute.engine.compiler.scope import CommonTable, Scope
 from airflow_maxcompute.engine.statements.writes import WRITES, Write, evaluated
 from airflow_maxcompute.errors import not_emulated, parse_error, semantic_error
 

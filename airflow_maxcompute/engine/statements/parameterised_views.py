@@ -8,22 +8,22 @@ from itertools import takewhile
 
 from sqlglot import exp
 
-from airflow_maxcompute.engine.catalog import Name, View
 from airflow_maxcompute.engine.compiler.provided import PROVIDERS
+from airflow_maxcompute.engine.compiler.scope import Scope
 from airflow_maxcompute.engine.compiler.variables import table_variable
 from airflow_maxcompute.engine.context import Context
-from airflow_maxcompute.engine.scope import Scope
 from airflow_maxcompute.engine.script.bindings import bind, compile_value, declare_or_assign, read_declaration
 from airflow_maxcompute.engine.script.flow import statements_taken
 from airflow_maxcompute.engine.script.syntax import Role, read_items, role_of
 from airflow_maxcompute.engine.statements.definitions import columns_for, is_new
 from airflow_maxcompute.engine.statements.registry import blaming_statement
+from airflow_maxcompute.engine.store.catalog import Name, View
 from airflow_maxcompute.engine.types import STRING, DataType
 from airflow_maxcompute.engine.values import Output, Query, Value, comma_separated, literal
 from airflow_maxcompute.engine.variables import Declared, TableType, TableValue, Variables
 from airflow_maxcompute.errors import Error, not_emulated, semantic_error
-from airflow_maxcompute.sql import dialect
 from airflow_maxcompute.sql.flags import SCHEMA, USES_SCHEMAS
+from airflow_maxcompute.sql.parser import dialect
 from airflow_maxcompute.sql.reader import TokenReader
 from airflow_maxcompute.sql.split import Statement, split
 from airflow_maxcompute.sql.task_statements import body_statements

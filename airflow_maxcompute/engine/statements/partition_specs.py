@@ -7,16 +7,21 @@ from collections.abc import Sequence
 
 from sqlglot import exp
 
-from airflow_maxcompute.engine import storage
-from airflow_maxcompute.engine.casts import cast
-from airflow_maxcompute.engine.catalog import TableColumn
+from airflow_maxcompute.engine.compiler.scope import Field, Scope
 from airflow_maxcompute.engine.context import Context
-from airflow_maxcompute.engine.partitions import VALUE_PATTERN, Partition, Partitions, type_in_expressions
-from airflow_maxcompute.engine.scope import Field, Scope
+from airflow_maxcompute.engine.semantics.casts import cast
+from airflow_maxcompute.engine.store.catalog import TableColumn
+from airflow_maxcompute.engine.tables import storage
+from airflow_maxcompute.engine.tables.partitions import (
+    VALUE_PATTERN,
+    Partition,
+    Partitions,
+    type_in_expressions,
+)
 from airflow_maxcompute.engine.types import STRING
 from airflow_maxcompute.engine.values import Value
 from airflow_maxcompute.errors import partition_not_found, semantic_error
-from airflow_maxcompute.sql import dialect
+from airflow_maxcompute.sql.parser import dialect
 from airflow_maxcompute.sql.reader import TokenReader
 
 Spec = Sequence[exp.Expr]

@@ -4,10 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from airflow_maxcompute.engine import storage
-from airflow_maxcompute.engine.catalog import Table
 from airflow_maxcompute.engine.context import Context
-from airflow_maxcompute.engine.partitions import Partition, Partitions
 from airflow_maxcompute.engine.statements.alter import alteration, skip_compaction
 from airflow_maxcompute.engine.statements.partition_specs import (
     matching,
@@ -16,8 +13,11 @@ from airflow_maxcompute.engine.statements.partition_specs import (
     whole_partition,
 )
 from airflow_maxcompute.engine.statements.registry import statement
+from airflow_maxcompute.engine.store.catalog import Table
+from airflow_maxcompute.engine.tables import storage
+from airflow_maxcompute.engine.tables.partitions import Partition, Partitions
+from airflow_maxcompute.engine.tables.writer import TableWriter
 from airflow_maxcompute.engine.values import literal
-from airflow_maxcompute.engine.writer import TableWriter
 from airflow_maxcompute.errors import ddl_failed, not_emulated, semantic_error
 from airflow_maxcompute.sql.reader import TokenReader
 

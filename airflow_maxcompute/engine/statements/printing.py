@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from airflow_maxcompute.backend import Result
-from airflow_maxcompute.engine.catalog import TableColumn
 from airflow_maxcompute.engine.context import Context
+from airflow_maxcompute.engine.store.catalog import TableColumn
 from airflow_maxcompute.engine.types import DataType
 from airflow_maxcompute.sql.printouts import layout_of, read_printout
 

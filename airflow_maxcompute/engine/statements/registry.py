@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from airflow_maxcompute.backend import Result
+from airflow_maxcompute.engine.compiler.scope import Registry, Scope
 from airflow_maxcompute.engine.context import Context
-from airflow_maxcompute.engine.scope import Registry, Scope
 from airflow_maxcompute.errors import not_emulated, parse_error, semantic_error
-from airflow_maxcompute.sql import dialect
 from airflow_maxcompute.sql.exports import COMMAND_VERBS
 from airflow_maxcompute.sql.flags import STEP_MODE, SUBMIT_MODE
+from airflow_maxcompute.sql.parser import dialect
 from airflow_maxcompute.sql.reader import TokenReader
 from airflow_maxcompute.sql.task_statements import is_task_statement
 from airflow_maxcompute.sql.tokens import Kind

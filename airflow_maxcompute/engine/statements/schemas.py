@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from airflow_maxcompute.engine import storage
-from airflow_maxcompute.engine.catalog import DEFAULT_SCHEMA, CatalogObject, Name, Schema, Table
 from airflow_maxcompute.engine.context import Context
 from airflow_maxcompute.engine.statements.definitions import check_name, no_such_schema
 from airflow_maxcompute.engine.statements.registry import statement
+from airflow_maxcompute.engine.store.catalog import DEFAULT_SCHEMA, CatalogObject, Name, Schema, Table
+from airflow_maxcompute.engine.tables import storage
 from airflow_maxcompute.errors import semantic_error
 from airflow_maxcompute.sql.reader import TokenReader
 

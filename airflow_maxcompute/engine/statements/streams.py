@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from airflow_maxcompute.engine.catalog import FIRST_VERSION, Stream, Table
+from airflow_maxcompute.engine.compiler.scope import Scope
 from airflow_maxcompute.engine.compiler.time_travel import version_at
 from airflow_maxcompute.engine.context import Context
-from airflow_maxcompute.engine.scope import Scope
 from airflow_maxcompute.engine.statements.definitions import is_new
 from airflow_maxcompute.engine.statements.registry import statement
-from airflow_maxcompute.engine.versions import CDC, CDC_RETENTION, DATA_RETENTION, Versions
+from airflow_maxcompute.engine.store.catalog import FIRST_VERSION, Stream, Table
+from airflow_maxcompute.engine.tables.versions import CDC, CDC_RETENTION, DATA_RETENTION, Versions
 from airflow_maxcompute.errors import not_emulated, semantic_error
-from airflow_maxcompute.sql import dialect
+from airflow_maxcompute.sql.parser import dialect
 from airflow_maxcompute.sql.reader import TokenReader
 from airflow_maxcompute.sql.stream_statements import AsOf, parse_create_stream, read_as_of, read_stream_mode
 

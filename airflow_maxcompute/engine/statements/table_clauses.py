@@ -6,14 +6,14 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeVar
 
-from airflow_maxcompute.engine.catalog import Clustering, TableColumn
 from airflow_maxcompute.engine.compiler.literals import declared_type
+from airflow_maxcompute.engine.compiler.scope import Scope
 from airflow_maxcompute.engine.context import Context
-from airflow_maxcompute.engine.conversions import convert_for_column
-from airflow_maxcompute.engine.scope import Scope
+from airflow_maxcompute.engine.semantics.conversions import convert_for_column
+from airflow_maxcompute.engine.store.catalog import Clustering, TableColumn
 from airflow_maxcompute.engine.types import DataType
 from airflow_maxcompute.errors import parse_error, semantic_error
-from airflow_maxcompute.sql import dialect
+from airflow_maxcompute.sql.parser import dialect
 from airflow_maxcompute.sql.reader import TokenReader
 from airflow_maxcompute.sql.split import Statement
 from airflow_maxcompute.sql.tokens import Kind

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 
-from airflow_maxcompute.engine.catalog import FORMAT_VERSION, Table
 from airflow_maxcompute.engine.statements.definitions import checked
-from airflow_maxcompute.engine.versions import CDC, CDC_BUILD_INTERVAL, CDC_RETENTION, DATA_RETENTION
+from airflow_maxcompute.engine.store.catalog import FORMAT_VERSION, Table
+from airflow_maxcompute.engine.tables.versions import CDC, CDC_BUILD_INTERVAL, CDC_RETENTION, DATA_RETENTION
 from airflow_maxcompute.errors import semantic_error
 from airflow_maxcompute.sql.reader import MAX_NAME_BYTES
 

@@ -6,10 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from airflow_maxcompute.engine import storage
-from airflow_maxcompute.engine.catalog import Clustering, Name, Table, TableColumn, View
+from airflow_maxcompute.engine.compiler.scope import Scope
 from airflow_maxcompute.engine.context import Context
-from airflow_maxcompute.engine.scope import Scope
 from airflow_maxcompute.engine.statements.definitions import columns_for, is_new
 from airflow_maxcompute.engine.statements.registry import statement
 from airflow_maxcompute.engine.statements.table_clauses import (
@@ -21,9 +19,11 @@ from airflow_maxcompute.engine.statements.table_clauses import (
 )
 from airflow_maxcompute.engine.statements.table_rules import check_table
 from airflow_maxcompute.engine.statements.writes import Operation, Write
-from airflow_maxcompute.engine.versions import Versions
+from airflow_maxcompute.engine.store.catalog import Clustering, Name, Table, TableColumn, View
+from airflow_maxcompute.engine.tables import storage
+from airflow_maxcompute.engine.tables.versions import Versions
 from airflow_maxcompute.errors import not_emulated, parse_error, semantic_error
-from airflow_maxcompute.sql import dialect
+from airflow_maxcompute.sql.parser import dialect
 from airflow_maxcompute.sql.reader import TokenReader
 from airflow_maxcompute.sql.split import Statement
 

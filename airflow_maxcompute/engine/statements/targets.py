@@ -6,14 +6,14 @@ from collections.abc import Mapping, Sequence
 
 from sqlglot import exp
 
-from airflow_maxcompute.engine.catalog import Table, TableColumn
+from airflow_maxcompute.engine.compiler.scope import Scope, allow_only
 from airflow_maxcompute.engine.compiler.sources import name_parts
 from airflow_maxcompute.engine.context import Context
-from airflow_maxcompute.engine.conversions import convert_for_column
-from airflow_maxcompute.engine.scope import Scope, allow_only
+from airflow_maxcompute.engine.semantics.conversions import convert_for_column
+from airflow_maxcompute.engine.store.catalog import Table, TableColumn
 from airflow_maxcompute.engine.values import NULL, Value
 from airflow_maxcompute.errors import semantic_error
-from airflow_maxcompute.sql import dialect
+from airflow_maxcompute.sql.parser import dialect
 from airflow_maxcompute.sql.split import split
 
 

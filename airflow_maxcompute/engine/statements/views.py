@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from airflow_maxcompute.engine.catalog import View
 from airflow_maxcompute.engine.compiler.pruning import unguarded
 from airflow_maxcompute.engine.compiler.sources import compile_view
 from airflow_maxcompute.engine.context import Context
 from airflow_maxcompute.engine.statements.definitions import columns_for, is_new
 from airflow_maxcompute.engine.statements.registry import statement
+from airflow_maxcompute.engine.store.catalog import View
 from airflow_maxcompute.engine.values import Output
 from airflow_maxcompute.errors import semantic_error
 from airflow_maxcompute.sql.reader import TokenReader

@@ -8,14 +8,14 @@ from enum import StrEnum
 
 from sqlglot import exp
 
-from airflow_maxcompute.engine import zones
-from airflow_maxcompute.engine.catalog import Table, TableColumn
+from airflow_maxcompute.engine.compiler.scope import Registry, Scope
 from airflow_maxcompute.engine.context import Context
-from airflow_maxcompute.engine.partitions import Partition
-from airflow_maxcompute.engine.scope import Registry, Scope
+from airflow_maxcompute.engine.semantics import zones
 from airflow_maxcompute.engine.statements.registry import PARSED
+from airflow_maxcompute.engine.store.catalog import Table, TableColumn
+from airflow_maxcompute.engine.tables.partitions import Partition
+from airflow_maxcompute.engine.tables.writer import TableWriter
 from airflow_maxcompute.engine.values import Query, Value
-from airflow_maxcompute.engine.writer import TableWriter
 
 DML = (exp.Insert, exp.MultitableInserts, exp.Update, exp.Delete, exp.Merge)
 

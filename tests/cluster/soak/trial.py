@@ -15,8 +15,8 @@ import httpx
 
 from airflow_maxcompute import Error
 from airflow_maxcompute.backend import Job, run_job
-from airflow_maxcompute.remote.address import find_server
 from airflow_maxcompute.remote.backend import RemoteBackend
+from airflow_maxcompute.wire.address import find_server
 from tests.cluster.cluster import Cluster
 from tests.cluster.compose import LocalCompose
 from tests.cluster.soak.dated import DATED, DatedTicks, minute_after, stamps_of, tick_of

@@ -1,0 +1,49 @@
+"""What `up` does for its Airflow between edits."""
+
+from __future__ import annotations
+
+import time
+from datetime import UTC, datetime, timedelta
+
+from airflow_maxcompute.scheduling.metadb.parsing import request_parse
+from airflow_maxcompute.scheduling.metadb.retention import remove_runs
+from airflow_maxcompute.scheduling.metadb.watchers import awaiting_parse, watcher_fault
+
+# One parse is not enough. Airflow drops a request for a file that it is parsing, and notices that a DAG has
+# left its file only at a parse that ends `stale_dag_threshold` after the last one that had it.
+_SECONDS_TO_PARSE_AGAIN = (4, 12, 40)
+
+
+class Housekeeping:
+    def __init__(self, keep: timedelta | None) -> None:
+        self._keep = keep
+        self._last_done: dict[str, float] = {}
+        self._unwatched: set[str] = set()
+        self._fault: str | None = None
+        self._parses_due: list[float] = []
+
+    def note_edit(self) -> None:
+        request_parse()
+        self._parses_due = [time.monotonic() + seconds for seconds in _SECONDS_TO_PARSE_AGAIN]
+
+    def tend(self) -> None:
+        if self._parses_due and self._parses_due[0] <= time.monotonic():
+            del self._parses_due[0]
+            request_parse()
+        # A watcher starts only at a parse: after an edit of its WHEN, or when the pause switch is turned on.
+        unwatched = awaiting_parse()
+        if unwatched - self._unwatched or (unwatched and self._is_due("parse", 15)):
+            self._last_done["parse"] = time.monotonic()
+            request_parse()
+        self._unwatched = unwatched
+        if not unwatched and self._is_due("watchers", 10) and (fault := watcher_fault()) != self._fault:
+            print(fault or "WHEN is being checked again.")
+            self._fault = fault
+        if self._keep and self._is_due("retention", min(self._keep.total_seconds(), 600)):
+            remove_runs(datetime.now(UTC) - self._keep)
+
+    def _is_due(self, chore: str, seconds: float) -> bool:
+        now = time.monotonic()
+        if due := now >= self._last_done.setdefault(chore, now) + seconds:
+            self._last_done[chore] = now
+        return due

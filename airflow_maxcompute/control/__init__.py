@@ -1,1 +1,0 @@
-"""Task statements answered from a live Airflow. The only part that uses its database."""

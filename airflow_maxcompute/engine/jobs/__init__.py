@@ -1,0 +1,1 @@
+"""One job, from its text to its result."""

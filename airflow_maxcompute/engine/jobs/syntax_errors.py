@@ -1,0 +1,39 @@
+"""The syntax errors that show in a job's text alone, before anything runs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+from airflow_maxcompute.engine.script.syntax import QUERY_OPENERS, Choice, Item, Role, read_items, role_of
+from airflow_maxcompute.sql.exports import COMMAND_VERBS
+from airflow_maxcompute.sql.parser import dialect
+from airflow_maxcompute.sql.split import Statement
+from airflow_maxcompute.sql.task_statements import is_task_statement, parse_task_statement
+
+
+def check_syntax(statements: Sequence[Statement]) -> None:
+    """Parse the queries, DML and task statements. DDL has no parser apart from the handlers that run it."""
+    for statement in _flattened(read_items(statements)):
+        if is_task_statement(statement):
+            parse_task_statement(statement)
+        elif query := _query_in(statement):
+            dialect.parse(query)
+
+
+def _flattened(items: Sequence[Item]) -> Iterator[Statement]:
+    for item in items:
+        if isinstance(item, Choice):
+            yield from _flattened([inner for branch in item.branches for inner in branch.body])
+        else:
+            yield item
+
+
+def _query_in(statement: Statement) -> Statement | None:
+    role = role_of(statement)
+    if role in (Role.CREATE_AS, Role.VARIABLE):
+        pairs = enumerate(pairwise(token.key for token in statement.tokens), 1)
+        start = next((at for at, (key, then) in pairs if key in ("AS", ":=") and then in QUERY_OPENERS), None)
+        return Statement(statement.source, statement.tokens[start:]) if start else None
+    is_command = role in (Role.SET, Role.COMMAND) or statement.tokens[0].key in COMMAND_VERBS.split()
+    return None if is_command else statement

@@ -1,0 +1,156 @@
+"""Implicit conversions: which are allowed, and what type mixed operands meet in."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from decimal import Decimal
+
+from airflow_maxcompute.engine.context import Context
+from airflow_maxcompute.engine.semantics.casts import cast
+from airflow_maxcompute.engine.types import (
+    BOOLEAN,
+    DATE,
+    DATETIME,
+    DECIMAL,
+    DOUBLE,
+    FLOAT,
+    INT,
+    MAX_PRECISION,
+    MAX_SCALE,
+    SMALLINT,
+    STRING,
+    TIMESTAMP,
+    TIMESTAMP_NTZ,
+    VOID,
+    DataType,
+    decimal,
+    exact_decimal,
+)
+from airflow_maxcompute.engine.values import Value, literal
+from airflow_maxcompute.errors import illegal_implicit_cast
+
+_TIMES_BY_WIDTH = (DATE, DATETIME, TIMESTAMP_NTZ, TIMESTAMP)
+
+
+def is_convertible(context: Context, source: DataType, target: DataType) -> bool:
+    """Tell whether a value may go, without a CAST, where `target` is expected."""
+    if source in (target, VOID):
+        return True
+    if source.is_complex or target.is_complex:
+        same_shape = (source.name, len(source.items)) == (target.name, len(target.items))
+        pairs = zip(source.items, target.items, strict=False)
+        return same_shape and all(is_convertible(context, *pair) for pair in pairs)
+    # With 2.0 types, the conversions that can lose data need a CAST.
+    lenient = context.hive_compatible or not context.odps2_types
+    if target.is_text:
+        return source.is_text or source.is_numeric or source.is_temporal
+    if target.is_temporal:
+        return source.is_temporal or (source.is_text and lenient)
+    if target.is_numeric and (source.is_numeric or source.is_text):
+        return lenient or not _is_lossy(source, target)
+    return False
+
+
+def _is_lossy(source: DataType, target: DataType) -> bool:
+    if source.is_integer and target.is_integer:
+        # The manual's table lets an INT, alone of the integers, narrow by one step.
+        narrows = source.integer_range.stop > target.integer_range.stop
+        return narrows and (source, target) != (INT, SMALLINT)
+    if target == FLOAT:
+        return not source.is_integer
+    return target.is_integer or (target == DOUBLE and source.is_decimal)
+
+
+def convert(context: Context, value: Value, target: DataType, purpose: str) -> Value:
+    """Convert a value for `purpose`, such as "the column id"."""
+    if not is_convertible(context, value.type, target):
+        advice = "" if target == BOOLEAN else "; add a CAST"
+        raise illegal_implicit_cast(f"{purpose} takes {target}, not {value.type}{advice}")
+    return cast(context, value, target)
+
+
+def convert_for_column(context: Context, value: Value, target: DataType, purpose: str) -> Value:
+    """Convert a value that is written to a table. Hive-compatible mode adds any CAST that it needs."""
+    if context.hive_compatible:
+        return cast(context, value, target)
+    return convert(context, value, target, purpose)
+
+
+def common_type(types: Iterable[DataType]) -> DataType | None:
+    """Return the type of a choice among `types`, as in CASE or UNION. One STRING makes it STRING."""
+    distinct = list(dict.fromkeys(found for found in types if found != VOID))
+    if len(distinct) <= 1:
+        return distinct[0] if distinct else VOID
+    if all(found.is_numeric for found in distinct):
+        return _widest_number(distinct)
+    if all(found.is_temporal for found in distinct):
+        return max(distinct, key=_TIMES_BY_WIDTH.index)
+    if len({(found.name, found.field_names) for found in distinct}) == 1 and distinct[0].is_complex:
+        items = [common_type(column) for column in zip(*(found.items for found in distinct), strict=True)]
+        return replace(distinct[0], items=tuple(filter(None, items))) if all(items) else None
+    printable = all(found.is_text or found.is_numeric or found.is_temporal for found in distinct)
+    return STRING if printable and any(found.is_text for found in distinct) else None
+
+
+def unify(context: Context, values: Sequence[Value], purpose: str) -> list[Value]:
+    """Convert values to their common type."""
+    return _cast_all(context, values, common_type(value.type for value in values), purpose)
+
+
+def unify_for_comparison(context: Context, values: Sequence[Value]) -> list[Value]:
+    """Convert values to the type in which they compare. Here text yields to numbers and times."""
+    if any(value.type.is_decimal for value in values):
+        values = [_as_decimal_literal(value) for value in values]
+    types = [value.type for value in values]
+    others = [found for found in types if not found.is_text and found != VOID]
+    if any(found.is_text for found in types):
+        if others and all(found.is_numeric for found in others):
+            types = [_number_for_text(others)]
+        elif others and all(found.is_temporal for found in others):
+            types = others
+    return _cast_all(context, values, common_type(types), "a comparison")
+
+
+def _as_decimal_literal(value: Value) -> Value:
+    if isinstance(value.constant, float | str) and re.fullmatch(
+        r"-?\d+(\.\d+)?", str(value.constant), re.ASCII
+    ):
+        amount = Decimal(str(value.constant))
+        if exact := exact_decimal(amount):
+            return literal(amount, exact)
+    return value
+
+
+def _number_for_text(numbers: Sequence[DataType]) -> DataType:
+    """Text meets a DECIMAL as DECIMAL, if there is room for a whole fraction, and else as DOUBLE."""
+    widest = _widest_number(numbers)
+    has_room = widest.is_decimal and widest.sizes[0] - widest.sizes[1] <= MAX_PRECISION - MAX_SCALE
+    return DECIMAL if has_room else DOUBLE
+
+
+def as_number(context: Context, value: Value) -> Value | None:
+    """Return a value as arithmetic takes it, if it can: text and NULL count as DOUBLE."""
+    if value.type.is_numeric:
+        return value
+    return cast(context, value, DOUBLE) if value.type.is_text or value.type == VOID else None
+
+
+def _cast_all(
+    context: Context, values: Sequence[Value], target: DataType | None, purpose: str
+) -> list[Value]:
+    if target is None:
+        names = " and ".join(dict.fromkeys(str(value.type) for value in values if value.type != VOID))
+        raise illegal_implicit_cast(f"{purpose} cannot mix {names}; add a CAST")
+    return [cast(context, value, target) for value in values]
+
+
+def _widest_number(types: Sequence[DataType]) -> DataType:
+    if all(found.is_integer for found in types):
+        return max(types, key=lambda found: found.integer_range.stop)
+    if any(found.is_floating for found in types):
+        return FLOAT if all(found == FLOAT or found.is_integer for found in types) else DOUBLE
+    sizes = [found.as_decimal().sizes for found in types]
+    scale = max(scale for _, scale in sizes)
+    return decimal(min(max(precision - own for precision, own in sizes) + scale, MAX_PRECISION), scale)

@@ -1,0 +1,250 @@
+"""Tables, views, streams, functions and schemas: what is known of them, as a transaction sees it."""
+
+from __future__ import annotations
+
+import json
+import uuid
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from datetime import UTC, datetime
+from functools import lru_cache
+from typing import Any, ClassVar, NamedTuple, TypeVar
+
+from airflow_maxcompute.engine.store.definitions_cache import Definition
+from airflow_maxcompute.engine.store.transaction import Transaction
+from airflow_maxcompute.engine.types import DataType
+from airflow_maxcompute.sql.flags import is_on
+
+DEFAULT_SCHEMA = "default"
+FIRST_VERSION = 1
+FORMAT_VERSION = "table.format.version"
+
+# A statement that looks up more objects than this reads the whole catalog in one query.
+_SINGLE_LOOKUPS = 8
+_DECODED_OBJECTS = 8192
+
+
+class Name(NamedTuple):
+    project: str
+    schema: str
+    name: str
+
+    def __str__(self) -> str:
+        return ".".join((self.project, self.name) if self.schema == DEFAULT_SCHEMA else self)
+
+
+@dataclass(frozen=True)
+class TableColumn:
+    id: int
+    """Names the column in storage, so that renaming or moving it touches no data."""
+    name: str
+    type: DataType
+    nullable: bool = True
+    comment: str = ""
+    default: str | None = None
+    """A constant, as MaxCompute SQL."""
+    is_key: bool = False
+    is_partition: bool = False
+
+
+class Clustering(NamedTuple):
+    """CLUSTERED BY. It changes no answer, but rules some statements out."""
+
+    by_range: bool
+    columns: Sequence[str]
+    sorted_by: Sequence[tuple[str, str]]
+    """Each column with ASC or DESC."""
+    buckets: int | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class CatalogObject:
+    """Tables, views and streams share one namespace. A new field needs a default, for stored homes."""
+
+    kind: ClassVar[str]
+    name: Name
+    created: datetime
+    modified: datetime
+    comment: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Table(CatalogObject):
+    kind = "table"
+    columns: tuple[TableColumn, ...]
+    id: str = field(default_factory=lambda: uuid.uuid4().hex)
+    """Names the table in storage, and tells it from an earlier one of the same name."""
+    properties: Mapping[str, str] = field(default_factory=dict)
+    lifecycle: int | None = None
+    """Recorded only: the emulator never deletes a table or a partition for its age."""
+    clustering: Clustering | None = None
+    timezone: str
+    """The zone whose wall clock the stored times show."""
+    version: int = FIRST_VERSION
+    oldest_version: int = FIRST_VERSION
+    """The history before this version has been discarded."""
+    swept: datetime | None = None
+    """When expired history was last looked for."""
+    cdc_built: int = FIRST_VERSION
+    """The version up to which asynchronous CDC was built on request."""
+    has_evolved: bool = False
+    """Whether it has undergone schema evolution, which rules out CLONE TABLE."""
+
+    @property
+    def partition_keys(self) -> list[TableColumn]:
+        """From the top level down. They are the last of `columns`."""
+        return [column for column in self.columns if column.is_partition]
+
+    @property
+    def data_columns(self) -> list[TableColumn]:
+        return [column for column in self.columns if not column.is_partition]
+
+    @property
+    def key(self) -> list[TableColumn]:
+        return [column for column in self.columns if column.is_key]
+
+    @property
+    def is_transactional(self) -> bool:
+        return self.has("transactional") or self.is_delta
+
+    @property
+    def is_delta(self) -> bool:
+        """Delta tables keep their versions, and can have streams."""
+        return bool(self.key) or self.properties.get(FORMAT_VERSION) == "2"
+
+    def has(self, property_name: str) -> bool:
+        return is_on(self.properties, property_name)
+
+
+@dataclass(frozen=True, kw_only=True)
+class View(CatalogObject):
+    kind = "view"
+    columns: tuple[TableColumn, ...]
+    query: str
+    selected: Sequence[str] = ()
+    """The names of the query's outputs when the view was made. A `*` may stand for others by now."""
+    parameters: str = ""
+    """What a parameterised view declares between its name and AS."""
+    uses_schemas: bool = False
+    """Whether `a.b` in the query means a schema's object rather than a project's."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stream(CatalogObject):
+    kind = "stream"
+    table: Name
+    table_id: str
+    read_mode: str
+    offset: int
+    """The newest version of the table that has been consumed."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Schema(CatalogObject):
+    """It is filed inside itself, under the empty name."""
+
+    kind = "schema"
+
+
+@dataclass(frozen=True, kw_only=True)
+class UserFunction(CatalogObject):
+    """What CREATE FUNCTION or DROP FUNCTION last said of a name."""
+
+    kind = "function"
+    implementation: str | None
+    """The class. None once it is dropped, so that its stand-in no longer answers."""
+
+    @staticmethod
+    def filed_under(name: Name) -> Name:
+        """Functions have a namespace of their own, and no table's name has brackets."""
+        return name._replace(name=f"{name.name}()")
+
+
+Kind = TypeVar("Kind", bound=CatalogObject)
+
+_KINDS: dict[str, type[CatalogObject]] = {
+    kind.kind: kind for kind in (Table, View, Stream, UserFunction, Schema)
+}
+_BY_NAME = "project = ? AND schema = ? AND name = ?"
+
+
+class Catalog:
+    def __init__(self, transaction: Transaction) -> None:
+        self._transaction = transaction
+        self._known: dict[Name, CatalogObject | None] = {}
+        self._stored: dict[Name, Definition] | None = None
+        self._lookups = 0
+
+    def find(self, name: Name) -> CatalogObject | None:
+        if name not in self._known:
+            stored = self._read(name)
+            self._known[name] = _decode(*stored) if stored else None
+        return self._known[name]
+
+    def all(self, kind: type[Kind], project: str, schema: str = DEFAULT_SCHEMA) -> list[Kind]:
+        sql = "SELECT kind, definition FROM objects WHERE project = ? AND schema = ? ORDER BY name"
+        objects = (_decode(*row) for row in self._transaction.execute(sql, [project, schema]))
+        return [found for found in objects if isinstance(found, kind)]
+
+    def schemas(self, project: str) -> list[str]:
+        """Return none for a project in which nothing has been created."""
+        sql = "SELECT DISTINCT schema FROM objects WHERE project = ?"
+        found = {schema for (schema,) in self._transaction.execute(sql, [project])}
+        return sorted(found and found | {DEFAULT_SCHEMA})
+
+    def streams_on(self, table: Table) -> list[Stream]:
+        sql = "SELECT kind, definition FROM objects WHERE kind = 'stream' AND contains(definition, ?)"
+        objects = (_decode(*row) for row in self._transaction.execute(sql, [table.id]))
+        return [found for found in objects if isinstance(found, Stream) and found.table_id == table.id]
+
+    def save(self, definition: CatalogObject) -> None:
+        name = definition.name
+        self._transaction.claim(name)
+        stored = definition.kind, json.dumps(asdict(definition), default=datetime.isoformat)
+        values = [*stored, *name]
+        if self.find(name):
+            self._transaction.execute(f"UPDATE objects SET kind = ?, definition = ? WHERE {_BY_NAME}", values)
+        else:
+            columns = "kind, definition, project, schema, name"
+            self._transaction.execute(f"INSERT INTO objects ({columns}) VALUES (?, ?, ?, ?, ?)", values)
+        self._transaction.leave_evidence(
+            f"FROM objects WHERE kind = ? AND definition = ? AND {_BY_NAME}", values
+        )
+        self._known[name], self._transaction.definitions.changed[name] = definition, stored
+
+    def remove(self, name: Name) -> None:
+        self._transaction.claim(name)
+        self._transaction.execute(f"DELETE FROM objects WHERE {_BY_NAME}", name)
+        self._known[name] = self._transaction.definitions.changed[name] = None
+
+    def _read(self, name: Name) -> Definition | None:
+        definitions = self._transaction.definitions
+        if name in definitions.changed:
+            return definitions.changed[name]
+        if stored := definitions.committed.get(name) or self._query(name):
+            definitions.committed[name] = stored
+        return stored
+
+    def _query(self, name: Name) -> Definition | None:
+        self._lookups += 1
+        if self._lookups <= _SINGLE_LOOKUPS:
+            rows = self._transaction.execute(f"SELECT kind, definition FROM objects WHERE {_BY_NAME}", name)
+            return rows[0] if rows else None
+        if self._stored is None:
+            self._stored = {Name(*row[:3]): row[3:] for row in self._transaction.execute("FROM objects")}
+        return self._stored.get(name)
+
+
+@lru_cache(maxsize=_DECODED_OBJECTS)
+def _decode(kind: str, definition: str) -> CatalogObject:
+    fields: dict[str, Any] = json.loads(definition)
+    for key in fields.keys() & {"name", "table"}:
+        fields[key] = Name(*fields[key])
+    for key in filter(fields.get, ("created", "modified", "swept")):
+        fields[key] = datetime.fromisoformat(fields[key]).astimezone(UTC)
+    if fields.get("clustering"):
+        fields["clustering"] = Clustering(*fields["clustering"])
+    if "columns" in fields:
+        columns = ({**column, "type": DataType.from_json(column["type"])} for column in fields["columns"])
+        fields["columns"] = tuple(TableColumn(**column) for column in columns)
+    return _KINDS[kind](**fields)

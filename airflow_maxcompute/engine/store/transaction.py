@@ -1,0 +1,203 @@
+"""Running a job as one DuckDB transaction that can be cancelled."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable, Generator, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import duckdb
+
+from airflow_maxcompute.backend import Row
+from airflow_maxcompute.engine.store.admission import Admission, Ticket
+from airflow_maxcompute.engine.store.database import Database, PythonFunction
+from airflow_maxcompute.engine.store.duckdb_errors import OutOfMemoryError, translate
+from airflow_maxcompute.errors import Error, OperationalError, cancelled
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+T = TypeVar("T")
+
+INTERRUPT_SECONDS = 0.02
+"""How often to repeat `cancel`."""
+
+
+class CommitInDoubtError(OperationalError):
+    """A commit failed in a way that may have left it stored, and the database cannot be opened to see."""
+
+
+class _StaleSnapshotError(Exception):
+    """The work needs a newer snapshot, and must start again."""
+
+
+@contextmanager
+def _translated() -> Iterator[None]:
+    try:
+        yield
+    except duckdb.Error as error:
+        raise translate(error) from error
+
+
+class Transaction:
+    """One snapshot of the database, and the only way for a job to reach it."""
+
+    def __init__(self, database: Database, admission: Admission, ticket: Ticket) -> None:
+        self._database = database
+        self._admission = admission
+        self._ticket = ticket
+        self._cancelled = False
+        self._is_cancellable = True
+        self._busy = False
+        self._busy_lock = threading.Lock()
+        self._began: float | None = None
+        self._evidence: tuple[str, Sequence[Any]] | None = None
+
+    @property
+    def is_waiting(self) -> bool:
+        return not self._ticket.called.is_set()
+
+    @property
+    def seconds(self) -> float:
+        """How long the last attempt has run. Time in the queue does not count."""
+        return 0.0 if self._began is None else time.perf_counter() - self._began
+
+    def run(self, work: Callable[[], T]) -> T:
+        """Wait to be admitted, then commit what `work` does, or nothing. Call `release` afterwards.
+
+        `work` may be called again, so it must have no other effect.
+        """
+        while True:
+            self._ticket.called.wait()
+            if self._cancelled:
+                raise cancelled("it was stopped")
+            try:
+                return self._attempt(work)
+            except _StaleSnapshotError:
+                self._began = None
+                if self._ticket.wanted != self._ticket.held:
+                    self._admission.rejoin(self._ticket)
+
+    def run_with_enough_memory(self, work: Callable[[], T]) -> T:
+        """As `run`, and once more without the usual limit if that was too little."""
+        try:
+            return self.run(work)
+        except OutOfMemoryError:
+            if not self._database.has_spare_memory:
+                raise
+        with self._database.all_memory():
+            return self.run(work)
+
+    def release(self) -> None:
+        """Hand the slot and the claims on."""
+        self._admission.leave(self._ticket)
+
+    def _attempt(self, work: Callable[[], T]) -> T:
+        self._began = time.perf_counter()
+        self._epoch = self._admission.epoch
+        is_committing = False
+        try:
+            # Closing the cursor rolls back, and drops its temporary tables.
+            with _translated(), self._database.cursor() as self._cursor:
+                self._functions = self._database.installed
+                self._begin()
+                outcome = work()
+                is_committing = True
+                with self._database.definitions.committing(self.definitions.changed):
+                    self._cursor.commit()
+        except Error as error:
+            # DuckDB also fails a commit that is safely in its log, if the checkpoint that follows fails.
+            if not (is_committing and self._is_stored(error)):
+                raise
+        return outcome
+
+    def _is_stored(self, failure: Error) -> bool:
+        if self._evidence is None:
+            return False
+        try:
+            with self._database.cursor() as cursor:
+                return bool(cursor.execute(*self._evidence).fetchall())
+        except (Error, duckdb.Error) as error:
+            raise CommitInDoubtError(
+                f"{failure}; once that is mended, check whether this was written"
+            ) from error
+
+    def leave_evidence(self, sql: str, parameters: Sequence[Any]) -> None:
+        """Name a query that finds a row only if this transaction has committed."""
+        self._evidence = sql, parameters
+
+    def start_over(self) -> None:
+        """Undo all that was done so far, but keep the slot and the claims."""
+        self._cursor.rollback()
+        self._begin()
+
+    def _begin(self) -> None:
+        self._evidence = None
+        self.definitions = self._database.definitions.around(self._cursor.begin)
+
+    def claim(self, name: Hashable) -> None:
+        """Become the only writer of an object, having seen all that earlier writers did to it."""
+        if name not in self._ticket.held and not self._admission.try_claim(self._ticket, name, self._epoch):
+            raise _StaleSnapshotError
+
+    def require(self, function: PythonFunction) -> None:
+        """Make a Python function callable. Installing one is slow, so it waits for its first use."""
+        if function.name not in self._functions:
+            self._database.install(function)
+            raise _StaleSnapshotError
+
+    def execute(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
+        with _translated(), self._interruptible():
+            return self._cursor.execute(sql, parameters).fetchall()
+
+    def arrow(self, sql: str) -> pa.Table:
+        with _translated(), self._interruptible():
+            return self._cursor.sql(sql).to_arrow_table()
+
+    def batches(self, sql: str, rows: int) -> Generator[pa.RecordBatch, None, None]:
+        with _translated(), self._interruptible():
+            try:
+                yield from self._cursor.sql(sql).to_arrow_reader(rows)
+            except OSError as error:
+                # Arrow passes on only the text of an error that comes among the rows.
+                is_memory = str(error).startswith("Out of Memory")
+                raise (duckdb.OutOfMemoryException if is_memory else duckdb.Error)(str(error)) from error
+
+    def register(self, name: str, rows: pa.RecordBatchReader) -> None:
+        """Let one query read `rows` as the table `name`."""
+        self._cursor.register(name, rows)
+
+    def cancel(self) -> None:
+        """Stop the work. DuckDB misses an interrupt that comes just before a query starts, so repeat it."""
+        with self._busy_lock:
+            if not self._is_cancellable:
+                return
+            self._cancelled = True
+            if self._busy:
+                self._cursor.interrupt()
+        self._admission.withdraw(self._ticket)
+
+    def ignore_cancel(self) -> None:
+        """Let work that was cancelled store what it leaves behind. That must be brief."""
+        with self._busy_lock:
+            self._cancelled = self._is_cancellable = False
+
+    @contextmanager
+    def _interruptible(self) -> Iterator[None]:
+        # The commit stays outside, where no interrupt can leave its outcome in doubt.
+        with self._busy_lock:
+            self._busy = not self._cancelled
+        try:
+            if self._busy:
+                yield
+        except Exception:
+            # An interrupted Arrow export fails in other ways than a query does.
+            if not self._cancelled:
+                raise
+        finally:
+            with self._busy_lock:
+                self._busy = False
+        if self._cancelled:
+            raise cancelled("it was stopped")

@@ -1,0 +1,194 @@
+"""Tasks become DAGs. Loading writes nothing, contacts no MaxCompute, and never raises for a bad file."""
+
+from __future__ import annotations
+
+import re
+import sys
+import time
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import timedelta
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+from airflow.sdk import DAG, BaseOperator, get_parsing_context
+from airflow.sdk.exceptions import AirflowFailException
+
+from airflow_maxcompute.errors import START, Location
+from airflow_maxcompute.provider_info import DEFAULT_CONN_ID
+from airflow_maxcompute.scheduling.names import (
+    LOADER_DAG_PREFIX,
+    PROBLEMS_DAG_PREFIX,
+    TAG,
+    VARIABLE_PREFIX,
+    task_of_key,
+)
+from airflow_maxcompute.scheduling.retention_dag import RETENTION_DAG_PREFIX, retention_dag
+from airflow_maxcompute.scheduling.stored_tasks import load_stored_tasks, stored_keys
+from airflow_maxcompute.scheduling.task_dag import as_code, task_dag
+from airflow_maxcompute.scheduling.unsupported_settings import setup_fault
+from airflow_maxcompute.tasks.loading.folder import Problem, TaskFolder, read_folder
+from airflow_maxcompute.tasks.loading.pending_edits import await_applied_edits
+from airflow_maxcompute.tasks.model.calendars import require_zone
+from airflow_maxcompute.tasks.model.registration import RegisteredGraph, Registration, registered_graphs
+from airflow_maxcompute.tasks.running.streams import may_read_stream
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context
+
+    from airflow_maxcompute.scheduling.notifications import Notifier
+
+
+@dataclass
+class _LoaderMemory:
+    """What the calls of one DAG file share during one parse."""
+
+    loaded: dict[str, Location] = field(default_factory=dict)
+    began: float = field(default_factory=time.monotonic)
+
+    @cached_property
+    def stored_keys(self) -> list[str]:
+        return stored_keys()
+
+
+def load_task_dags(
+    folder: str | PathLike[str] | None = None,
+    *,
+    conn_id: str = DEFAULT_CONN_ID,
+    timezone: str | None = None,
+    notifiers: Sequence[Notifier] = (),
+    tags: Collection[str] = (),
+    default_args: Mapping[str, Any] | None = None,
+) -> list[DAG]:
+    """Make a DAG of each task graph, register the DAGs with Airflow, and return them.
+
+    If any file is bad there is one more DAG, which fails with each file and line. If a task may read a
+    stream, a DAG that alerts as streams near their retention is registered too, and not returned.
+    Under a setting of Airflow that tasks do not support, the only DAG is one that fails with its name.
+
+    :param folder: A folder of task files, relative to the calling file. Without it, the tasks made by SQL.
+    :param conn_id: The connection for the folder's tasks. A task made by SQL keeps its own.
+    :param timezone: The zone of the folder's graphs that name none.
+    :param notifiers: Airflow notifiers that get every task's alerts, as ``{{ alert.text }}``.
+    :param tags: More tags for every DAG.
+    :param default_args: Such as ``owner`` or ``queue``. A task's own properties win.
+    """
+    caller = sys._getframe(1).f_globals
+    loader = Path(caller.get("__file__", "loader.py")).absolute()
+    # A worker parses the file again for every task instance, and needs only its own DAG.
+    wanted = get_parsing_context().dag_id
+    is_of_loader = (wanted or "").startswith((f"{PROBLEMS_DAG_PREFIX}.", f"{RETENTION_DAG_PREFIX}."))
+    only = None if is_of_loader else wanted
+    memory = caller.setdefault("_maxcompute_loader", _LoaderMemory())
+    common = {
+        "tags": {TAG, *tags},
+        "default_args": dict(default_args or {}),
+        # The runs of a graph share one state, so none may go back to the SQL of an earlier commit.
+        "disable_bundle_versioning": True,
+    }
+    name = _loader_name(loader, folder)
+    problems_id = f"{PROBLEMS_DAG_PREFIX}.{name}"
+    # A worker must still find the DAG that it was sent, so that its task can fail with the reason.
+    if wanted in (None, problems_id) and (fault := setup_fault()):
+        return [_problems_dag(problems_id, [Problem(START, fault)], common)]
+    if folder is None:
+        graphs, problems = _load_stored(only, memory)
+    else:
+        content = read_folder(
+            loader.parent / folder, Path(folder), timezone and require_zone(timezone).key, only
+        )
+        await_applied_edits(memory.began)
+        graphs, problems = _register(content, conn_id, memory)
+    dags = [] if is_of_loader else [task_dag(graph, notifiers, common) for graph in graphs]
+    if problems:
+        dags.append(_problems_dag(problems_id, problems, common))
+    if folder is None and not (wanted or dags or memory.loaded):
+        _register_empty_loader(f"{LOADER_DAG_PREFIX}.{name}", common)
+    if not only and any(may_read_stream(task) for graph, _ in graphs for task in graph.tasks.values()):
+        retention_dag(f"{RETENTION_DAG_PREFIX}.{name}", graphs, notifiers, common)
+    return dags
+
+
+def _load_stored(only: str | None, memory: _LoaderMemory) -> tuple[list[RegisteredGraph], list[Problem]]:
+    registrations, problems = load_stored_tasks(only, lambda: memory.stored_keys)
+    graphs, errors = registered_graphs(registrations)
+    problems += [Problem(Location(1, 1, f"{VARIABLE_PREFIX}*"), error.message) for error in errors]
+    return [graph for graph in graphs if only in (None, graph.graph.name)], problems
+
+
+def _register(
+    content: TaskFolder, conn_id: str, memory: _LoaderMemory
+) -> tuple[list[RegisteredGraph], list[Problem]]:
+    loaded = memory.loaded
+    made_by_sql = {task_of_key(key) for key in memory.stored_keys} if content.graphs else set()
+    graphs, problems = [], list(content.problems)
+    for graph in content.graphs:
+        clashes = [
+            Problem(task.location, f"task {name} is already loaded from {loaded[name]}; rename this one")
+            if name in loaded
+            else Problem(
+                task.location, f"task {name} was made by SQL too; run DROP TASK {name}, or rename this one"
+            )
+            for name, task in graph.tasks.items()
+            if name in loaded or name in made_by_sql
+        ]
+        problems += clashes
+        if not clashes:
+            loaded |= {name: task.location for name, task in graph.tasks.items()}
+            tasks = {
+                name: Registration(task, conn_id, timezone=graph.default_timezone)
+                for name, task in graph.tasks.items()
+            }
+            graphs.append(RegisteredGraph(graph, tasks))
+    return graphs, problems
+
+
+class ProblemsOperator(BaseOperator):
+    """Fails with what is wrong in the task files."""
+
+    def __init__(self, *, report: str, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.report = report
+
+    def execute(self, context: Context) -> None:
+        raise AirflowFailException(self.report)
+
+
+def _problems_dag(dag_id: str, problems: Sequence[Problem], common: Mapping[str, Any]) -> DAG:
+    report = "\n".join(map(str, problems))
+    with DAG(
+        dag_id,
+        description=report[:500],
+        schedule=timedelta(minutes=10),
+        catchup=False,
+        max_active_runs=1,
+        is_paused_upon_creation=False,
+        doc_md=as_code(report),
+        **common,
+    ) as dag:
+        ProblemsOperator(
+            task_id="report", report=report, retries=0, doc_json=msgspec.json.encode(problems).decode()
+        )
+    return dag
+
+
+def _register_empty_loader(dag_id: str, common: Mapping[str, Any]) -> None:
+    """Airflow knows a file only by its DAGs, and CREATE TASK must know which file to have parsed."""
+    description = "Stands for the MaxCompute tasks made by SQL, until there is one"
+    with DAG(dag_id, description=description, schedule=None, **common):
+        pass
+
+
+def _loader_name(loader: Path, folder: str | PathLike[str] | None) -> str:
+    # Airflow puts the bundle on sys.path. Relative to it, a loader has one name on every machine.
+    roots = [Path(entry) for entry in sys.path if entry and loader.is_relative_to(entry)]
+    name = loader.relative_to(max(roots, key=lambda root: len(root.parts), default=loader.parent))
+    parts = [*name.with_suffix("").parts, *(Path(folder).parts if folder is not None else ["made-by-sql"])]
+    return _dotted(parts)[-200:].strip(".")
+
+
+def _dotted(parts: Iterable[str]) -> str:
+    return ".".join(filter(None, (re.sub(r"[^\w-]+", "_", part).strip("_") for part in parts)))

@@ -1,0 +1,72 @@
+"""Gives each of Airflow's components its listener, whatever command has started it.
+
+The plugin cannot list them, because a process with a listener refuses DAGs that use `end_from_trigger`.
+Every process loads this module, so it imports the rest only when a component needs it.
+"""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections.abc import Callable
+from functools import cache, partial
+from types import ModuleType
+
+from airflow.jobs.job import Job, JobState
+from airflow.listeners.listener import get_listener_manager
+from sqlalchemy import event
+
+log = logging.getLogger(__name__)
+
+
+@cache
+def follow_jobs(prepare_workers: Callable[[], None]) -> None:
+    """Airflow's `on_starting` will not do: it needs a listener, and comes before a job has its type.
+
+    :param prepare_workers: Called in a scheduler, before it forks any.
+    """
+
+    def note_state(job: Job, state: object, previous: object, initiator: object) -> None:
+        if state == JobState.RUNNING and job.job_type in ("SchedulerJob", "DagProcessorJob"):
+            _join(job.job_type, prepare_workers)
+
+    event.listen(Job.state, "set", note_state)
+
+
+def join_api_server() -> None:
+    from airflow_maxcompute.scheduling.metadb.events import api_listener
+
+    _listen(api_listener)
+
+
+@cache  # A heartbeat sets the state again.
+def _join(job_type: str, prepare_workers: Callable[[], None]) -> None:
+    from airflow_maxcompute.scheduling.metadb.events import scheduler_listener
+    from airflow_maxcompute.scheduling.metadb.events.parses import follow_parses
+    from airflow_maxcompute.scheduling.metadb.events.upgrade import upgrade_schedules
+
+    if job_type == "SchedulerJob":
+        _listen(scheduler_listener)
+        _attempt(prepare_workers, "preload its modules")
+    else:
+        follow_parses()
+    _attempt(upgrade_schedules, "take over the schedules of an earlier release")
+
+
+def _attempt(work: Callable[[], None], purpose: str) -> None:
+    """Other DAGs must still run. The next start tries again."""
+    try:
+        work()
+    except Exception:
+        log.exception("The MaxCompute provider could not %s", purpose)
+
+
+def _listen(listener: ModuleType) -> None:
+    get_listener_manager().add_listener(listener)
+    # The LocalExecutor's workers are forks, and they parse DAGs.
+    os.register_at_fork(after_in_child=partial(_withdraw, listener))
+
+
+def _withdraw(listener: ModuleType) -> None:
+    if (plugins := get_listener_manager().pm).is_registered(listener):
+        plugins.unregister(listener)

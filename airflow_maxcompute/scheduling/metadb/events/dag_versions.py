@@ -1,0 +1,122 @@
+"""Follows each new version of a task graph that Airflow stores: its roster, its next tick and its pool."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Collection
+from datetime import UTC, datetime
+from functools import partial
+from typing import TypeVar
+
+from airflow.models.dag import DagModel, DagTag
+from airflow.models.dagrun import DagRun
+from airflow.models.serialized_dag import SerializedDagModel
+from airflow.utils.types import DagRunType
+from sqlalchemy import func, select, tuple_, update
+from sqlalchemy.orm import Session
+
+from airflow_maxcompute.errors import Error
+from airflow_maxcompute.scheduling.metadb.catalog import graph_in
+from airflow_maxcompute.scheduling.metadb.events.handovers import stop_scheduling, take_over_stream_runs
+from airflow_maxcompute.scheduling.metadb.new_runs import start_owed_run
+from airflow_maxcompute.scheduling.metadb.next_runs import set_next_run
+from airflow_maxcompute.scheduling.metadb.pools import ensure_graph_pool
+from airflow_maxcompute.scheduling.metadb.reused_names import forget_namesake_children
+from airflow_maxcompute.scheduling.metadb.state_stores import graph_store, read_records
+from airflow_maxcompute.scheduling.names import TAG
+from airflow_maxcompute.tasks.model.graph import TaskGraph
+from airflow_maxcompute.tasks.state.dates import fill_ledger
+from airflow_maxcompute.tasks.state.ledger import ledger_journal
+from airflow_maxcompute.tasks.state.roster import ROSTER_SUFFIX, Roster, roster_journal
+from airflow_maxcompute.tasks.state.status import status_journal
+from airflow_maxcompute.tasks.state.stream_runs import STREAM_RUN_SUFFIX, StreamRun, StreamRunJournal
+from airflow_maxcompute.tasks.versioning.graph_versions import follow_tasks, follow_timing
+from airflow_maxcompute.tasks.versioning.handovers import Handovers
+from airflow_maxcompute.tasks.versioning.moves import Moves
+from airflow_maxcompute.time_zones import in_zone
+
+T = TypeVar("T")
+
+log = logging.getLogger(__name__)
+
+
+def follow_versions(parsed: Collection[str], returned: Collection[str], session: Session) -> None:
+    """:param returned: Those of the DAGs that were stale until this parse."""
+    if not (versions := _stored_versions(parsed, session)):
+        return
+    rosters = _by_root(Roster, ROSTER_SUFFIX, versions, session)
+    followed = {root: roster.version for root, roster in rosters.items() if root not in returned}
+    if not (changed := [root for root, version in versions.items() if version != followed.get(root)]):
+        return
+    gone, store_of = _gone_dags(parsed, session), partial(graph_store, session=session)
+    # Airflow marks a DAG as stale only some time after the parse that has dropped it.
+    just_gone = {dag_id for dag_id, is_stale in gone.items() if not is_stale}
+    moves = Moves(rosters | _by_root(Roster, ROSTER_SUFFIX, just_gone, session), just_gone, store_of)
+    handovers = Handovers(_by_root(StreamRun, STREAM_RUN_SUFFIX, gone, session), just_gone, store_of)
+    stored = SerializedDagModel.get_latest_serialized_dags(dag_ids=changed, session=session)
+    for graph in filter(None, map(graph_in, stored)):
+        try:
+            forget_namesake_children(graph, session)
+            awaited = handovers.arrange(graph)
+            stop_scheduling(just_gone & {*awaited, *moves.follow(graph, datetime.now(UTC))}, session)
+            # A graph with a run of its own may be working on that, and takes over as its next run starts.
+            if awaited and not StreamRunJournal(store_of(graph.name), graph).record.id:
+                take_over_stream_runs(graph, session)
+            _follow(graph, versions[graph.name], session)
+        except Error:
+            log.exception("The state of graph %s cannot be read", graph.name)  # The others must not wait.
+
+
+def _stored_versions(dag_ids: Collection[str], session: Session) -> dict[str, str]:
+    stored = SerializedDagModel
+    ours = select(DagTag.dag_id).where(DagTag.name == TAG, DagTag.dag_id.in_(dag_ids))
+    query = select(stored.dag_id, func.max(stored.last_updated)).where(stored.dag_id.in_(ours))
+    return {dag_id: updated.isoformat() for dag_id, updated in session.execute(query.group_by(stored.dag_id))}
+
+
+def _by_root(kind: type[T], suffix: str, roots: Collection[str], session: Session) -> dict[str, T]:
+    return {root: record for (root, _), record in read_records(kind, suffix, roots, session).items()}
+
+
+def _gone_dags(parsed: Collection[str], session: Session) -> dict[str, bool]:
+    """Return whether each DAG that the parsed files no longer make is stale."""
+    files = select(DagModel.bundle_name, DagModel.relative_fileloc).where(DagModel.dag_id.in_(parsed))
+    of_loader = tuple_(DagModel.bundle_name, DagModel.relative_fileloc).in_(files)
+    known = session.execute(select(DagModel.dag_id, DagModel.is_stale).where(of_loader))
+    return {dag_id: is_stale for dag_id, is_stale in known if dag_id not in parsed}
+
+
+def _follow(graph: TaskGraph, version: str, session: Session) -> None:
+    store, now = graph_store(graph.name, session), datetime.now(UTC)
+    ensure_graph_pool(graph, session)
+    _unpin_runs(graph.name, session)
+    follow_tasks(store, graph, now)
+    replaced = status_journal(store, graph.name).record.replaced if graph.timing.catchup else None
+    is_retimed = follow_timing(store, graph, _last_scheduled(graph, replaced, session), now)
+    with roster_journal(store, graph.name) as roster:
+        roster.version = version
+    if is_retimed and not graph.is_watched:
+        due = roster.first_tick
+        # A deleted namesake's runs hold those logical dates, so the ticks up to its last become owed runs.
+        if replaced and due and (taken := _last_scheduled(graph, None, session)) and due <= taken:
+            with ledger_journal(store, graph.name) as ledger:
+                fill_ledger(ledger, roster, graph.name, taken, now)
+            due = next(graph.timing.ticks_after(taken), None)
+        set_next_run(graph.name, due, session)
+    start_owed_run(graph, session)
+
+
+def _unpin_runs(dag_id: str, session: Session) -> None:
+    """The release of format 1 let Airflow pin each run to a commit, whose SQL it would send if cleared."""
+    pinned = update(DagRun).where(DagRun.dag_id == dag_id, DagRun.bundle_version.is_not(None))
+    session.execute(pinned.values(bundle_version=None).execution_options(synchronize_session=False))
+
+
+def _last_scheduled(graph: TaskGraph, made_after: datetime | None, session: Session) -> datetime | None:
+    """Return the tick of the last scheduled run, if `catchup` has to know it."""
+    if not graph.timing.catchup:
+        return None
+    query = select(func.max(DagRun.logical_date))
+    query = query.where(DagRun.dag_id == graph.name, DagRun.run_type == DagRunType.SCHEDULED)
+    tick = session.scalar(query.where(DagRun.created_at > made_after) if made_after else query)
+    return tick and in_zone(tick)

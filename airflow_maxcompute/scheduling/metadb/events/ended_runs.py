@@ -1,0 +1,28 @@
+"""What follows in Airflow when a DAG run of a task graph has ended."""
+
+from __future__ import annotations
+
+from datetime import UTC, datetime
+
+from airflow.models.dagrun import DagRun
+from airflow.models.taskinstance import TaskInstance
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from airflow_maxcompute.scheduling.metadb.new_runs import start_follow_up
+from airflow_maxcompute.scheduling.metadb.state_stores import graph_store
+from airflow_maxcompute.scheduling.run_confs import request_of
+from airflow_maxcompute.tasks.model.graph import TaskGraph
+from airflow_maxcompute.tasks.running.run_endings import end_run
+
+
+def end_dag_run(graph: TaskGraph, run: DagRun, session: Session) -> bool:
+    """Complete the ledgers, start what is owed, and tell whether the run left everything whole."""
+    session.flush()
+    states = select(TaskInstance.task_id, TaskInstance.state)
+    states = states.where(TaskInstance.dag_id == run.dag_id, TaskInstance.run_id == run.run_id)
+    outcomes = {name: state for name, state in session.execute(states)}  # noqa: C416 - a Result has keys()
+    ending = end_run(graph_store(run.dag_id, session), graph, request_of(run), outcomes, datetime.now(UTC))
+    if ending.follow_up:
+        start_follow_up(graph, ending.follow_up, session)
+    return ending.is_whole

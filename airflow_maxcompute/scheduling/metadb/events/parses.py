@@ -1,0 +1,51 @@
+"""Completes each parse that the DAG processor stores. Airflow has no listener for that, only ORM events."""
+
+from __future__ import annotations
+
+import logging
+
+from airflow.models.dag import DagModel
+from sqlalchemy import event
+from sqlalchemy.orm import Session, object_session
+
+from airflow_maxcompute.scheduling.metadb.events.active_runs import note_after_parse
+from airflow_maxcompute.scheduling.metadb.events.dag_versions import follow_versions
+from airflow_maxcompute.scheduling.metadb.events.watcher_removal import remove_watchers_in_dag_processor
+from airflow_maxcompute.scheduling.metadb.reused_names import follow_return
+
+_PARSED = "maxcompute.parsed"
+
+log = logging.getLogger(__name__)
+
+
+def follow_parses() -> None:
+    event.listen(DagModel.is_stale, "set", _note_parsed)
+    event.listen(DagModel.exceeds_max_non_backfill, "set", _correct_note, retval=True)
+    event.listen(Session, "before_commit", _complete_parse)
+    remove_watchers_in_dag_processor()
+
+
+def _note_parsed(dag: DagModel, is_stale: object, was_stale: object, initiator: object) -> None:
+    if is_stale is False and (session := object_session(dag)):
+        has_returned = was_stale is True and not dag.has_import_errors
+        session.info.setdefault(_PARSED, {})[dag.dag_id] = has_returned
+
+
+def _correct_note(dag: DagModel, is_full: bool, was_full: object, initiator: object) -> bool:
+    is_parsed = (session := object_session(dag)) and dag.dag_id in session.info.get(_PARSED, ())
+    return note_after_parse(dag, is_full, was_full) if is_parsed else is_full
+
+
+def _complete_parse(session: Session) -> None:
+    """In the parse's own transaction, so the scheduler never sees a DAG without what it needs."""
+    if session.in_nested_transaction() or not (parsed := session.info.pop(_PARSED, None)):
+        return
+    session.flush()
+    try:
+        with session.begin_nested():
+            for dag_id in (returned := set(filter(parsed.get, parsed))):
+                follow_return(dag_id, session)
+            follow_versions(parsed.keys(), returned, session)
+    except Exception:
+        # Airflow must still store the DAGs. What was left undone is done after the next parse.
+        log.exception("The MaxCompute provider could not complete a parse")

@@ -1,0 +1,104 @@
+"""Removes the watchers that no task needs any more.
+
+Airflow looks only at the assets that a parse declares, so it keeps the watcher of a DAG that is gone. The
+triggerer ends a trigger that has no watcher, and the parse that brings a DAG back gives it a new one.
+"""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from functools import wraps
+from typing import TYPE_CHECKING, Any
+
+from airflow.models.asset import AssetModel, AssetWatcherModel, DagScheduleAssetReference
+from airflow.models.dag import DagModel
+from airflow.utils.session import create_session
+from cachetools import TTLCache, cached
+from sqlalchemy import delete, select
+
+from airflow_maxcompute.scheduling.metadb.watchers import watched_dags
+from airflow_maxcompute.scheduling.names import STATE_ASSET_PREFIX
+
+if TYPE_CHECKING:
+    from airflow.dag_processing.manager import DagFileInfo
+
+_PAGE = 500
+_SECONDS_BETWEEN_LOOKS = 10
+
+log = logging.getLogger(__name__)
+
+
+def remove_watchers_in_dag_processor() -> None:
+    """Wrap two of its methods, since no event tells of a file that is missing or has stopped making DAGs."""
+    # Imported late: only the DAG processor has a use for it.
+    from airflow.dag_processing.manager import DagFileProcessorManager
+
+    manager: Any = DagFileProcessorManager
+    persist, prepare = manager.persist_parsing_result, manager.prepare_file_queue
+
+    # First, because storing thousands of DAGs takes long.
+    @wraps(persist)
+    def persist_parsing_result(self: object, **parse: Any) -> None:
+        with _logging_failure():
+            bundle, file = parse["bundle_name"], parse["relative_fileloc"]
+            if _has_watched_dags(bundle, file):
+                made = {dag.dag_id for dag in parse["parsing_result"].serialized_dags}
+                remove_unneeded_watchers({(bundle, file): made})
+        persist(self, **parse)
+
+    @wraps(prepare)
+    def prepare_file_queue(self: object, known_files: Mapping[str, Collection[DagFileInfo]]) -> None:
+        _look_between_parses(known_files)
+        prepare(self, known_files)
+
+    manager.persist_parsing_result, manager.prepare_file_queue = persist_parsing_result, prepare_file_queue
+
+
+def _has_watched_dags(bundle: str, file: str) -> bool:
+    """Most files have none, and their parses must not each pay for a look at every watcher."""
+    dags = watched_dags().where(DagModel.bundle_name == bundle, DagModel.relative_fileloc == file)
+    with create_session(scoped=False) as session:
+        return session.scalar(dags.limit(1)) is not None
+
+
+@cached(TTLCache(1, _SECONDS_BETWEEN_LOOKS), key=lambda known_files: ())
+def _look_between_parses(known_files: Mapping[str, Collection[DagFileInfo]]) -> None:
+    """Airflow does not parse a missing file, and takes up to `refresh_interval` to mark its DAGs as stale."""
+    with _logging_failure():
+        missing = (
+            file for files in known_files.values() for file in files if not file.absolute_path.exists()
+        )
+        remove_unneeded_watchers({(file.bundle_name, str(file.rel_path)): () for file in missing})
+
+
+def remove_unneeded_watchers(made: Mapping[tuple[str, str], Collection[str]]) -> None:
+    """Keep only the watchers of DAGs that are neither stale nor paused, and that their files still make.
+
+    :param made: For some files, by bundle and path, the DAGs that each makes now.
+    """
+    watcher = AssetWatcherModel
+    ours = select(watcher.asset_id).join(AssetModel).where(AssetModel.name.startswith(STATE_ASSET_PREFIX))
+    active = watched_dags().add_columns(
+        DagScheduleAssetReference.asset_id, DagModel.bundle_name, DagModel.relative_fileloc
+    )
+    with create_session(scoped=False) as session:
+        if not (watched := set(session.scalars(ours))):
+            return
+        rows = session.execute(active)
+        needed = {
+            asset for dag_id, asset, bundle, file in rows if dag_id in made.get((bundle, file), [dag_id])
+        }
+        unneeded = sorted(watched - needed)
+        for start in range(0, len(unneeded), _PAGE):
+            session.execute(delete(watcher).where(watcher.asset_id.in_(unneeded[start : start + _PAGE])))
+
+
+@contextmanager
+def _logging_failure() -> Iterator[None]:
+    """The DAG processor must go on, and soon tries again."""
+    try:
+        yield
+    except Exception:
+        log.exception("The MaxCompute provider could not remove the watchers of tasks that are gone")

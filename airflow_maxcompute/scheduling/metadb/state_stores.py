@@ -1,0 +1,120 @@
+"""What workers have recorded in Airflow's state stores."""
+
+from __future__ import annotations
+
+import json
+import logging
+from collections.abc import Callable, Collection, Iterator
+from datetime import datetime
+from typing import Any, TypeVar
+
+from airflow.models.asset import AssetModel
+from airflow.models.asset_state_store import AssetStateStoreModel
+from airflow.models.task_state_store import TaskStateStoreModel
+from airflow.state import AssetScope, TaskScope, get_state_backend
+from sqlalchemy import delete, select
+from sqlalchemy.orm import Session
+
+from airflow_maxcompute.errors import InterfaceError
+from airflow_maxcompute.scheduling.names import state_asset_name
+from airflow_maxcompute.tasks.admin.protocol import Run
+from airflow_maxcompute.tasks.model.stored import from_stored
+from airflow_maxcompute.tasks.state.journal import PROGRESS_KEY, Journal, MemoryStore, Store, TaskJournal
+from airflow_maxcompute.tasks.state.progress import Progress
+from airflow_maxcompute.tasks.state.stream_runs import STREAM_RUN_SUFFIX, disown_stream_run
+
+_PAGE = 200
+
+T = TypeVar("T")
+
+log = logging.getLogger(__name__)
+
+
+class _StateStore:
+    """Airflow's state backend, with the face that it shows to a worker."""
+
+    def __init__(self, scope: AssetScope | TaskScope, session: Session) -> None:
+        self._scope = scope
+        self._session = session
+
+    def get(self, key: str) -> Any:
+        return json.loads(get_state_backend().get(self._scope, key, session=self._session) or "null")
+
+    def set(self, key: str, value: Any) -> None:
+        get_state_backend().set(self._scope, key, json.dumps(value), session=self._session)
+
+
+def graph_store(dag_id: str, session: Session) -> Store:
+    """Return the store of a graph's asset, or an empty one for a DAG that has none."""
+    asset_id = session.scalar(select(AssetModel.id).where(AssetModel.name == state_asset_name(dag_id)))
+    return MemoryStore() if asset_id is None else _StateStore(AssetScope(asset_id), session)
+
+
+def forget_state(dag_id: str, session: Session, only: str | None = None) -> None:
+    """Remove what a graph, or one of its tasks, has recorded. An instance that may still run stays known."""
+    row = AssetStateStoreModel
+    mine = row.asset_id.in_(select(AssetModel.id).where(AssetModel.name == state_asset_name(dag_id)))
+    keys = [
+        key for key in session.scalars(select(row.key).where(mine)) if only in (None, key.partition(".")[0])
+    ]
+    store = graph_store(dag_id, session)
+    for name in (key for key in keys if "." not in key):
+        with TaskJournal(store, name) as state:
+            state.forget()
+    if only in (None, dag_id):
+        disown_stream_run(store, dag_id)
+    others = [key for key in keys if "." in key and not key.endswith(STREAM_RUN_SUFFIX)]
+    session.execute(delete(row).where(mine, row.key.in_(others)))
+
+
+def run_store(dag_id: str, run_id: str, name: str, session: Session) -> Store:
+    return _StateStore(TaskScope(dag_id, run_id, name), session)
+
+
+def read_progress(dag_id: str, run_id: str, name: str, session: Session) -> Progress:
+    return Journal(run_store(dag_id, run_id, name, session), PROGRESS_KEY, Progress).record
+
+
+def read_records(
+    kind: type[T],
+    suffix: str,
+    dag_ids: Collection[str],
+    session: Session,
+    if_unreadable: Callable[[InterfaceError], T] | None = None,
+) -> dict[tuple[str, str], T]:
+    """Return, by DAG and task, the records of one kind. A damaged one must not hide the others."""
+    row, dags = AssetStateStoreModel, {state_asset_name(dag_id): dag_id for dag_id in dag_ids}
+    query = select(AssetModel.name, row.key, row.value).join(AssetModel, AssetModel.id == row.asset_id)
+    query = query.where(row.key.endswith(suffix), *([AssetModel.name.in_(dags)] if len(dags) < _PAGE else []))
+    records = {}
+    for asset, key, value in session.execute(query):
+        if asset not in dags:
+            continue
+        task = dags[asset], key.removesuffix(suffix)
+        try:
+            records[task] = from_stored(kind, json.loads(value))
+        except InterfaceError as error:
+            if if_unreadable:
+                records[task] = if_unreadable(error)
+            else:
+                log.warning("The key %s of asset %s cannot be read: %s", key, asset, error)
+    return records
+
+
+def recorded_runs(
+    dag_id: str, name: str, since: datetime | None, until: datetime | None, session: Session
+) -> Iterator[Run]:
+    """Yield what each run recorded, the latest to write first. An idle tick records nothing."""
+    row = TaskStateStoreModel
+    query = select(row.run_id, row.value, row.updated_at).order_by(row.updated_at.desc(), row.id.desc())
+    query = query.where(row.dag_id == dag_id, row.task_id == name, row.key == PROGRESS_KEY)
+    query = query.where(
+        *([row.updated_at >= since] if since else []), *([row.updated_at <= until] if until else [])
+    )
+    # No index has this order, and a LIMIT makes the sort far cheaper. Most callers need one batch.
+    offset, size = 0, _PAGE
+    while rows := session.execute(query.offset(offset).limit(size)).all():
+        yield from (Run(run_id, from_stored(Progress, json.loads(value)), at) for run_id, value, at in rows)
+        if len(rows) < size:
+            return
+        offset, size = offset + size, size * 10

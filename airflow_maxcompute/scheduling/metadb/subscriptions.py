@@ -1,0 +1,105 @@
+"""Users' subscriptions to alerts, and the alerts that wait to pop up for them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping
+from datetime import UTC, datetime
+
+from airflow.api_fastapi.auth.managers.models.base_user import BaseUser
+from airflow.models.asset import AssetModel
+from airflow.models.asset_state_store import AssetStateStoreModel
+from airflow.models.dag import DagModel
+from airflow.utils.session import create_session
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from airflow_maxcompute.scheduling.metadb.state_stores import graph_store, read_records
+from airflow_maxcompute.scheduling.metadb.users import find_user, user_directory
+from airflow_maxcompute.scheduling.names import state_asset_name
+from airflow_maxcompute.tasks.admin.protocol import Task
+from airflow_maxcompute.tasks.state.alerts import (
+    CLEARANCE_LIFE,
+    INBOX_SUFFIX,
+    Alert,
+    Clearance,
+    Inbox,
+    Subscription,
+    clearance_journal,
+)
+from airflow_maxcompute.tasks.state.status import STATUS_SUFFIX, StatusRecord, status_journal
+
+_RENEWAL_AGE = CLEARANCE_LIFE / 6
+
+MaySubscribe = Callable[[BaseUser, str], bool]
+"""Tells whether a user has the rights to a DAG that a subscription takes."""
+
+
+def subscribe(task: Task, user_id: str, subscription: Subscription | None) -> None:
+    with (
+        create_session() as session,
+        status_journal(graph_store(task.graph.name, session), task.name) as record,
+    ):
+        record.subscribers.pop(user_id, None)
+        if subscription:
+            record.subscribers[user_id] = subscription
+
+
+def read_clearance(task: Task) -> Clearance:
+    with create_session() as session:
+        return clearance_journal(graph_store(task.graph.name, session), task.name).record
+
+
+def review_subscribers(may_subscribe: MaySubscribe, dag_id: str | None = None) -> None:
+    """Grant, renew or withdraw the clearance of each subscriber to mail, of one DAG or of all."""
+    if (directory := user_directory()) is None:
+        return
+    with create_session() as session:
+        dag_ids = [dag_id] if dag_id else _dags_with_addresses(session)
+        records = read_records(StatusRecord, STATUS_SUFFIX, dag_ids, session) if dag_ids else {}
+    for (dag, name), record in records.items():
+        user_ids = [
+            user_id
+            for user_id, wish in record.subscribers.items()
+            if wish.email and wish.directory in (None, directory)
+        ]
+        if user_ids:
+            # Its own session, since the auth manager's queries close the thread's shared one.
+            with create_session(scoped=False) as session:
+                users = {user_id: find_user(directory, user_id, session) for user_id in user_ids}
+                verdicts = {key: user is not None and may_subscribe(user, dag) for key, user in users.items()}
+            _record(dag, name, verdicts)
+
+
+def _dags_with_addresses(session: Session) -> list[str]:
+    """Narrow the search cheaply: every address has an at sign, and few other records do."""
+    row = AssetStateStoreModel
+    query = select(AssetModel.name).join(row, AssetModel.id == row.asset_id)
+    if not (
+        assets := set(session.scalars(query.where(row.key.endswith(STATUS_SUFFIX), row.value.contains("@"))))
+    ):
+        return []
+    return [
+        dag_id for dag_id in session.scalars(select(DagModel.dag_id)) if state_asset_name(dag_id) in assets
+    ]
+
+
+def _record(dag_id: str, name: str, verdicts: Mapping[str, bool]) -> None:
+    now = datetime.now(UTC)
+    with create_session() as session, clearance_journal(graph_store(dag_id, session), name) as clearance:
+        for user_id, is_cleared in verdicts.items():
+            if not is_cleared:
+                clearance.checked.pop(user_id, None)
+            elif user_id not in clearance.checked or now - clearance.checked[user_id] > _RENEWAL_AGE:
+                clearance.checked[user_id] = now
+
+
+def pop_ups(user_id: str, dag_ids: Collection[str]) -> list[Alert]:
+    """Return the recent alerts of these DAGs that the user wants to see, oldest first."""
+    with create_session() as session:
+        inboxes = read_records(Inbox, INBOX_SUFFIX, dag_ids, session)
+        records = read_records(StatusRecord, STATUS_SUFFIX, {dag_id for dag_id, _ in inboxes}, session)
+    alerts = []
+    for task, inbox in inboxes.items():
+        wish = records.get(task, StatusRecord()).subscribers.get(user_id)
+        alerts += [alert for alert in inbox.alerts if wish and wish.pop_up and alert.is_among(wish.kinds)]
+    return sorted(alerts, key=lambda alert: alert.raised)

@@ -1,0 +1,71 @@
+"""Whether the tasks that depend on a watcher have one."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from datetime import UTC, datetime, timedelta
+
+from airflow.configuration import conf
+from airflow.jobs.job import Job
+from airflow.models.asset import AssetWatcherModel, DagScheduleAssetReference
+from airflow.models.dag import DagModel
+from airflow.models.trigger import Trigger
+from airflow.utils.session import create_session
+from sqlalchemy import ColumnElement, Select, exists, select
+
+from airflow_maxcompute.scheduling.metadb.health import absent
+from airflow_maxcompute.timetables import WatchedTimetable
+
+_ASSIGNMENT_GRACE = timedelta(seconds=30)
+_OR_IDLE_RUNS = "or give the task the property 'idle_runs'='true'"
+
+
+def watched_dags(dag_ids: Collection[str] | None = None) -> Select[str]:
+    timetable = f"{WatchedTimetable.__module__}.{WatchedTimetable.__name__}"
+    query = select(DagModel.dag_id).where(
+        DagModel.timetable_type == timetable, ~DagModel.is_paused, ~DagModel.is_stale
+    )
+    query = query.join(DagScheduleAssetReference, DagScheduleAssetReference.dag_id == DagModel.dag_id)
+    query = query.outerjoin(
+        AssetWatcherModel, AssetWatcherModel.asset_id == DagScheduleAssetReference.asset_id
+    )
+    query = query.outerjoin(Trigger, Trigger.id == AssetWatcherModel.trigger_id)
+    return query if dag_ids is None else query.where(DagModel.dag_id.in_(dag_ids))
+
+
+def awaiting_parse(dag_ids: Collection[str] | None = None) -> set[str]:
+    """Return the active DAGs whose watcher the next parse will make."""
+    with create_session(scoped=False) as session:
+        return set(session.scalars(watched_dags(dag_ids).where(Trigger.id.is_(None))))
+
+
+def missing_triggerer() -> str | None:
+    fault = absent("triggerer")
+    return fault and f"{fault}, {_OR_IDLE_RUNS}"
+
+
+def _is_overdue() -> ColumnElement[bool]:
+    """A triggerer with room would by now have taken the trigger, even from one that has died."""
+    cutoff = datetime.now(UTC) - _ASSIGNMENT_GRACE
+    silence = timedelta(seconds=conf.getfloat("triggerer", "triggerer_health_check_threshold"))
+    is_tended = exists().where(Job.id == Trigger.triggerer_id, Job.latest_heartbeat > cutoff - silence)
+    return ~is_tended & (Trigger.created_date < cutoff)
+
+
+def watcher_fault(dag_ids: Collection[str] | None = None) -> str | None:
+    """Say why the WHEN of some of these active tasks, or of any, is not being checked."""
+    with create_session() as session:
+        watched = session.execute(
+            watched_dags(dag_ids).add_columns(Trigger.id, _is_overdue().label("overdue"))
+        ).all()
+    if not watched:
+        return None
+    if fault := missing_triggerer():
+        return f"WHEN is not being checked: {fault}"
+    if left_out := sorted(dag_id for dag_id, _, is_overdue in watched if is_overdue):
+        others = f" and {len(left_out) - 1} more" if len(left_out) > 1 else ""
+        remedy = f"raise [triggerer] capacity, run a triggerer without --queues, {_OR_IDLE_RUNS}"
+        return f"no triggerer has room for the WHEN of {left_out[0]}{others}; {remedy}"
+    if unparsed := [dag_id for dag_id, trigger_id, _ in watched if trigger_id is None]:
+        return f"the WHEN of {min(unparsed)} is not checked until Airflow next parses its DAG file"
+    return None

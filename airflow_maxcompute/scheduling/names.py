@@ -1,0 +1,41 @@
+"""The names of a task's objects in Airflow. The loader writes by them, and `metadb` reads by them."""
+
+from __future__ import annotations
+
+TAG = "maxcompute"
+PROBLEMS_DAG_PREFIX = "maxcompute_problems"
+LOADER_DAG_PREFIX = "maxcompute_loader"
+VARIABLE_PREFIX = "maxcompute.task."
+STATE_ASSET_PREFIX = "maxcompute.state."
+GRAPH_POOL_PREFIX = "maxcompute.graph."
+
+
+def variable_key(root: str, name: str) -> str:
+    """A child's key starts with its root's, so that a worker can fetch just its own graph."""
+    return VARIABLE_PREFIX + ".".join(map(_ascii, dict.fromkeys([root, name])))
+
+
+def is_key_of_graph(key: str, root: str) -> bool:
+    return f"{key}.".startswith(f"{variable_key(root, root)}.")
+
+
+def task_of_key(key: str) -> str:
+    name = key.rpartition(".")[2]
+    return (
+        name.removeprefix("xn--").encode().decode("punycode", "ignore") if name.startswith("xn--") else name
+    )
+
+
+def state_asset_name(dag_id: str) -> str:
+    """Name the asset whose state store outlives the runs of a DAG."""
+    return STATE_ASSET_PREFIX + _ascii(dag_id)
+
+
+def graph_pool_name(dag_id: str) -> str:
+    """Name the pool that bounds how many statements a wide graph has in flight."""
+    return GRAPH_POOL_PREFIX + _ascii(dag_id)
+
+
+def _ascii(name: str) -> str:
+    """Airflow's API cannot fetch a Variable whose key is not ASCII. No task's name has a hyphen."""
+    return name if name.isascii() else f"xn--{name.encode('punycode').decode()}"

@@ -1,0 +1,61 @@
+"""Reads the tasks made by SQL from their Airflow Variables, wherever a DAG file may be parsed."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+
+from airflow.sdk import SecretCache, Variable
+
+from airflow_maxcompute.errors import Error, Location, OperationalError
+from airflow_maxcompute.scheduling.names import VARIABLE_PREFIX, is_key_of_graph
+from airflow_maxcompute.tasks.loading.folder import Problem
+from airflow_maxcompute.tasks.model.registration import Registration
+
+
+def _is_supervised() -> bool:
+    """A DAG processor or worker must ask Airflow's API, whereas a command has the database."""
+    return hasattr(sys.modules.get("airflow.sdk.execution_time.task_runner"), "SUPERVISOR_COMMS")
+
+
+def stored_keys() -> list[str]:
+    """Outside a running Airflow there are none, so that a folder can be loaded with no database."""
+    return list(Variable.keys(prefix=VARIABLE_PREFIX)) if _is_supervised() else []
+
+
+def load_stored_tasks(
+    only: str | None, keys: Callable[[], list[str]]
+) -> tuple[list[Registration], list[Problem]]:
+    """Return every stored task or, at the least, those of the graph `only`."""
+    registrations, problems = [], []
+    try:
+        texts = _read_variables(only, keys)
+    except Exception as error:  # An import error would drop the DAGs of every loader in the file.
+        place = Location(1, 1, f"{VARIABLE_PREFIX}*")
+        return [], [Problem(place, f"Airflow's Variables cannot be read: {error!r:.300}")]
+    for key, text in sorted(texts.items()):
+        try:
+            registrations.append(Registration.from_json(text))
+        except Error as error:
+            problems.append(Problem(Location(1, 1, key), error.message))
+    return registrations, problems
+
+
+def _read_variables(only: str | None, keys: Callable[[], list[str]]) -> dict[str, str]:
+    if not _is_supervised():
+        from airflow_maxcompute.scheduling.metadb.variables import read_variables
+
+        return read_variables()
+    texts = {key: _read_variable(key) for key in keys() if not only or is_key_of_graph(key, only)}
+    # Airflow reports a failed request as a missing Variable, and a graph must not run without a child.
+    missing = {key for key, text in texts.items() if text is None}
+    if missing and (unread := missing.intersection(stored_keys())):
+        raise OperationalError(f"{min(unread)} exists, but Airflow did not return it")
+    return {key: text for key, text in texts.items() if text is not None}
+
+
+def _read_variable(key: str) -> str | None:
+    # With [secrets] use_cache, the DAG processor would not see ALTER TASK until its copy expires.
+    SecretCache.invalidate_variable(key)
+    text: str | None = Variable.get(key, None)
+    return text

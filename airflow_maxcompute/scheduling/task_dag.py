@@ -1,0 +1,98 @@
+"""One task graph as one DAG."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from textwrap import indent
+from typing import TYPE_CHECKING, Any
+
+from airflow.sdk import DAG, Asset, AssetWatcher, Param
+
+from airflow_maxcompute.scheduling.names import TAG, state_asset_name
+from airflow_maxcompute.scheduling.notifications import OUTBOX_XCOM, Notifier, Outbox
+from airflow_maxcompute.scheduling.task_operator import TaskOperator
+from airflow_maxcompute.tasks.model.definition import TaskDefinition
+from airflow_maxcompute.tasks.model.graph import TaskGraph
+from airflow_maxcompute.tasks.model.masked_tasks import masked_tasks
+from airflow_maxcompute.tasks.model.overrides import overridable
+from airflow_maxcompute.tasks.model.registration import RegisteredGraph
+from airflow_maxcompute.tasks.model.stored import from_stored
+from airflow_maxcompute.timetables import GraphTimetable, WatchedTimetable
+from airflow_maxcompute.watcher import WhenWatcher
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context
+
+
+def task_dag(registered: RegisteredGraph, notifiers: Sequence[Notifier], common: Mapping[str, Any]) -> DAG:
+    graph, root = registered.graph, registered.graph.root
+    # Airflow stores and shows these. A worker parses the tasks again, and so has their secrets.
+    shown = masked_tasks(graph.tasks)
+    watchers = (
+        [AssetWatcher("when", WhenWatcher.of(graph, registered.tasks[root.name].conn_id))]
+        if graph.is_watched
+        else []
+    )
+    state_asset = Asset(state_asset_name(graph.name), group=TAG, watchers=watchers)
+    # A callback costs a parse of the DAG's file at every failed run.
+    has_audience = notifiers or any(task.properties.email for task in graph.tasks.values())
+    with DAG(
+        graph.name,
+        description=shown[root.name].comment or None,
+        schedule=_timetable(graph, state_asset),
+        start_date=graph.start,
+        end_date=graph.end,
+        catchup=bool(root.properties.catchup),
+        max_active_runs=1,
+        is_paused_upon_creation=False,
+        params=_trigger_form(TaskGraph(shown, graph.default_timezone)),
+        on_failure_callback=_deliver_outbox if has_audience else None,
+        doc_md=as_code("\n\n".join(map(_description, shown.values()))),
+        **common,
+    ) as dag:
+        pool = {"pool": dag.default_args["pool"]} if "pool" in dag.default_args else {}
+        for name, registration in registered.tasks.items():
+            operator = TaskOperator(
+                graph=graph, registration=registration, state_asset=state_asset, notifiers=notifiers, **pool
+            )
+            operator.doc_json = replace(registration, definition=shown[name]).to_json()
+            operator.set_upstream([dag.get_task(parent) for parent in registration.definition.after])
+    return dag
+
+
+def _timetable(graph: TaskGraph, state_asset: Asset) -> GraphTimetable | WatchedTimetable:
+    if graph.is_watched:
+        return WatchedTimetable(state_asset, f"{graph.schedule.summary}, if WHEN holds")
+    return GraphTimetable(graph.name, graph.timing)
+
+
+def _trigger_form(graph: TaskGraph) -> dict[str, Param]:
+    return {
+        name: Param(None, type=["null", "string", "number"], description=f"Leave empty for {expression}")
+        for name, expression in overridable(graph).items()
+    }
+
+
+def _deliver_outbox(context: Context) -> None:
+    """Send the alerts of tries whose worker was lost. Runs in the DAG processor."""
+    dag, instance = context["dag"], context.get("ti")
+    if instance and (stored := instance.xcom_pull(task_ids=dag.dag_id, key=OUTBOX_XCOM)):
+        for alert, subscribers in from_stored(Outbox, stored).letters:
+            if isinstance(task := dag.task_dict.get(alert.task), TaskOperator):
+                task.alert_sender(context)(alert, subscribers)
+
+
+def _description(task: TaskDefinition) -> str:
+    place = task.location
+    if task.flow:
+        # A hundred whole files would swell every version of the DAG.
+        return f"-- {task.name}, defined in {place.file}"
+    source = f"defined at {place.file}:{place.line}" if place.file else "made by SQL"
+    condition = f"WHEN {task.condition.text}\n" if task.condition else ""
+    return f"-- {task.name}, {source}\n{condition}AS {task.body.text}"
+
+
+def as_code(text: str) -> str:
+    """Indent text, so that Markdown shows it as it is whatever it holds."""
+    return indent("\n".join(text.splitlines()), "    ")

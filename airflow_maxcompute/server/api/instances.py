@@ -1,0 +1,151 @@
+"""Submitting, following and stopping instances."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Callable
+from datetime import datetime
+from xml.etree.ElementTree import Element
+
+import anyio
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+
+from airflow_maxcompute.backend import CPU_COST_OF_A_SECOND, TASK_NAME, Instance
+from airflow_maxcompute.server.api.outputs import output_element
+from airflow_maxcompute.server.api.submissions import Handling, read_submission, reject_bad_syntax
+from airflow_maxcompute.server.exchange import (
+    OWNER_HEADER,
+    RefusalError,
+    http_date,
+    invalid_argument,
+    not_emulated,
+    read_xml,
+    xml_reply,
+)
+from airflow_maxcompute.server.service import Service
+from airflow_maxcompute.sql.flags import CLIENT_TASK
+from airflow_maxcompute.wire.documents import element, job_element
+from airflow_maxcompute.wire.merge_tasks import as_merge_task
+
+LONG_POLL_SECONDS = 4
+_TURN_SECONDS = 0.2
+_WAITING_THREADS = 64
+_CONTEXT_PARAMETERS = {"curr_project", "curr_schema", "instancestatus"}
+
+
+class Instances:
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._backend = service.backend
+        # Long polls take turns on threads of their own, so that no number of them holds up other requests.
+        self._waiters = anyio.CapacityLimiter(_WAITING_THREADS)
+        self._views: dict[str, Callable[[Instance], Response]] = {
+            "taskstatus": self._task_status,
+            "result": self._output,
+            "source": lambda instance: xml_reply(job_element(self._backend.job(instance.id))),
+            "summary": lambda instance: _summary(instance, "mapReduce", "jsonSummary", "summary"),
+            "instancesummary": lambda instance: _summary(instance, "Instance", "JsonSummary", "Summary"),
+            # The emulator has no stages or workers to report on.
+            "instanceprogress": lambda _: xml_reply(element("Progress")),
+            "instancedetail": lambda _: JSONResponse({"mapReduce": {"jobs": []}}),
+            "detail": lambda _: JSONResponse({"mapReduce": {"jobs": []}}),
+        }
+
+    async def submit(self, request: Request) -> Response:
+        job, handling = await run_in_threadpool(read_submission, await read_xml(request))
+        instance_id = await run_in_threadpool(self._backend.submit, job)
+        location = {"Location": f"{request.url.replace(query='')}/{instance_id}"}
+        if handling is not Handling.QUEUED:
+            instance = await self._hold(await run_in_threadpool(self._backend.poll, instance_id))
+            reject_bad_syntax(instance.error)
+            if handling is Handling.ANSWERED and instance.terminated:
+                reply = await run_in_threadpool(self._output, instance)
+                reply.headers.update(location | _time_headers(instance))
+                return reply
+        return Response(status_code=201, headers=location)
+
+    async def stop(self, request: Request) -> Response:
+        if request.query_params.keys() - _CONTEXT_PARAMETERS:
+            raise not_emulated(request)
+        if (await read_xml(request)).findtext("Status") != "Terminated":
+            raise invalid_argument("an instance's Status can only be set to Terminated")
+        instance = await run_in_threadpool(self._backend.poll, request.path_params["instance"])
+        if instance.terminated:
+            raise RefusalError(409, "InvalidStateSetting", f"instance {instance.id} has already terminated")
+        await run_in_threadpool(self._backend.stop, instance.id)
+        return Response(status_code=202, headers={"Location": str(request.url.replace(query=""))})
+
+    async def describe(self, request: Request) -> Response:
+        instance = await run_in_threadpool(self._backend.poll, request.path_params["instance"])
+        if actions := request.query_params.keys() - _CONTEXT_PARAMETERS:
+            view = next((view for action, view in self._views.items() if action in actions), None)
+            if view is None:
+                raise not_emulated(request)
+            reply = await run_in_threadpool(view, instance)
+        else:
+            if "instancestatus" in request.query_params:
+                instance = await self._hold(instance)
+            reply = xml_reply(element("Instance", _status(instance)))
+        reply.headers.update(_time_headers(instance) | _millisecond_headers(instance))
+        return reply
+
+    async def _hold(self, instance: Instance) -> Instance:
+        with anyio.move_on_after(LONG_POLL_SECONDS):
+            while not instance.terminated and not self._service.closing.is_set():
+                instance = await anyio.to_thread.run_sync(self._wait_a_turn, instance, limiter=self._waiters)
+        return instance
+
+    def _wait_a_turn(self, instance: Instance) -> Instance:
+        return instance if self._service.closing.is_set() else self._backend.poll(instance.id, _TURN_SECONDS)
+
+    def _task_status(self, instance: Instance) -> Response:
+        tasks = self._tasks(
+            instance,
+            element("StartTime", http_date(instance.created)),
+            element("EndTime", http_date(instance.ended) if instance.ended else ""),
+            element("Status", instance.outcome.value),
+            element("Histories"),
+        )
+        return xml_reply(element("Instance", _status(instance), tasks))
+
+    def _output(self, instance: Instance) -> Response:
+        status = element("Status", instance.outcome.value)
+        tasks = self._tasks(instance, status, output_element(self._backend, instance))
+        return xml_reply(element("Instance", tasks))
+
+    def _tasks(self, instance: Instance, *details: Element | None) -> Element:
+        job = self._backend.job(instance.id)
+        name = element("Name", job.hints.get(CLIENT_TASK, TASK_NAME))
+        return element(
+            "Tasks", element("Task", name, *details, Type="Merge" if as_merge_task(job) else "SQL")
+        )
+
+
+def _status(instance: Instance) -> Element:
+    return element("Status", "Terminated" if instance.terminated else "Running")
+
+
+def _summary(instance: Instance, envelope: str, as_json: str, as_text: str) -> Response:
+    if instance.compute_seconds is None:
+        return JSONResponse({envelope: {}})
+    summary = json.dumps({"cost_cpu": math.ceil(instance.compute_seconds * CPU_COST_OF_A_SECOND)})
+    return JSONResponse(
+        {envelope: {as_json: summary, as_text: ""}}, headers={"x-odps-task-finalized": "true"}
+    )
+
+
+def _times(instance: Instance) -> dict[str, datetime]:
+    ended = {"x-odps-end-time": instance.ended} if instance.ended else {}
+    return {"x-odps-start-time": instance.created, **ended}
+
+
+def _time_headers(instance: Instance) -> dict[str, str]:
+    known = {name: http_date(moment) for name, moment in _times(instance).items()}
+    return {**OWNER_HEADER, "x-odps-end-time": "", **known}
+
+
+def _millisecond_headers(instance: Instance) -> dict[str, str]:
+    return {f"{name}-ms": str(int(moment.timestamp() * 1000)) for name, moment in _times(instance).items()}

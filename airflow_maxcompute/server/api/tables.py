@@ -1,0 +1,125 @@
+"""Tables and their partitions, described and listed. Clients create and drop them with SQL."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from typing import Any
+from xml.etree.ElementTree import Element
+
+from starlette.requests import Request
+from starlette.responses import Response
+
+from airflow_maxcompute.backend import OWNER_NAME
+from airflow_maxcompute.engine.context import Context
+from airflow_maxcompute.engine.direct import listings
+from airflow_maxcompute.engine.direct.listings import ListedPartition
+from airflow_maxcompute.engine.store.catalog import Table, View
+from airflow_maxcompute.errors import partition_not_found
+from airflow_maxcompute.server.exchange import http_date, not_emulated, xml_reply
+from airflow_maxcompute.server.service import Service
+from airflow_maxcompute.server.targets import describe_columns, schema_of, target_of
+from airflow_maxcompute.tunnel import Target
+from airflow_maxcompute.wire.documents import element
+
+_DESCRIBING = {"curr_project", "curr_schema", "extended", "partition"}
+
+
+class Tables:
+    """A list comes whole, in one page. No bytes are counted, so a size is a number of rows."""
+
+    def __init__(self, service: Service) -> None:
+        self._service = service
+
+    async def list(self, request: Request) -> Response:
+        project, wanted = request.path_params["project"], request.query_params
+        tables = await self._service.ask(
+            lambda context: listings.list_tables(context, project, schema_of(request))
+        )
+        chosen = (
+            table
+            for table in tables
+            if table.name.name.startswith(wanted.get("name", "").lower())
+            and wanted.get("type") in (None, _kind(table))
+            and wanted.get("owner") in (None, OWNER_NAME)
+        )
+        return xml_reply(element("Tables", element("Marker"), *map(_table_element, chosen)))
+
+    async def describe(self, request: Request) -> Response:
+        target = target_of(request)
+        if "partitions" in request.query_params:
+            found = await self._service.ask(lambda context: listings.list_partitions(context, target))
+            ordered = found[::-1] if "reverse" in request.query_params else found
+            return xml_reply(element("Partitions", element("Marker"), *map(_partition_element, ordered)))
+        if request.query_params.keys() - _DESCRIBING:
+            raise not_emulated(request)
+        describe = _describe_partition if target.partition else _describe_table
+        return xml_reply(await self._service.ask(lambda context: describe(context, target)))
+
+
+def _kind(table: Table | View) -> str:
+    return "VIRTUAL_VIEW" if isinstance(table, View) else "MANAGED_TABLE"
+
+
+def _table_element(table: Table | View, details: Element | None = None) -> Element:
+    return element(
+        "Table",
+        element("Name", table.name.name),
+        element("Type", _kind(table)),
+        element("Owner", OWNER_NAME),
+        element("Comment", table.comment),
+        element("CreationTime", http_date(table.created)),
+        element("LastModifiedTime", http_date(table.modified)),
+        details,
+    )
+
+
+def _describe_table(context: Context, target: Target) -> Element:
+    table = listings.find_table(context, target)
+    details = describe_columns(table) | _times(table)
+    details |= {"comment": table.comment, "owner": OWNER_NAME, "isVirtualView": isinstance(table, View)}
+    if isinstance(table, View):
+        details["viewText"] = table.query
+    else:
+        keys = [column.name for column in table.key]
+        reserved = {"Transactional": str(table.is_transactional).lower(), "PrimaryKey": keys or None}
+        details |= {
+            "lifecycle": table.lifecycle or -1,
+            **dict.fromkeys(("recordNum", "size", "PhysicalSize"), listings.count_rows(context, table)),
+            "tableProperties": json.dumps(dict(table.properties)),
+            "Reserved": json.dumps(reserved),
+        }
+    return _table_element(table, _json_element(details))
+
+
+def _describe_partition(context: Context, target: Target) -> Element:
+    for partition in listings.list_partitions(context, target):
+        if len(partition.values) == len(target.partition):
+            counts = dict.fromkeys(
+                ("partitionRecordNum", "partitionSize", "PhysicalSize"), partition.row_count
+            )
+            return _partition_element(partition, _json_element(_times(partition) | counts))
+    label = "/".join(f"{key}={value}" for key, value in target.partition.items())
+    raise partition_not_found(f"{target.table} has no partition {label}")
+
+
+def _partition_element(partition: ListedPartition, details: Element | None = None) -> Element:
+    times = _times(partition)
+    return element(
+        "Partition",
+        *(element("Column", Name=key, Value=value) for key, value in partition.values.items()),
+        element("CreationTime", str(times["createTime"])),
+        element("LastModifiedTime", str(times["lastModifiedTime"])),
+        element("PartitionSize", str(partition.row_count)),
+        element("PartitionRecordCount", str(partition.row_count)),
+        details,
+    )
+
+
+def _times(of: Table | View | ListedPartition) -> dict[str, Any]:
+    created, modified = int(of.created.timestamp()), int(of.modified.timestamp())
+    return {"createTime": created, "lastModifiedTime": modified, "lastDDLTime": modified}
+
+
+def _json_element(details: Mapping[str, Any]) -> Element:
+    return element("Schema", json.dumps(details), format="Json")

@@ -1,0 +1,1 @@
+"""Service conditions: the latencies, quotas and connection resets that the server can add."""

@@ -1,0 +1,89 @@
+"""Counting requests, and refusing those that are over one of the tunnel's quotas."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+
+from cachetools import TTLCache
+from starlette.requests import Request
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from airflow_maxcompute.engine.store.catalog import DEFAULT_SCHEMA
+from airflow_maxcompute.server.conditions.counts import Counts
+from airflow_maxcompute.server.conditions.settings import Limited, Quota
+from airflow_maxcompute.server.exchange import RefusalError
+from airflow_maxcompute.server.service import Service
+from airflow_maxcompute.server.signatures import check_signature
+
+COUNTS_PATH = "/counts"
+
+_TUNNEL_PATH = re.compile(
+    r"/projects/(?P<project>[^/]+)(/schemas/(?P<schema>[^/]+))?/(instances/[^/]+|tables/(?P<table>[^/]+))"
+)
+_TABLE_REQUESTS = {
+    ("POST", "downloads"): Limited.TABLE_DOWNLOAD_SESSION,
+    ("POST", "uploads"): Limited.UPLOAD_SESSION,
+    ("PUT", "uploadid"): Limited.BLOCK,
+    ("POST", "uploadid"): Limited.COMMIT,
+}
+_INSTANCE_REQUESTS = {("POST", "downloads"): Limited.INSTANCE_DOWNLOAD_SESSION}
+_DOWNLOADS = (Limited.INSTANCE_DOWNLOAD_SESSION, Limited.TABLE_DOWNLOAD_SESSION)
+
+
+class Meter:
+    """Middleware. It also answers a signed GET of `COUNTS_PATH` with the counts."""
+
+    def __init__(
+        self, app: ASGIApp, service: Service, quotas: Mapping[Limited, Quota], counts: Counts
+    ) -> None:
+        self._app = app
+        self._service = service
+        self._quotas = quotas
+        self._counts = counts
+        self._recent: dict[tuple[Limited, str], TTLCache[object, None]] = {}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope)
+        try:
+            answer = self._route(request)
+        except RefusalError as refusal:
+            answer = refusal.reply(request)
+        await answer(scope, receive, send)
+
+    def _route(self, request: Request) -> ASGIApp:
+        if (request.method, request.scope["path"]) == ("GET", COUNTS_PATH):
+            check_signature(request, self._service.access_id, self._service.secret)
+            return JSONResponse(self._counts.read())
+        if "/projects/" in request.scope["path"]:
+            self._counts.add("requests")
+        if limited := _limited(request):
+            # First, so that nobody without the keys can use a quota up.
+            check_signature(request, self._service.access_id, self._service.secret)
+            self._admit(*limited)
+        return self._app
+
+    def _admit(self, kind: Limited, table: str) -> None:
+        if quota := self._quotas.get(kind):
+            recent = self._recent.setdefault((kind, table), TTLCache(quota.requests, quota.seconds))
+            if len(recent) >= quota.requests:
+                self._counts.add("refusals")
+                # The manual has these words for the tunnel's flow control, and PyODPS this status.
+                # That these quotas are refused so is a guess.
+                raise RefusalError(429, "FlowExceeded", "Your flow quota is exceeded")
+            recent[object()] = None
+        if kind in _DOWNLOADS:
+            self._counts.add("download_sessions")
+
+
+def _limited(request: Request) -> tuple[Limited, str] | None:
+    """Return the kind of a request that has a quota, and its table if it has one."""
+    if not (path := _TUNNEL_PATH.fullmatch(request.scope["path"])):
+        return None
+    schema = path["schema"] or request.query_params.get("curr_schema") or DEFAULT_SCHEMA
+    table = f"{path['project']}.{schema}.{path['table']}".lower() if path["table"] else ""
+    for (method, parameter), kind in (_TABLE_REQUESTS if table else _INSTANCE_REQUESTS).items():
+        if method == request.method and parameter in request.query_params:
+            return kind, table
+    return None

@@ -1,0 +1,83 @@
+"""One block of an upload: received onto disk, then checked and decoded."""
+
+from __future__ import annotations
+
+import tempfile
+import zlib
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager
+from datetime import UTC
+from typing import IO
+
+import pyarrow as pa
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+
+from airflow_maxcompute.server.exchange import RefusalError, invalid_argument
+from airflow_maxcompute.tunnel import Field
+from airflow_maxcompute.wire.arrow_stream import read_batches
+from airflow_maxcompute.wire.record_batches import decode_batches
+from airflow_maxcompute.wire.records import DamagedStreamError
+
+MAX_BLOCK_BYTES = 2 * 2**30
+MAX_ROW_BYTES = 64 * 2**20
+
+_INFLATED_BYTES = 2**20
+_UNFLUSHED = "; PyODPS 0.13.3 loses the end of compressed Arrow unless the writer is opened with blocks=[0]"
+
+
+@asynccontextmanager
+async def received(request: Request, fields: Sequence[Field]) -> AsyncIterator[Iterator[pa.RecordBatch]]:
+    """Give the request's rows. They are decoded as they are read, so read them on a thread."""
+    _check_size(int(request.headers.get("content-length", 0)))
+    encoding = request.headers.get("content-encoding", "identity")
+    if encoding not in ("identity", "deflate"):
+        raise invalid_argument(f"the emulator takes no {encoding} compression; use zlib, or none")
+    try:
+        with tempfile.TemporaryFile() as file:
+            inflater = zlib.decompressobj() if encoding == "deflate" else None
+            async for chunk in request.stream():
+                await run_in_threadpool(_store, file, chunk, inflater)
+            file.seek(0)
+            is_arrow = "arrow" in request.query_params
+            if inflater and not inflater.eof:
+                raise DamagedStreamError("its zlib stream ends early" + _UNFLUSHED * is_arrow)
+            yield read_batches(file, fields, UTC) if is_arrow else _Records(file).batches(fields)
+    except (DamagedStreamError, zlib.error) as error:
+        raise invalid_argument(f"the block is damaged: {error}") from error
+    except OSError as error:
+        raise invalid_argument(
+            f"cannot set the block aside in the temporary folder: {error.strerror}"
+        ) from error
+
+
+class _Records:
+    """A row is decoded whole and in memory, so this stops reading one that never ends."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self._batch_start = 0
+
+    def batches(self, fields: Sequence[Field]) -> Iterator[pa.RecordBatch]:
+        for batch in decode_batches(self, fields, UTC):
+            self._batch_start = self._file.tell()
+            yield batch
+
+    def read(self, size: int) -> bytes:
+        if self._file.tell() + size - self._batch_start > MAX_ROW_BYTES:
+            raise DamagedStreamError(f"a row does not end within {MAX_ROW_BYTES} bytes")
+        return self._file.read(size)
+
+
+def _store(file: IO[bytes], data: bytes, inflater: zlib._Decompress | None) -> None:
+    while data:
+        if inflater and inflater.eof:
+            raise DamagedStreamError("bytes follow the end of its zlib stream")
+        file.write(inflater.decompress(data, _INFLATED_BYTES) if inflater else data)
+        _check_size(file.tell())
+        data = inflater.unconsumed_tail if inflater else b""
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_BLOCK_BYTES:
+        raise RefusalError(413, "InvalidArgument", f"a block holds {MAX_BLOCK_BYTES} bytes; write several")

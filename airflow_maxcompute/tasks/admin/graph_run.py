@@ -1,0 +1,83 @@
+"""One run of a graph, followed in memory as Airflow would follow a DAG run."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal, NamedTuple
+
+from airflow_maxcompute.errors import Error
+from airflow_maxcompute.tasks.model.graph import TaskGraph
+from airflow_maxcompute.tasks.model.run_requests import RunRequest
+from airflow_maxcompute.tasks.running.answers import Answer
+
+RunOutcome = Literal["success", "skipped", "failed", "upstream_failed"]
+
+
+@dataclass
+class TaskRun:
+    """One task's part in one run of its graph."""
+
+    task: str
+    tick: datetime
+    outcome: RunOutcome | None = None
+    """None until its last try has ended."""
+    tries: list[datetime] = field(default_factory=list)
+    """When each began."""
+    error: Error | None = None
+    """That of the latest try."""
+
+
+class DueTry(NamedTuple):
+    """A try that waits only for its time. These sort in the order in which they are to start."""
+
+    time: datetime
+    priority: int
+    task: str
+
+
+class GraphRun:
+    """One tick of a graph, or of some of its tasks: how each stands, and which may go next."""
+
+    def __init__(self, graph: TaskGraph, request: RunRequest) -> None:
+        self.graph = graph
+        self.request = request
+        self.answer: Answer | None = None
+        """What the watcher's check gave, if that started the run."""
+        self.tasks = {name: TaskRun(name, request.tick) for name in graph.tasks if request.includes(name)}
+
+    @property
+    def outcomes(self) -> dict[str, str | None]:
+        """A task that has left the graph is `removed`, as on Airflow."""
+        return {
+            name: run.outcome if name in self.graph.tasks else "removed" for name, run in self.tasks.items()
+        }
+
+    def next_try(self, now: datetime) -> DueTry | None:
+        """Return None once the run has ended."""
+        return min(self._due_tries(now), default=None)
+
+    def raise_for_failure(self) -> None:
+        for run in self.tasks.values():
+            if run.error:
+                raise type(run.error)(f"task {run.task} failed: {run.error}")
+
+    def _due_tries(self, now: datetime) -> Iterator[DueTry]:
+        for name in self.graph.tasks:
+            if (run := self.tasks.get(name)) is None or run.outcome:
+                continue
+            parents = {parent: self._outcome(parent) for parent in self.graph.tasks[name].after}
+            skipped = [parent for parent, outcome in parents.items() if outcome == "skipped"]
+            if {*parents.values()} & {"failed", "upstream_failed"}:
+                run.outcome = "upstream_failed"
+            elif None in parents.values():
+                continue
+            elif self.graph.is_skipped_with(name, skipped):
+                run.outcome = "skipped"
+            else:
+                due = run.tries[-1] + self.graph.retry_delay(name) if run.tries else now
+                yield DueTry(max(due, now), self.graph.priority(name), name)
+
+    def _outcome(self, name: str) -> RunOutcome | None:
+        return self.tasks[name].outcome if name in self.tasks else "success"

@@ -1,0 +1,155 @@
+"""What task statements need from whatever schedules the tasks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import NamedTuple, Protocol
+
+from airflow_maxcompute.tasks.model.definition import TaskDefinition
+from airflow_maxcompute.tasks.model.graph import TaskGraph
+from airflow_maxcompute.tasks.model.run_requests import RunRequest
+from airflow_maxcompute.tasks.running.holds import Hold
+from airflow_maxcompute.tasks.state.checks import Check, check_journal
+from airflow_maxcompute.tasks.state.journal import Store, TaskState
+from airflow_maxcompute.tasks.state.ledger import Ledger
+from airflow_maxcompute.tasks.state.progress import Attempt, Progress
+from airflow_maxcompute.tasks.state.status import Status, StatusRecord, status_journal
+
+
+@dataclass(frozen=True)
+class Task:
+    """A task as its scheduler holds it."""
+
+    graph: TaskGraph
+    name: str
+    owner: str
+    created: datetime
+    modified: datetime
+    status: Status
+    graph_status: Status
+    """The root's."""
+    conn_id: str | None = None
+    due: datetime | None = None
+    """The tick that the scheduler has down as the next, which may have passed. A watched graph has none."""
+    history_starts: datetime | None = None
+    """Runs from before this were a namesake's."""
+
+    @property
+    def definition(self) -> TaskDefinition:
+        return self.graph.tasks[self.name]
+
+    def request_by_hand(self, now: datetime) -> RunRequest:
+        """A root runs with its graph, and a child alone."""
+        return RunRequest("", now, now, only=(self.name,) if self.definition.after else ())
+
+    def next_tick(self, now: datetime) -> datetime | None:
+        if self.status is not Status.ACTIVE or self.graph_status is not Status.ACTIVE:
+            return None
+        return self.graph.timing.first_to_run(self.due, now) or next(self.graph.ticks_after(now), None)
+
+
+class Ancestor(NamedTuple):
+    name: str
+    status: Status
+    check: Check
+
+
+def ancestors_of(task: Task, task_store: Store) -> list[Ancestor]:
+    """Return how each task before this one stands, the root first."""
+    return [
+        Ancestor(
+            name,
+            task.graph_status if name == task.graph.name else status_journal(task_store, name).record.status,
+            check_journal(task_store, name).record if task.graph.tasks[name].condition else Check(),
+        )
+        for name in task.graph.ancestors(task.name)
+    ]
+
+
+@dataclass(frozen=True)
+class Activity:
+    """What a task has last done, and will do next."""
+
+    status_record: StatusRecord
+    state: TaskState
+    check: Check
+    now: datetime
+    last_tick: datetime | None = None
+    last_start: datetime | None = None
+    last_outcome: str | None = None
+    last_failure: str | None = None
+    obstacle: str | None = None
+    """What in the scheduler keeps an active task from running."""
+    under_way: str | None = None
+    """The task's state in a run that has not ended, in Airflow's words; `waiting` before it has one."""
+    ancestors: Sequence[Ancestor] = ()
+    hold: Hold | None = None
+    ledger: Ledger = field(default_factory=Ledger)
+    """Up to now, so with the ticks that have passed since the last run."""
+
+
+class Run(NamedTuple):
+    id: str
+    progress: Progress
+    recorded: datetime | None = None
+
+
+class Entry(NamedTuple):
+    """One instance in a task's history."""
+
+    attempt: Attempt
+    run: Run
+
+    @property
+    def lag(self) -> float | None:
+        """Seconds from the tick to the submission."""
+        tick = self.run.progress.tick
+        return (self.attempt.intended - tick).total_seconds() if tick else None
+
+    @property
+    def duration(self) -> float | None:
+        created, ended = self.attempt.created, self.attempt.ended
+        # MaxCompute gives these times in whole seconds, so a shorter instance shows only by its compute time.
+        brief = min(self.attempt.compute_seconds or 0, 1)
+        return (ended - created).total_seconds() or brief if created and ended else None
+
+
+class Scheduler(Protocol):
+    """The tasks of one project. Callers have checked that a change is allowed, and leaves sound graphs."""
+
+    def tasks(self) -> Sequence[Task]: ...
+
+    def find(self, name: str) -> Task | None: ...
+
+    def save(self, definition: TaskDefinition) -> None:
+        """Add a task, which starts active, or change one, which keeps its status and history."""
+
+    def drop(self, task: Task) -> None: ...
+
+    def suspend(self, task: Task) -> None: ...
+
+    def resume(self, task: Task) -> None: ...
+
+    def execute(self, task: Task) -> None:
+        """Run a root with its graph, or a child alone. Return at the end, and raise if a task failed."""
+
+    def waiving(self, task: Task) -> AbstractContextManager[Store]:
+        """Open the store of a task's graph. What is still owed when the block ends is then run."""
+
+    def history(self, task: Task, limit: int | None, offset: int) -> Sequence[Entry]:
+        """Return the attempts that became instances or were rejected, newest first."""
+
+    def activity(self, task: Task) -> Activity: ...
+
+
+def instances_of(runs: Iterable[Run]) -> Iterator[Entry]:
+    """Yield the instances of runs that come newest first. A run may have finished an earlier run's."""
+    seen = set()
+    for run in runs:
+        for attempt in reversed(run.progress.attempts):
+            if (attempt.instance_id or attempt.outcome) and attempt.key not in seen:
+                seen.add(attempt.key)
+                yield Entry(attempt, run)

@@ -1,0 +1,105 @@
+"""Giving up what a task owes: business dates, or its part in an unfinished run."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import replace
+from datetime import date, datetime, timedelta
+
+from airflow_maxcompute.tasks.model.graph import TaskGraph
+from airflow_maxcompute.tasks.model.run_requests import RunRequest
+from airflow_maxcompute.tasks.model.schedules import INSTANT
+from airflow_maxcompute.tasks.running.missing_writers import waive_writers
+from airflow_maxcompute.tasks.state.dates import ledger_until_now, record_tick
+from airflow_maxcompute.tasks.state.journal import Store, TaskJournal
+from airflow_maxcompute.tasks.state.ledger import INCOMPLETE, TickState, ledger_journal
+from airflow_maxcompute.tasks.state.progress import IN_FLIGHT
+from airflow_maxcompute.tasks.state.roster import roster_journal
+from airflow_maxcompute.tasks.state.stream_runs import StreamRunJournal
+
+_DAY = timedelta(days=1)
+
+
+def waive_dates(
+    graph_store: Store, graph: TaskGraph, name: str, dates: tuple[date, date], now: datetime
+) -> bool:
+    """Waive a range of business dates for a task and its descendants. Tell whether any was incomplete."""
+    grid, has_waived = graph.timing.grid, False
+    start, end = grid.start_of(dates[0] + _DAY), min(grid.start_of(dates[1] + 2 * _DAY) - INSTANT, now)
+    for each in (name, *graph.descendants(name)):
+        # Ticks that the schedule has yet to reach get an entry only if they are waived.
+        spans = ledger_until_now(graph_store, graph, each, now).parts(start, end, INCOMPLETE)
+        with ledger_journal(graph_store, each) as ledger:
+            for span in spans:
+                ledger.put(replace(span, state=TickState.WAIVED))
+        has_waived |= bool(spans)
+    return has_waived
+
+
+def waive_unfinished(graph_store: Store, graph: TaskGraph, name: str) -> bool:
+    """Give up missing tasks or, if there are none, the part of a task and its descendants.
+
+    Tell whether there was anything to give up.
+    """
+    names, journal = [name, *graph.descendants(name)], StreamRunJournal(graph_store, graph)
+    journal.follow_renames()
+    has_waived_writers = waive_writers(graph_store, graph, names)
+    # In a graph that reads no stream, a missing task holds up only the readers of its tables.
+    is_held = journal.record.id or name == graph.name
+    if (is_held and _waive_missing(graph_store, graph, journal)) or has_waived_writers:
+        return True
+    left = [each for each in journal.unfinished() if each in names]
+    _waive_parts(graph_store, graph, journal, left)
+    return bool(left)
+
+
+def waive_statement(graph_store: Store, graph: TaskGraph, name: str) -> bool:
+    """Count the statement at which a task's part in the unfinished run has stopped as done, if it has."""
+    journal = StreamRunJournal(graph_store, graph)
+    with TaskJournal(graph_store, name) as state:
+        progress = state.progress
+        if not (progress and progress.stream_run == journal.record.id and name in journal.unfinished()):
+            return False
+        if progress.phase in IN_FLIGHT or progress.done >= len(progress.statements):
+            return False
+        progress.dismiss_unknown()
+        progress.has_written = True
+        progress.done += 1
+        progress.revision += 1
+    return True
+
+
+def waive_marked(
+    graph_store: Store, graph: TaskGraph, request: RunRequest, names: Collection[str] | None
+) -> None:
+    """Waive what someone has marked as successful: some tasks of a run or, given None, all of it."""
+    journal = StreamRunJournal(graph_store, graph)
+    if journal.record.was_worked_on_by(request) and (left := journal.unfinished()):
+        _waive_parts(graph_store, graph, journal, [each for each in left if names is None or each in names])
+        if names is None:
+            _waive_missing(graph_store, graph, journal)
+        if journal.record.request and journal.record.request.id != request.id:
+            return  # It was trying to finish that run, and has not begun on its own tick.
+    for name in filter(request.includes, graph.tasks if names is None else names):
+        record_tick(graph_store, graph, name, request, TickState.WAIVED)
+
+
+def _waive_missing(graph_store: Store, graph: TaskGraph, journal: StreamRunJournal) -> bool:
+    with roster_journal(graph_store, graph.name) as roster, journal as stream_run:
+        missing = {*roster.departed(graph), *journal.missing}
+        for name in missing:
+            roster.members.pop(name, None)
+            stream_run.tasks.pop(name, None)
+        stream_run.is_unfinished = stream_run.is_unfinished and bool(journal.unfinished())
+    return bool(missing)
+
+
+def _waive_parts(
+    graph_store: Store, graph: TaskGraph, journal: StreamRunJournal, names: Collection[str]
+) -> None:
+    with journal as stream_run:
+        stream_run.excused = sorted({*stream_run.excused, *names})
+        stream_run.is_unfinished = bool(journal.unfinished())
+    for name in names:
+        if stream_run.request and name in graph.tasks:
+            record_tick(graph_store, graph, name, stream_run.request, TickState.WAIVED)

@@ -1,0 +1,39 @@
+"""What the loader has found out about a file's tables, for a scheduler that sees only its definition."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from airflow_maxcompute.sql.analysis.lineage import may_be_among, outside_reads, short_name
+from airflow_maxcompute.sql.analysis.table_uses import WRITES, Action, Use
+from airflow_maxcompute.sql.exports import directives
+from airflow_maxcompute.tasks.loading.flows.nodes import Text
+from airflow_maxcompute.tasks.loading.flows.table_access import Footprint
+from airflow_maxcompute.tasks.model.definition import Lineage, Output
+
+
+def lineage_of(text: Text, footprint: Footprint, derived: Mapping[str, Sequence[str]]) -> Lineage:
+    spelling = footprint.spellings
+    waited_for = {use.table for use in footprint.reads}
+    inputs = {spelling[use.table] for use in outside_reads(footprint.uses) if use.table in waited_for}
+    views = {
+        table: tuple(dict.fromkeys(sources))
+        for table in sorted(spelling[table] for table in waited_for)
+        if (sources := derived.get(table) or derived.get(short_name(table)))
+    }
+    outputs = [
+        Output(spelling[use.table], tuple(sorted(use.partition))) for use in _lasting_writes(footprint)
+    ]
+    named = sorted(directives(text.source)["extra_input"])
+    return Lineage(tuple(sorted(inputs)), tuple(outputs), views, tuple(named))
+
+
+def _lasting_writes(footprint: Footprint) -> list[Use]:
+    writes: list[Use] = []
+    for use in footprint.uses:
+        if use.action is Action.DROP:
+            writes = [write for write in writes if write.table != use.table]
+        elif use.action in WRITES:
+            writes.append(use)
+    excluded = footprint.excluded_outputs
+    return [use for use in writes if not may_be_among(use.table, excluded)]

@@ -1,0 +1,92 @@
+"""What a flow's files say about their order: in SQL, in DataWorks' directives, and in flow.toml."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from airflow_maxcompute.sql.analysis.lineage import derived_objects, short_name, through_views
+from airflow_maxcompute.sql.analysis.table_uses import Action, Use, table_uses
+from airflow_maxcompute.sql.exports import directives
+from airflow_maxcompute.sql.split import Statement, split
+from airflow_maxcompute.sql.tokens import Source
+from airflow_maxcompute.tasks.loading.flows.order import Node
+from airflow_maxcompute.tasks.loading.flows.settings import Section
+from airflow_maxcompute.tasks.loading.flows.table_access import Footprint
+from airflow_maxcompute.tasks.model.declarations import Declaration
+from airflow_maxcompute.tasks.model.properties import PARAMETER_PREFIX
+from airflow_maxcompute.tasks.model.table_names import Resolver
+
+
+class Text(NamedTuple):
+    source: Source
+    statements: list[Statement]
+    uses: list[Use]
+    section: Section
+    is_salvaged: bool = False
+
+
+def views_and_streams(texts: Mapping[str, Text], declared: Sequence[Declaration]) -> dict[str, list[str]]:
+    definitions = [statement for each in declared for statement in split(each.step.job.sql)]
+    return derived_objects([*definitions, *(each for text in texts.values() for each in text.statements)])
+
+
+def nodes_of(texts: Mapping[str, Text], derived: Mapping[str, Sequence[str]]) -> dict[str, Node]:
+    statements = [statement for text in texts.values() for statement in text.statements]
+    functions = {name for statement in statements if (name := _function_created(statement))}
+    nodes = {}
+    for name, text in texts.items():
+        given, resolve = directives(text.source), Resolver(_parameters(text.section))
+        uses = [
+            *(Use(Action.READ, table, place) for table, place in given["extra_input"].items()),
+            *through_views(table_uses(filter(None, [text.section.clauses.condition])), derived),
+            *through_views(text.uses, derived),
+            *(_function_uses(text.statements, functions) if functions else ()),
+            *(Use(Action.WRITE, table, place) for table, place in given["extra_output"].items()),
+        ]
+        if output := text.section.properties.get("output_table"):
+            uses.append(Use(Action.APPEND, output.value.lower(), output.location))
+        tables = {table: resolve(table) for table in sorted({use.table for use in uses})}
+        footprint = Footprint(
+            [use._replace(table=tables[use.table]) for use in uses],
+            [*map(resolve, given["exclude_input"])],
+            [*map(resolve, given["exclude_output"])],
+            {resolved: table for table, resolved in tables.items()},
+        )
+        # In DataWorks a node's own name is among its outputs.
+        named = {short_name(table): place for table, place in given["extra_input"].items()}
+        after = {parent: place for parent, place in named.items() if parent in texts and parent != name}
+        # What a bad file reads is a guess, for which no sound file should be blamed.
+        settles_cycles = text.is_salvaged or text.section.after is not None
+        nodes[name] = Node(
+            text.source.file or name, footprint, after | (text.section.after or {}), settles_cycles
+        )
+    return nodes
+
+
+def _parameters(section: Section) -> dict[str, str]:
+    return {
+        key.removeprefix(PARAMETER_PREFIX): given.value
+        for key, given in section.properties.items()
+        if key.startswith(PARAMETER_PREFIX)
+    }
+
+
+def _function_created(statement: Statement) -> str | None:
+    keys = [token.key.strip("`").upper() for token in statement.tokens[:9]]
+    if keys[0] != "CREATE" or "FUNCTION" not in keys[:5] or keys[1] == "TEMPORARY":
+        return None
+    return next(
+        (key for key in keys[keys.index("FUNCTION") + 1 :] if key not in ("IF", "NOT", "EXISTS")), None
+    )
+
+
+def _function_uses(statements: Sequence[Statement], functions: set[str]) -> Iterator[Use]:
+    """A function orders files as a table does. The brackets keep it apart from a table of its name."""
+    for statement in statements:
+        if name := _function_created(statement):
+            yield Use(Action.DEFINE, f"{name}()", statement.location)
+        for token, following in pairwise(statement.tokens):
+            if following.key == "(" and token.key in functions:
+                yield Use(Action.REFER, f"{token.key}()", statement.location)

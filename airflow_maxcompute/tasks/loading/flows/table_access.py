@@ -1,0 +1,144 @@
+"""What each file of a flow does to each table."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+from functools import cached_property
+
+from airflow_maxcompute.sql.analysis.lineage import may_be_among, short_name
+from airflow_maxcompute.sql.analysis.table_uses import WRITES, Action, Use
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """One file's uses, with its parameters filled in."""
+
+    uses: Sequence[Use]
+    excluded_inputs: Collection[str] = ()
+    excluded_outputs: Collection[str] = ()
+    spellings: Mapping[str, str] = field(default_factory=dict)
+    """How the file writes each table's name."""
+
+    @cached_property
+    def reads(self) -> list[Use]:
+        """Those for which the file would wait."""
+        reads = (use for use in self.uses if use.action is Action.READ)
+        return [use for use in reads if not may_be_among(use.table, self.excluded_inputs)]
+
+
+class Role(IntEnum):
+    """In the order in which the files of one table should run."""
+
+    DROPPER = 0
+    """It makes room for a file that creates the table."""
+    DEFINER = 1
+    CLEARER = 2
+    """It makes room for a file that writes rows."""
+    PRODUCER = 3
+    APPENDER = 4
+    AMENDER = 5
+    """It reads what others wrote, and writes too."""
+    REFERRER = 6
+    CONSUMER = 7
+    REMOVER = 8
+
+
+@dataclass
+class Access:
+    """What one file does to one table."""
+
+    first: Use
+    is_excluded: bool
+    """By `--@exclude_output`."""
+    actions: set[Action]
+    read: Use | None = None
+    """A read of rows that the file has not replaced with its own."""
+    leaves_rows: bool = False
+    ends_dropped: bool = False
+    role: Role = Role.REFERRER
+
+    def add(self, use: Use) -> None:
+        if use.action is Action.READ and not self.destroys:
+            self.read = self.read or use
+        self.actions.add(use.action)
+        self.ends_dropped = use.action is Action.DROP
+        self.leaves_rows = use.action in WRITES or (self.leaves_rows and not self.ends_dropped)
+
+    @property
+    def writes(self) -> bool:
+        return not self.actions.isdisjoint(WRITES)
+
+    @property
+    def destroys(self) -> bool:
+        return Action.RESET in self.actions or Action.DROP in self.actions
+
+    @property
+    def is_output(self) -> bool:
+        return self.leaves_rows and not self.is_excluded
+
+    @property
+    def needs_it_alone(self) -> bool:
+        return self.destroys or self.role is Role.AMENDER
+
+
+def accesses_by_table(files: Mapping[str, Footprint]) -> list[dict[str, Access]]:
+    """Return the users of each table that several share. `t` counts for every `project.t` that is named."""
+    spellings: dict[str, dict[str, None]] = defaultdict(dict)
+    for file in files.values():
+        for use in file.uses:
+            spellings[short_name(use.table)][use.table] = None
+    tables: dict[str, dict[str, Access]] = defaultdict(dict)
+    for name, file in files.items():
+        for use in file.uses:
+            if use.action in (Action.READ, Action.REFER) and may_be_among(use.table, file.excluded_inputs):
+                continue
+            longer = [other for other in spellings[short_name(use.table)] if other.endswith(f".{use.table}")]
+            for table in longer or [use.table]:
+                fresh = Access(use, may_be_among(use.table, file.excluded_outputs), set())
+                tables[table].setdefault(name, fresh).add(use)
+    shared = [accesses for accesses in tables.values() if len(accesses) > 1]
+    for accesses in shared:
+        done = {action for access in accesses.values() for action in access.actions}
+        for access in accesses.values():
+            access.role = _role(access, done)
+    return shared
+
+
+def _role(access: Access, done_by_any: set[Action]) -> Role:
+    """Where a file could come first or last, it gets the place at which no rows are lost."""
+    actions = access.actions
+    if access.ends_dropped:
+        is_made_again = actions == {Action.DROP} and Action.DEFINE in done_by_any
+        return Role.DROPPER if is_made_again else Role.REMOVER
+    if access.read:
+        return Role.AMENDER if access.writes else Role.CONSUMER
+    if access.writes:
+        return (
+            Role.APPENDER if actions.isdisjoint((Action.RESET, Action.CLEAR, Action.WRITE)) else Role.PRODUCER
+        )
+    if Action.DEFINE in actions:
+        return Role.DEFINER
+    if actions == {Action.REFER}:
+        return Role.REFERRER
+    return Role.REMOVER if done_by_any.isdisjoint(WRITES) else Role.CLEARER
+
+
+def should_follow(later: Access, earlier: Access) -> bool:
+    """Tell whether two files must keep the order of their roles, though no rows flow between them."""
+    if earlier.is_excluded:
+        return False
+    match earlier.role:
+        case Role.DROPPER | Role.CLEARER:
+            return True
+        case Role.DEFINER:
+            return earlier.destroys or Action.DEFINE not in later.actions
+        case Role.REFERRER | Role.CONSUMER:
+            return later.role is Role.REMOVER and later.destroys
+    if later.role is Role.REMOVER:
+        return not later.writes
+    if later.role is Role.REFERRER:
+        return Action.DEFINE in earlier.actions
+    return later.role in (Role.APPENDER, Role.AMENDER)

@@ -1,0 +1,251 @@
+"""Reads a folder of task files. A bad file becomes a problem, never an exception."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cache
+from pathlib import Path
+from typing import Literal
+
+from airflow_maxcompute.errors import Error, Location, semantic_error
+from airflow_maxcompute.sql.jobs import assignments, sets_a_flag
+from airflow_maxcompute.sql.split import Statement, split
+from airflow_maxcompute.sql.task_statements import CreateTask, parse_task_statement
+from airflow_maxcompute.sql.tokens import printable
+from airflow_maxcompute.tasks.loading.flows import Flow, find_flows, load_flow
+from airflow_maxcompute.tasks.loading.sql_files import (
+    FLOW_FILE,
+    WordSearch,
+    find_task_files,
+    flow_file_above,
+    read_sql_file,
+)
+from airflow_maxcompute.tasks.model.declarations import Declaration, parse_declaration
+from airflow_maxcompute.tasks.model.definition import TaskDefinition, define
+from airflow_maxcompute.tasks.model.graph import TaskGraph, build_graphs
+from airflow_maxcompute.tasks.model.masked_tasks import secrets_of_tasks
+from airflow_maxcompute.tasks.model.masking import Secrets
+
+_SEARCH_ROUNDS = 10
+# Rough, for files that the parser has refused.
+_TASK_NAME = re.compile(r"\bTASK\s+(?:IF\s+NOT\s+EXISTS\s+)?`?(\w+)", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Problem:
+    location: Location
+    message: str
+    severity: Literal["error", "warning"] = "error"
+
+    @classmethod
+    def of(cls, error: Error, file: str) -> Problem:
+        return cls(error.location or Location(1, 1, file), error.detail)
+
+    def sort_key(self) -> tuple[str, int, int]:
+        return self.location.file or "", self.location.line, self.location.column
+
+    def __str__(self) -> str:
+        return f"{self.location}: {self.severity}: {printable(self.message)}"
+
+
+@dataclass
+class _Content:
+    """What files hold, before their tasks are joined."""
+
+    tasks: list[TaskDefinition] = field(default_factory=list)
+    declarations: list[Declaration] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+    broken: set[str] = field(default_factory=set)
+    """The names of the tasks in bad files."""
+    held: list[TaskDefinition] = field(default_factory=list)
+    flow_tables: list[Declaration] = field(default_factory=list)
+    """What flows create if it does not exist. Unlike other declarations, these may disagree."""
+    virtual: set[str] = field(default_factory=set)
+
+    def add(self, other: _Content) -> None:
+        self.problems += other.problems
+        self.broken |= other.broken
+        self.tasks += other.tasks
+        self.held += other.held
+        self.virtual |= other.virtual
+        self.flow_tables += other.flow_tables
+        self.declarations += other.declarations
+
+
+@dataclass(frozen=True)
+class TaskFolder:
+    """What the good files define, and what is wrong with the others."""
+
+    graphs: list[TaskGraph]
+    declarations: list[Declaration]
+    problems: list[Problem]
+    held: list[TaskDefinition]
+    """The sound files of flows that cannot run until another file is mended."""
+    virtual: set[str]
+    """The names of the flows' files that are meant to send nothing."""
+
+    @property
+    def tasks(self) -> list[TaskDefinition]:
+        return [task for graph in self.graphs for task in graph.tasks.values()]
+
+    @property
+    def errors(self) -> list[Problem]:
+        return [problem for problem in self.problems if problem.severity == "error"]
+
+
+def read_folder(
+    path: Path, shown_as: Path | None = None, timezone: str | None = None, only: str | None = None
+) -> TaskFolder:
+    """Read every task file and flow below `path`.
+
+    :param shown_as: What locations call the folder.
+    :param timezone: The zone of the graphs that name none.
+    :param only: Read just the files that may bear on the graph of this name.
+    """
+    content, unread = _Content(), list[Path]()
+
+    def name(file: str) -> str:
+        shown = ((shown_as or path) / os.path.relpath(file, path)).as_posix()
+        # A name from another encoding is no valid text, and could not be stored.
+        return os.fsencode(shown).decode(errors="backslashreplace")
+
+    def unreadable(error: OSError) -> None:
+        message = f"this is not a folder that can be read: {error.strerror}"
+        content.problems.append(Problem(Location(1, 1, name(error.filename)), message))
+        unread.append(Path(error.filename))
+
+    outer_flow = (above := flow_file_above(path)) and name(above)
+    flows, files = find_flows(path, list(find_task_files(path, unreadable)), name)
+    if not (flows or files or content.problems):
+        message = "this folder has no .sql file; add one with a CREATE TASK statement"
+        content.problems.append(Problem(Location(1, 1, name(str(path))), message, "warning"))
+    flows = [flow for flow in flows if only in (None, flow.name)]
+    search = WordSearch([] if only is None else files)
+    # Flows come after the views and streams that their files may read through.
+    first = files if only is None else search.find({"view", "stream"}) if flows else []
+    parsed = {file: _parse_file(file, name(file), outer_flow) for file in first}
+    declared = [each for part in parsed.values() for each in part.declarations if each.kind != "table"]
+    for flow in flows:
+        content.add(_parse_flow(flow.without(unread), timezone, declared))
+    for file in files if only is None else _files_of_graph(only, search, content):
+        content.add(parsed.get(file) or _parse_file(file, name(file), outer_flow))
+    _drop_duplicates(content)
+    graphs, errors = build_graphs(content.tasks, timezone, content.broken)
+    problems = [*content.problems, *(Problem.of(error, str(path)) for error in errors)]
+    problems = [*_without_secrets(problems, content, path, shown_as or path)] if problems else []
+    problems.sort(key=Problem.sort_key)
+    wanted = [graph for graph in graphs if only in (None, graph.name)]
+    return TaskFolder(wanted, content.declarations, problems, content.held, content.virtual)
+
+
+def _without_secrets(
+    problems: list[Problem], content: _Content, path: Path, shown_as: Path
+) -> Iterator[Problem]:
+    """A message may quote any secret of its file or flow, or whatever stands at its place."""
+    of_flows = secrets_of_tasks([task for task in (*content.tasks, *content.held) if task.flow])
+
+    @cache
+    def read(file: str) -> tuple[list[str], Secrets]:
+        try:
+            text = read_sql_file(path / os.path.relpath(file, shown_as), "")
+        except (Error, ValueError):
+            text = ""
+        return text.splitlines(), Secrets.of_file(text).including(of_flows.values)
+
+    for problem in problems:
+        place = problem.location
+        lines, known = read(place.file or "")
+        # A secret's name may be on the line before.
+        guessed = Secrets.of_malformed("\n".join(lines[max(place.line - 2, 0) : place.line]))
+        yield replace(problem, message=guessed.including(known.values).hide(problem.message))
+
+
+def _files_of_graph(root: str, search: WordSearch, content: _Content) -> Iterator[str]:
+    """Yield the files to parse into `content`. Each child's file names a parent, so none is missed."""
+    sought = {root, *(task.name for task in content.tasks)}
+    for _ in range(_SEARCH_ROUNDS):
+        known = len(content.tasks)
+        yield from search.take(sought)
+        sought = {task.name for task in content.tasks[known:] if task.after}
+        if not 0 < len(sought) <= _SEARCH_ROUNDS:
+            break
+    # For a deep or a wide graph, reading everything is cheaper than searching on.
+    yield from search.remaining if sought else []
+
+
+def _parse_flow(flow: Flow, timezone: str | None, declared: list[Declaration]) -> _Content:
+    loaded = load_flow(flow, timezone, declared)
+    problems = [Problem.of(error, flow.settings_file.shown) for error in loaded.errors]
+    for file, tasks in loaded.held.items():
+        names = ", ".join(sorted(task.name for task in tasks))
+        message = f"until this file is mended, these tasks do not run: {names}"
+        problems.append(Problem(Location(1, 1, file), message, "warning"))
+    broken = {flow.name, *flow.files} - {task.name for task in loaded.tasks}
+    held = [task for tasks in loaded.held.values() for task in tasks]
+    return _Content(loaded.tasks, [], problems, broken, held, loaded.tables, loaded.virtual)
+
+
+def _parse_file(file: str, name: str, outer_flow: str | None) -> _Content:
+    content, text = _Content(), ""
+    flags: dict[str, str] = {}
+    try:
+        statements = split(text := read_sql_file(Path(file), name), name)
+    except Error as error:
+        statements = []
+        content.problems.append(Problem.of(error, name))
+    for statement in statements:
+        try:
+            _read_statement(statement, flags, content, outer_flow)
+        except Error as error:
+            content.problems.append(Problem.of(error, name))
+    if content.problems:
+        return _Content(problems=content.problems, broken={task.lower() for task in _TASK_NAME.findall(text)})
+    return content
+
+
+def _read_statement(
+    statement: Statement, flags: dict[str, str], content: _Content, outer_flow: str | None
+) -> None:
+    if sets_a_flag(statement):
+        flags |= assignments([statement])
+    elif isinstance(task := parse_task_statement(statement), CreateTask):
+        content.tasks.append(define(task, flags))
+    elif task is None and (declaration := parse_declaration(statement, flags)):
+        content.declarations.append(declaration)
+    else:
+        opening = " ".join(token.text for token in statement.tokens[:2])
+        fix = (
+            f"but this folder is part of the flow of {outer_flow}, so give that flow's whole folder instead"
+            if outer_flow
+            else f"put it in a task's body, or add a {FLOW_FILE} to its folder to run each file as it is"
+        )
+        detail = (
+            f"{opening} cannot stand in a task file, which holds only CREATE TASK, SET and plain CREATE "
+            f"TABLE, STREAM or VIEW; {fix}"
+        )
+        raise semantic_error(detail, statement.location)
+
+
+def _drop_duplicates(folder: _Content) -> None:
+    places = defaultdict(list)
+    for task in folder.tasks:
+        places[task.name].append(task.location)
+    for name, (first, *others) in places.items():
+        for place in others:
+            message = f"task {name} is also defined at {first}; neither runs until one is renamed or removed"
+            folder.problems.append(Problem(place, message))
+    declared: dict[tuple[str, ...], Declaration] = {}
+    for declaration in folder.declarations:
+        earlier = declared.setdefault(declaration.name, declaration)
+        if earlier.words != declaration.words:
+            message = f"{declaration} is declared differently at {earlier.step.location}; keep one"
+            folder.problems.append(Problem(declaration.step.location, message))
+    folder.declarations += [
+        table for table in folder.flow_tables if declared.setdefault(table.name, table) is table
+    ]
+    folder.broken |= {name for name in places if len(places[name]) > 1}
+    folder.tasks = [task for task in folder.tasks if len(places[task.name]) == 1]

@@ -1,0 +1,90 @@
+"""Runs a folder's SQL on the empty tables that its own DDL makes, to find what would not compile."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field, replace
+
+from airflow_maxcompute.backend import DEFAULT_PROJECT
+from airflow_maxcompute.engine import Emulator
+from airflow_maxcompute.errors import (
+    Error,
+    Location,
+    NotSupportedError,
+    ProgrammingError,
+    already_exists,
+    drop_failed,
+    parse_error,
+    partition_not_found,
+    table_not_found,
+    view_not_found,
+)
+from airflow_maxcompute.sql.analysis.table_uses import Action
+from airflow_maxcompute.sql.console_commands import console_command
+from airflow_maxcompute.tasks.loading.hazards.survey import TICK, Hazard, Submission, Survey
+
+# These tell of what the project holds, which the folder need not declare.
+_MISSING_TABLE = (table_not_found.code, view_not_found.code)
+_NOT_THE_FOLDERS_FAULT = (already_exists.code, drop_failed.code, partition_not_found.code)
+# Without rows, only a query that makes its own runs for long, and by then it has compiled.
+_PATIENCE_SECONDS = 10
+
+
+@dataclass
+class Compilation:
+    faults: list[Hazard] = field(default_factory=list)
+    not_compiled: list[Location] = field(default_factory=list)
+    """The statements that need a table that the folder does not create, or SQL that the emulator lacks."""
+
+
+def compile_folder(survey: Survey) -> Compilation:
+    found, submissions = Compilation(), [*survey.definitions]
+    for work in survey.works:
+        submissions += filter(None, [work.condition, *work.body])
+        if not work.body and work.task.name not in (work.task.flow, *survey.virtual):
+            message = "this file has no statement, so its task does nothing"
+            found.faults.append(Hazard(work.task.location, message))
+    with Emulator(clock=lambda: TICK, project=_home_project(survey)) as emulator:
+        for submission in submissions:
+            instance_id = emulator.submit(replace(submission.step.job, sql=_without_max_pt(submission)))
+            error = emulator.poll(instance_id, _PATIENCE_SECONDS).error
+            emulator.stop(instance_id)
+            # A command of odpscmd has a warning of its own.
+            if error is None or console_command(submission.statements[0]):
+                continue
+            if isinstance(error, NotSupportedError) or error.code in _MISSING_TABLE:
+                found.not_compiled.append(submission.step.location)
+            elif isinstance(error, ProgrammingError) and error.code not in _NOT_THE_FOLDERS_FAULT:
+                found.faults.append(_fault(submission.step.relocate(error), submission))
+    return found
+
+
+def _fault(error: Error, submission: Submission) -> Hazard:
+    lead = (
+        "this cannot be read as SQL, though it would be sent as written"
+        if error.code == parse_error.code
+        else "this does not compile"
+    )
+    return Hazard(error.location or submission.step.location, f"{lead}: {error.detail}")
+
+
+def _home_project(survey: Survey) -> str:
+    """Exports name their own project now and then. It is the one in which they create the most."""
+    uses = (use for submission in survey.submissions for use in submission.uses)
+    projects = Counter(
+        use.table.split(".")[0] for use in uses if use.action is Action.DEFINE and "." in use.table
+    )
+    return max(projects, key=projects.__getitem__, default=DEFAULT_PROJECT)
+
+
+def _without_max_pt(submission: Submission) -> str:
+    """MAX_PT needs rows, so a date takes its place. Every other token keeps its line and column."""
+    text = submission.step.job.sql
+    for statement in reversed(submission.statements):
+        tokens = statement.tokens
+        for call, opening, closing in reversed([*zip(tokens, tokens[1:], tokens[3:], strict=False)]):
+            if (call.key, opening.key, closing.key) == ("MAX_PT", "(", ")"):
+                first, *others = (" " * len(line) for line in text[call.start : closing.end].split("\n"))
+                cover = "\n".join([f"'{TICK:%Y%m%d}'".ljust(len(first)), *others])
+                text = text[: call.start] + cover + text[closing.end :]
+    return text

@@ -1,0 +1,236 @@
+"""A task as its CREATE TASK statement defines it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from difflib import get_close_matches
+from functools import cached_property
+
+from airflow_maxcompute.backend import Job
+from airflow_maxcompute.errors import Error, Location, semantic_error
+from airflow_maxcompute.sql.analysis.lineage import tables_written
+from airflow_maxcompute.sql.flags import PERIODIC_TASKS, PRIORITY, parse_priority
+from airflow_maxcompute.sql.jobs import assignments
+from airflow_maxcompute.sql.parameters import Value, references, substitute
+from airflow_maxcompute.sql.split import Statement, split
+from airflow_maxcompute.sql.task_statements import Clauses, CreateTask, body_statements
+from airflow_maxcompute.tasks.model.date_expressions import BUILT_INS, expand
+from airflow_maxcompute.tasks.model.masking import Secrets
+from airflow_maxcompute.tasks.model.output_tables import check_query_body
+from airflow_maxcompute.tasks.model.properties import (
+    PARAMETER_PREFIX,
+    ROOT_ONLY,
+    Properties,
+    normal_key,
+    parse_properties,
+    parse_property,
+)
+from airflow_maxcompute.tasks.model.schedules import parse_schedule
+
+
+@dataclass(frozen=True)
+class Fragment:
+    """SQL as written, and where."""
+
+    text: str
+    location: Location
+
+    @classmethod
+    def of(cls, statement: Statement) -> Fragment:
+        # Git and editors change line endings, which must not change a task.
+        return cls(statement.text.replace("\r\n", "\n"), statement.location)
+
+    def fill(self, values: Mapping[str, Value]) -> str:
+        try:
+            return substitute(self.text, values)
+        except Error as error:
+            # The error quotes a value, which a run's conf may have given.
+            texts = {name: value.text for name, value in values.items()}
+            filling = Secrets.of([Job(self.text)]).parameters & texts.keys()
+            secrets = Secrets.of([], texts).including(texts[name] for name in filling)
+            raise self.place(secrets.hide_error(error)) from None
+
+    def place(self, error: Error) -> Error:
+        """Turn an error's place in this text into its place in the file."""
+        error.location = error.location.within(self.location) if error.location else self.location
+        return error
+
+
+@dataclass(frozen=True)
+class Output:
+    table: str
+    partition: tuple[str, ...] = ()
+    """The parts of its PARTITION clause, sorted."""
+
+
+@dataclass(frozen=True)
+class Lineage:
+    """The tables that give a file its place in a flow. Parameters are not filled in, as some are secret."""
+
+    inputs: tuple[str, ...] = ()
+    """Those whose rows it takes from others, also through views."""
+    outputs: tuple[Output, ...] = ()
+    """One for each write that lasts."""
+    views: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """What each view or stream that it reads shows."""
+    named: tuple[str, ...] = ()
+    """By `--@extra_input`, which takes files as well as tables."""
+
+
+@dataclass(frozen=True)
+class TaskDefinition:
+    """Plain, checked values. Airflow stores these as JSON, so a change here is a change of format."""
+
+    name: str
+    location: Location
+    body: Fragment
+    schedule_text: str | None = None
+    after: dict[str, Location] = field(default_factory=dict)
+    condition: Fragment | None = None
+    comment: str = ""
+    property_texts: dict[str, str] = field(default_factory=dict)
+    flags: dict[str, str] = field(default_factory=dict)
+    """What the SET statements above the task in its file or session had set."""
+    flow: str | None = None
+    """The flow that it belongs to. A flow's root bears that name too, and has an empty body."""
+    needs: tuple[str, ...] = ()
+    """The parents of which one must have run, if it also has some that only go first."""
+    lineage: Lineage | None = None
+    """For a flow's file, whose body shows neither its leading directives nor the views of other files."""
+
+    @cached_property
+    def properties(self) -> Properties:
+        return parse_properties(self.property_texts)
+
+    @property
+    def hints(self) -> dict[str, str]:
+        return {**self.flags, **self.properties.hints}
+
+    @cached_property
+    def explicit_priority(self) -> int | None:
+        """What the hints give as the priority, or else the body's last SET of it."""
+        flags = {**(assignments(self.statements) if PRIORITY in self.body.text else {}), **self.hints}
+        return parse_priority(flags[PRIORITY]) if PRIORITY in flags else None
+
+    @property
+    def statements(self) -> list[Statement]:
+        """The body's statements, with places that count from its start."""
+        return statements_of(self.body.text)
+
+    @property
+    def tables_written(self) -> list[str]:
+        return [*tables_written(self.statements), *filter(None, [self.properties.output_table])]
+
+    @cached_property
+    def parameters(self) -> dict[str, str]:
+        """The expression of each parameter that the SQL uses."""
+        known = {**BUILT_INS, **self.properties.parameters}
+        used = {}
+        for name, location in self._references():
+            if name not in known:
+                nearest = get_close_matches(name, known, n=1)
+                fix = f"did you mean ${{{nearest[0]}}}? Or define" if nearest else "define"
+                where = (
+                    f"{name} under [params] in flow.toml"
+                    if self.flow
+                    else f"'{PARAMETER_PREFIX}{name}' in TASKPROPERTIES"
+                )
+                raise semantic_error(f"${{{name}}} has no value; {fix} {where}", location)
+            used[name] = known[name]
+        return used
+
+    def values(self, scheduled: datetime) -> dict[str, Value]:
+        trusted = self.properties.template is None
+        values = {}
+        for name, text in self.parameters.items():
+            try:
+                values[name] = Value(expand(text, scheduled), trusted)
+            except ValueError:
+                detail = f"${{{name}}} leads to no real date on {scheduled:%Y-%m-%d}; give a smaller offset"
+                raise semantic_error(detail, self.location) from None
+        return values
+
+    def _references(self) -> Iterator[tuple[str, Location]]:
+        for fragment in filter(None, (self.condition, self.body)):
+            yield from ((name, place.within(fragment.location)) for name, place in references(fragment.text))
+        for text in (self.properties.output_table or "", *map(repr, self.hints.values())):
+            yield from ((name, self.location) for name, _ in references(text))
+
+
+def statements_of(body: str) -> list[Statement]:
+    return [inner for statement in split(body) for inner in body_statements(statement)]
+
+
+def define(statement: CreateTask, flags: Mapping[str, str] | None = None) -> TaskDefinition:
+    """Check a CREATE TASK statement, and return the task that it describes."""
+    clauses = statement.clauses
+    if clauses.schedule is None and not clauses.after:
+        detail = (
+            f"task {statement.name} has no schedule; add one such as SCHEDULE = '5 minutes', or AFTER parent"
+        )
+        raise semantic_error(detail, statement.location)
+    assignments(body_statements(statement.body))  # A bad SET in the body is refused now, not at each tick.
+    body = Fragment.of(statement.body)
+    # That switch permits the statement, and is no hint for the task.
+    kept = {flag: value for flag, value in (flags or {}).items() if flag != PERIODIC_TASKS}
+    blank = TaskDefinition(statement.name, statement.location, body, after=dict(clauses.after), flags=kept)
+    return alter(blank, clauses)
+
+
+def alter(definition: TaskDefinition, clauses: Clauses) -> TaskDefinition:
+    """Return the task with the given clauses checked and changed. Properties are merged by key."""
+    if clauses.schedule:
+        if definition.after:
+            detail = f"task {definition.name} runs AFTER others, so it cannot have a SCHEDULE too; keep one"
+            raise semantic_error(detail, clauses.schedule.location)
+        definition = replace(definition, schedule_text=parse_schedule(*clauses.schedule).text)
+    if clauses.comment is not None:
+        definition = replace(definition, comment=clauses.comment.replace("\r\n", "\n"))
+    if clauses.condition:
+        # Imported late, because it loads sqlglot.
+        from airflow_maxcompute.sql.conditions import check_condition
+
+        check_condition(clauses.condition)
+        definition = replace(definition, condition=Fragment.of(clauses.condition))
+    definition = replace(definition, property_texts=_merged_properties(definition, clauses))
+    _check_whole(definition)
+    return definition
+
+
+def _merged_properties(definition: TaskDefinition, clauses: Clauses) -> dict[str, str]:
+    given: dict[str, str] = {}
+    for written, (text, location) in clauses.properties.items():
+        key = normal_key(written)
+        if key in given:
+            raise semantic_error(f"the property '{written}' is given twice; keep one", location)
+        if key in ROOT_ONLY and definition.after:
+            raise semantic_error(
+                f"'{key}' holds for the whole graph; move it to the task with the SCHEDULE", location
+            )
+        if text or "." in key or key == "alerts":
+            parse_property(key, text, location)
+        given[key] = text
+    merged = {**definition.property_texts, **given}
+    # An empty value is how ALTER TASK takes one of our own keys away.
+    return {key: text for key, text in merged.items() if text or "." in key or key == "alerts"}
+
+
+def _check_whole(definition: TaskDefinition) -> None:
+    properties = definition.properties
+    if properties.catchup and not properties.start_date:
+        raise semantic_error(
+            "'catchup' needs a first date to start from; add 'start_date'", definition.location
+        )
+    if "output_mode" in definition.property_texts and not properties.output_table:
+        raise semantic_error("'output_mode' needs a table; add 'output_table'", definition.location)
+    if properties.output_table:
+        try:
+            check_query_body(definition.statements)
+        except Error as error:
+            raise definition.body.place(error) from None
+    # Any date will do to find a value that cannot stand where it is used.
+    values = definition.values(datetime(2000, 1, 1))
+    for fragment in filter(None, (definition.condition, definition.body)):
+        fragment.fill(values)

@@ -1,0 +1,235 @@
+"""Tasks joined by AFTER. A graph has one root, whose schedule starts it and whose name it bears."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time, timedelta
+from difflib import get_close_matches
+from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
+from zoneinfo import ZoneInfo
+
+from airflow_maxcompute.errors import Error, semantic_error
+from airflow_maxcompute.tasks.model.calendars import Calendar
+from airflow_maxcompute.tasks.model.date_expressions import date_expressions_in, holds_date
+from airflow_maxcompute.tasks.model.definition import TaskDefinition
+from airflow_maxcompute.tasks.model.priority import priority_of_baseline
+from airflow_maxcompute.tasks.model.schedules import Interval, Schedule, parse_schedule, ticks_after
+from airflow_maxcompute.tasks.model.timing import Grid, Timing
+
+# Finding the nearest name costs a pass over all of them.
+_SUGGESTIONS = 20
+
+
+@dataclass(frozen=True)
+class TaskGraph:
+    """Answers what a task owes to the others: its zone, its priority, its relatives."""
+
+    tasks: Mapping[str, TaskDefinition]
+    """Each after its parents."""
+    default_timezone: str | None = None
+
+    @property
+    def root(self) -> TaskDefinition:
+        return next(iter(self.tasks.values()))
+
+    @property
+    def name(self) -> str:
+        return self.root.name
+
+    @cached_property
+    def schedule(self) -> Schedule:
+        root, start = self.root, self.start
+        zone = self.zone(root.name)
+        return parse_schedule(
+            root.schedule_text or "", root.location, zone, start and start.astimezone(zone).date()
+        )
+
+    @cached_property
+    def timing(self) -> Timing:
+        zone, start = self.zone(self.name), self.start
+        expressions = {
+            (self.zone(task.name).key, expression)
+            for task in self.tasks.values()
+            for text in task.parameters.values()
+            for expression in date_expressions_in(text)
+        }
+        return Timing(
+            Grid(self.schedule.text, zone.key, start and start.astimezone(zone).date()),
+            start,
+            self.end,
+            tuple(sorted(expressions)),
+            self.root.properties.catchup,
+            has_condition=self.root.condition is not None,
+        )
+
+    @property
+    def is_watched(self) -> bool:
+        """Whether WHEN is checked outside the runs, so that only a tick with work to do makes one."""
+        properties = self.root.properties
+        wants_every_run = properties.idle_runs or properties.catchup
+        return self.root.condition is not None and isinstance(self.schedule, Interval) and not wants_every_run
+
+    @property
+    def start(self) -> datetime | None:
+        return self._instant(self.root.properties.start_date, time.min)
+
+    @property
+    def end(self) -> datetime | None:
+        return self._instant(self.root.properties.end_date, time(23, 59, 59))
+
+    def ticks_after(self, moment: datetime) -> Iterator[datetime]:
+        zone = self.zone(self.name)
+        return (tick.astimezone(zone) for tick in ticks_after(self.schedule, moment, self.start, self.end))
+
+    def named_timezone(self, name: str) -> str | None:
+        inherited = self._root_timezone or self.default_timezone
+        return self.tasks[name].properties.timezone or inherited
+
+    def zone(self, name: str) -> ZoneInfo:
+        return ZoneInfo(self.named_timezone(name) or "UTC")
+
+    def priority(self, name: str) -> int:
+        """The most urgent of the task's own and its descendants', unless it sets one explicitly."""
+        explicit = self.tasks[name].explicit_priority
+        return self._inherited_priorities[name] if explicit is None else explicit
+
+    def retry_delay(self, name: str) -> timedelta:
+        """A task with no retries is tried again only after a lost try, which needs no long pause."""
+        properties = self.tasks[name].properties
+        is_brief = isinstance(self.schedule, Interval) or not properties.schedule_strategy
+        return properties.retry_delay or timedelta(seconds=10 if is_brief else 60)
+
+    def children(self, name: str) -> list[str]:
+        return [task.name for task in self.tasks.values() if name in task.after]
+
+    def ancestors(self, name: str) -> list[str]:
+        found = set(self.tasks[name].after)
+        for task in reversed(list(self.tasks.values())):
+            if task.name in found:
+                found.update(task.after)
+        return [ancestor for ancestor in self.tasks if ancestor in found]
+
+    def is_skipped_with(self, name: str, skipped: Collection[str]) -> bool:
+        """Tell whether a child is skipped because these tasks were."""
+        task = self.tasks[name]
+        return bool(task.after) and all(parent in skipped for parent in task.needs or task.after)
+
+    def descendants(self, name: str) -> list[str]:
+        found = {name}
+        for task in self.tasks.values():
+            if found.intersection(task.after):
+                found.add(task.name)
+        return [descendant for descendant in self.tasks if descendant in found - {name}]
+
+    @cached_property
+    def _root_timezone(self) -> str | None:
+        named, schedule = self.root.properties.timezone, parse_schedule(self.root.schedule_text or "")
+        if not (isinstance(schedule, Calendar) and schedule.names_zone):
+            return named
+        if named not in (None, schedule.zone.key):
+            detail = f"the SCHEDULE names the zone {schedule.zone.key}, but 'timezone' is {named}; keep one"
+            raise semantic_error(detail, self.root.location)
+        return schedule.zone.key
+
+    @cached_property
+    def _inherited_priorities(self) -> dict[str, int]:
+        priorities = {name: own_priority(task) for name, task in self.tasks.items()}
+        for task in reversed(list(self.tasks.values())):
+            for parent in task.after:
+                priorities[parent] = min(priorities[parent], priorities[task.name])
+        return priorities
+
+    def _instant(self, moment: date | None, time_of_day: time) -> datetime | None:
+        if moment is None:
+            return None
+        moment = moment if isinstance(moment, datetime) else datetime.combine(moment, time_of_day)
+        return moment.replace(tzinfo=moment.tzinfo or self.zone(self.name)).astimezone(UTC)
+
+
+def own_priority(task: TaskDefinition) -> int:
+    explicit = task.explicit_priority
+    return priority_of_baseline(task.properties.baseline) if explicit is None else explicit
+
+
+def build_graphs(
+    definitions: Iterable[TaskDefinition], default_timezone: str | None = None, broken: Collection[str] = ()
+) -> tuple[list[TaskGraph], list[Error]]:
+    """Return the graphs of the tasks that can run, and why each other task cannot.
+
+    :param broken: The names of tasks whose own definitions were refused.
+    """
+    tasks = {task.name: task for task in definitions}
+    order, errors = _in_order(tasks)
+    members: dict[str, dict[str, TaskDefinition]] = defaultdict(dict)
+    root_of: dict[str, str] = {}
+    for task in map(tasks.__getitem__, order):
+        try:
+            root = _root_for(task, root_of, known=tasks, broken=broken, suggest=len(errors) < _SUGGESTIONS)
+            _check(TaskGraph({root: tasks[root], task.name: task}, default_timezone), task)
+        except Error as error:
+            errors.append(error)
+        else:
+            root_of[task.name] = root
+            members[root][task.name] = task
+    return [TaskGraph(members[name], default_timezone) for name in tasks if name in members], errors
+
+
+def _in_order(tasks: Mapping[str, TaskDefinition]) -> tuple[list[str], list[Error]]:
+    """Sort parents before children, leaving out the tasks that are on a cycle."""
+    remaining, errors = dict(tasks), list[Error]()
+    while True:
+        parents = {
+            name: [parent for parent in task.after if parent in remaining] for name, task in remaining.items()
+        }
+        try:
+            return list(TopologicalSorter(parents).static_order()), errors
+        except CycleError as error:
+            cycle = error.args[1][::-1]
+            detail = f"these tasks wait for each other: {' AFTER '.join(cycle)}; remove one AFTER"
+            errors.append(semantic_error(detail, tasks[cycle[0]].after[cycle[1]]))
+            remaining = {name: task for name, task in remaining.items() if name not in cycle}
+
+
+def _root_for(
+    task: TaskDefinition,
+    root_of: Mapping[str, str],
+    known: Collection[str],
+    broken: Collection[str],
+    suggest: bool,
+) -> str:
+    for parent, location in task.after.items():
+        if parent in root_of:
+            continue
+        if parent in known or parent in broken:
+            raise semantic_error(f"task {task.name} cannot run until its parent {parent} is mended", location)
+        nearest = (
+            get_close_matches(parent, [name for name in known if name != task.name], n=1) if suggest else []
+        )
+        fix = f"did you mean {nearest[0]}?" if nearest else "define it, or remove it from AFTER"
+        raise semantic_error(f"task {task.name} runs AFTER {parent}, which is not a task; {fix}", location)
+    roots = sorted({root_of[parent] for parent in task.after})
+    if len(roots) > 1:
+        detail = (
+            f"the parents of task {task.name} follow different schedules, those of {' and '.join(roots)}; "
+            "put one of these AFTER the other"
+        )
+        raise semantic_error(detail, task.location)
+    return roots[0] if roots else task.name
+
+
+def _check(graph: TaskGraph, task: TaskDefinition) -> None:
+    """`graph` holds just the task and its root."""
+    if task is graph.root:
+        _ = graph.schedule
+        if graph.start and graph.end and graph.start > graph.end:
+            raise semantic_error("'end_date' is before 'start_date'; swap them", task.location)
+    dated = [name for name, expression in task.parameters.items() if holds_date(expression)]
+    if dated and graph.named_timezone(task.name) is None:
+        detail = (
+            f"${{{dated[0]}}} depends on the time zone, and none is named; "
+            f"add TASKPROPERTIES ('timezone' = 'Asia/Shanghai') or the like to task {graph.name}"
+        )
+        raise semantic_error(detail, task.location)

@@ -1,0 +1,176 @@
+"""TASKPROPERTIES: the keys that steer a task, its parameters, and its hints for MaxCompute."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from datetime import date, datetime, timedelta
+from difflib import get_close_matches
+from typing import Any
+
+from airflow_maxcompute.errors import Location, semantic_error
+from airflow_maxcompute.sql.flags import PRIORITY, parse_priority
+from airflow_maxcompute.tasks.model.alert_kinds import SUBSCRIBABLE, AlertKind
+from airflow_maxcompute.tasks.model.calendars import parse_zone
+from airflow_maxcompute.tasks.model.date_expressions import expand
+from airflow_maxcompute.tasks.model.priority import BASELINES, DEFAULT_BASELINE
+
+PARAMETER_PREFIX = "param."
+ROOT_ONLY = ("start_date", "end_date", "catchup", "idle_runs")
+MAX_RETRIES = 100
+USUAL_QUARANTINE = 10
+USUAL_ALERT_AFTER = timedelta(minutes=15)
+
+_DURATION = re.compile(r"(\d{1,6})\s*(second|minute|hour|day)s?", re.IGNORECASE)
+_TABLE = re.compile(r"(?:\w|\$\{[\w.]+\})+(?:\.(?:\w|\$\{[\w.]+\})+){0,2}")
+_ADDRESS = re.compile(r"[\w.+'=-]+@[\w.-]+", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Properties:
+    """The parsed values, under their keys' names."""
+
+    schedule_strategy: int = 0
+    retry_delay: timedelta | None = None
+    timeout: timedelta | None = None
+    baseline: int = DEFAULT_BASELINE
+    pool: str | None = None
+    timezone: str | None = None
+    start_date: date | None = None
+    end_date: date | None = None
+    catchup: bool | None = None
+    """True runs every tick since `start_date`, and False drops missed ticks. Unset, dated ticks are owed."""
+    idle_runs: bool = False
+    output_table: str | None = None
+    output_mode: str = "append"
+    quarantine: int | None = None
+    alerts: frozenset[AlertKind] | None = None
+    alert_after: timedelta | None = None
+    email: tuple[str, ...] = ()
+    template: str | None = None
+    """The saved query that a task was made from in the pages, where its parameters came from a browser."""
+    parameters: Mapping[str, str] = field(default_factory=dict)
+    hints: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def wanted_alerts(self) -> frozenset[AlertKind]:
+        if self.alerts is not None:
+            return self.alerts
+        return frozenset(
+            [AlertKind.FAILED, AlertKind.QUARANTINE, *([AlertKind.DELAY] if self.alert_after else [])]
+        )
+
+
+def _retries(text: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,3}", text) or int(text) > MAX_RETRIES:
+        raise ValueError(f"a number of retries from 0 to {MAX_RETRIES}")
+    return int(text)
+
+
+def parse_duration(text: str) -> timedelta:
+    match = _DURATION.fullmatch(text)
+    if not match or not int(match[1]):
+        raise ValueError("a duration such as '90 seconds', '5 minutes' or '2 hours'")
+    return timedelta(**{f"{match[2].lower()}s": int(match[1])})
+
+
+def _one_of(choices: Mapping[str, Any]) -> Callable[[str], Any]:
+    def choose(text: str) -> Any:
+        if text.lower() not in choices:
+            raise ValueError(f"one of {', '.join(choices)}")
+        return choices[text.lower()]
+
+    return choose
+
+
+def _matching(pattern: re.Pattern[str], wanted: str) -> Callable[[str], str]:
+    def check(text: str) -> str:
+        if not pattern.fullmatch(text):
+            raise ValueError(wanted)
+        return text
+
+    return check
+
+
+def _items(parse: Callable[[str], Any]) -> Callable[[str], tuple[Any, ...]]:
+    return lambda text: tuple(map(parse, re.findall(r"[^,;\s]+", text)))
+
+
+def _date(text: str) -> date:
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        moment = datetime.min
+    if not 1970 <= moment.year < 9000:
+        raise ValueError("a date such as '2026-03-01', or a time such as '2026-03-01 08:00'")
+    return moment if len(text) > len("2026-03-01") else moment.date()
+
+
+def _quarantine(text: str) -> int | None:
+    if text.lower() in ("true", "false"):
+        return USUAL_QUARANTINE if text.lower() == "true" else None
+    if not re.fullmatch(r"[1-9][0-9]{0,5}", text):
+        raise ValueError("true, false, or the number of failed runs in a row that stops the task")
+    return int(text)
+
+
+_switch = _one_of({"true": True, "false": False})
+_alert_kinds = _items(_one_of({str(kind): kind for kind in SUBSCRIBABLE}))
+
+_PARSERS: dict[str, Callable[[str], Any]] = {
+    "schedule_strategy": _retries,
+    "retry_delay": parse_duration,
+    "timeout": parse_duration,
+    "baseline": _one_of({str(baseline): baseline for baseline in BASELINES}),
+    "pool": _matching(re.compile(r"[\w.-]{1,250}"), "the name of an Airflow pool"),
+    "timezone": lambda text: parse_zone(text).key,
+    "start_date": _date,
+    "end_date": _date,
+    "catchup": _switch,
+    "idle_runs": _switch,
+    "output_table": _matching(_TABLE, "a table's name, such as 'sales' or 'project.sales'"),
+    "output_mode": _one_of({"append": "append", "create": "create"}),
+    "quarantine": _quarantine,
+    "alerts": lambda text: frozenset(_alert_kinds(text)),
+    "alert_after": parse_duration,
+    "template": str,
+    "email": _items(_matching(_ADDRESS, "addresses such as 'a@example.com, b@example.com'")),
+}
+
+KEYS = frozenset(_PARSERS)
+
+
+def normal_key(key: str) -> str:
+    """Our own keys ignore case. The names of parameters and hints stay as written."""
+    key = key.strip()
+    if key.lower().startswith(PARAMETER_PREFIX):
+        return PARAMETER_PREFIX + key[len(PARAMETER_PREFIX) :]
+    return key if "." in key else key.lower()
+
+
+def parse_property(key: str, text: str, location: Location | None = None) -> Any:
+    if key == PRIORITY:
+        parse_priority(text, location)
+    if "." not in key and key not in _PARSERS:
+        nearest = ["schedule_strategy"] if key == "retries" else get_close_matches(key, _PARSERS, n=1)
+        fix = (
+            f"did you mean '{nearest[0]}'?"
+            if nearest
+            else f"for a parameter, write '{PARAMETER_PREFIX}{key}'"
+        )
+        raise semantic_error(f"'{key}' is not a task property; {fix}", location)
+    try:
+        if key.startswith(PARAMETER_PREFIX):
+            expand(text, datetime(2000, 1, 1))
+        return text if "." in key else _PARSERS[key](text.strip())
+    except ValueError as wanted:
+        raise semantic_error(f"'{key}' is {text!r}; give {wanted}", location) from None
+
+
+def parse_properties(texts: Mapping[str, str]) -> Properties:
+    dotted = {key: text for key, text in texts.items() if "." in key}
+    hints = {key: text for key, text in dotted.items() if not key.startswith(PARAMETER_PREFIX)}
+    parameters = {key.removeprefix(PARAMETER_PREFIX): dotted[key] for key in dotted if key not in hints}
+    values = {key: parse_property(key, text) for key, text in texts.items() if key not in dotted}
+    return Properties(**values, parameters=parameters, hints=hints)

@@ -1,0 +1,56 @@
+"""Recognises a task by its SQL, after it has been renamed or moved."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from operator import attrgetter
+
+from airflow_maxcompute.sql.analysis.lineage import tables_read, tables_written
+from airflow_maxcompute.tasks.model.definition import TaskDefinition
+from airflow_maxcompute.tasks.model.graph import TaskGraph
+from airflow_maxcompute.tasks.model.masked_tasks import masked_tasks
+from airflow_maxcompute.tasks.model.stored import digest_of
+
+
+@dataclass(frozen=True)
+class Signature:
+    """Both digests take in the parameters, since tasks may share a body and differ in what fills it."""
+
+    body: str
+    first_copy: str | None = None
+    """Of the first statement that both reads and writes. It outlasts the mending of a later one."""
+
+
+def signatures(graph: TaskGraph) -> dict[str, Signature]:
+    """Of the masked tasks, which are all that Airflow's scheduler sees."""
+    return {name: _signature(task) for name, task in masked_tasks(graph.tasks).items()}
+
+
+def _signature(task: TaskDefinition) -> Signature:
+    output = task.properties.output_table
+
+    def digest(sql: str) -> str:
+        return digest_of(repr([sql.split(), sorted(task.parameters.items()), output]))
+
+    copies = (each for each in task.statements if tables_read([each]) and (output or tables_written([each])))
+    return Signature(digest(task.body.text), next((digest(each.text) for each in copies), None))
+
+
+def recognise(before: Mapping[str, Signature], after: Mapping[str, Signature]) -> dict[str, str]:
+    """Return the present name of each earlier task whose SQL is still there."""
+    names: dict[str, str] = {}
+    for digest in (attrgetter("body"), attrgetter("first_copy")):
+        # Reversed, so that among equals a root is taken for a root.
+        taken = set(names.values())
+        unclaimed = {digest(after[name]): name for name in reversed(list(after)) if name not in taken}
+        for old in [name for name in before if name not in names and digest(before[name])]:
+            if new := unclaimed.pop(digest(before[old]), None):
+                names[old] = new
+    return names
+
+
+def renames(before: Mapping[str, Signature], after: Mapping[str, Signature]) -> dict[str, str]:
+    """Like `recognise`, among the names that have gone and those that have come."""
+    gone = {name: signature for name, signature in before.items() if name not in after}
+    return recognise(gone, {name: signature for name, signature in after.items() if name not in before})

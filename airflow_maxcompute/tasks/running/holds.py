@@ -1,0 +1,48 @@
+"""Says in words what keeps a graph from taking further changes."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from typing import NamedTuple
+
+from airflow_maxcompute.errors import DatabaseError
+from airflow_maxcompute.tasks.model.graph import TaskGraph
+from airflow_maxcompute.tasks.state.journal import Store
+from airflow_maxcompute.tasks.state.status import Status, status_journal
+from airflow_maxcompute.tasks.state.stream_runs import StreamRunJournal
+
+
+class Hold(NamedTuple):
+    tick: datetime
+    """Of the run that is unfinished."""
+    cause: str
+    is_by_suspension: bool = False
+    """Someone has suspended a task that it waits for, so no failure tells of it."""
+
+
+def hold_on(graph_store: Store, graph: TaskGraph) -> Hold | None:
+    """Return None unless a run has ended unfinished. A run that is simply under way holds nothing."""
+    journal = StreamRunJournal(graph_store, graph)
+    run = journal.record
+    left = journal.unfinished() if run.is_unfinished else []
+    first = [name for name in left if name not in graph.tasks or not {*graph.ancestors(name)} & {*left}]
+    causes = [f"task {name} {_state(graph_store, graph, journal, name)}" for name in first]
+    if not (causes and run.request):
+        return None
+    records = (status_journal(graph_store, name).record for name in first)
+    is_by_suspension = any(record.status is Status.SUSPENDED and not record.reason for record in records)
+    return Hold(run.request.tick, "; ".join(causes), is_by_suspension)
+
+
+def unfinished_error(hold: Hold) -> DatabaseError:
+    return DatabaseError(f"the run is unfinished, because {hold.cause}")
+
+
+def _state(graph_store: Store, graph: TaskGraph, journal: StreamRunJournal, name: str) -> str:
+    if name not in graph.tasks:
+        return "is missing from the graph"
+    for task in (name, *graph.ancestors(name)[1:]):
+        if (status := status_journal(graph_store, task).record.status) is not Status.ACTIVE:
+            return f"is {status}" if task == name else f"runs after {task}, which is {status}"
+    progress = journal.progress_of(name)
+    return f"failed: {progress.failure}" if progress and progress.failure else "has yet to finish"

@@ -1,0 +1,123 @@
+"""Keeps a task's status up to date as a try goes on, and raises its alerts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from datetime import date, datetime
+
+from airflow_maxcompute.tasks.model.alert_kinds import AlertKind
+from airflow_maxcompute.tasks.running.plan import Plan
+from airflow_maxcompute.tasks.state.alerts import Alert, Notify, raise_alert
+from airflow_maxcompute.tasks.state.journal import Journal, Store
+from airflow_maxcompute.tasks.state.ledger import DateRanges, missing_dates_advice
+from airflow_maxcompute.tasks.state.progress import LOST_TRY
+from airflow_maxcompute.tasks.state.status import Status, StatusRecord, status_journal
+
+
+class Monitor:
+    """Follows one try of one task: lets it start, counts its failure, and raises its alerts."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        run_id: str,
+        task_store: Store,
+        notify: Notify,
+        dag_is_paused: Callable[[], bool] = lambda: False,
+    ) -> None:
+        self._plan = plan
+        self._run_id = run_id
+        self._task_store = task_store
+        self._notify = notify
+        self._unknown: str | None = None
+        with self._changing() as self._before:
+            # A try that was already queued starts even though its DAG has been paused.
+            if self._before.paused_dag and not dag_is_paused():
+                self._before.resume()
+
+    def obstacle(self) -> str | None:
+        """Say which stopped task keeps this one from running, if one does."""
+        name = self._plan.name
+        # With one parent, the parent's being skipped has already stopped this task.
+        upstream = self._plan.graph.ancestors(name)[1:] if len(self._plan.definition.after) > 1 else []
+        for task in (name, *upstream):
+            record = self._before if task == name else status_journal(self._task_store, task).record
+            if record.status is not Status.ACTIVE:
+                return f"task {task} is {record.status}"
+        return None
+
+    def announce_start(self) -> None:
+        """Not while the task is failing: a streak gets one message."""
+        if not self._before.failures:
+            self._alert(AlertKind.START)
+
+    def announce_delay(self, due: datetime, now: datetime, detail: str) -> None:
+        """Runs that were already due at the last such alert are late for the same reason, and get none."""
+        if not self._before.failures and not (self._before.delayed and due <= self._before.delayed):
+            with self._changing() as record:
+                record.delayed = now
+            self._alert(AlertKind.DELAY, detail)
+
+    def announce_missing(self, dates: DateRanges) -> None:
+        """Name the dates that need repair, unless that has been done for the latest of them."""
+        if dates and dates[-1][1] != self._before.missing_through:
+            with self._changing() as record:
+                record.missing_through = dates[-1][1]
+            self._alert(AlertKind.MISSING, missing_dates_advice(self._plan.name, dates))
+
+    def announce_hold(self, tick: datetime, cause: str) -> None:
+        """Once for each unfinished run."""
+        if tick != self._before.held:
+            with self._changing() as record:
+                record.held = tick
+            self._alert(AlertKind.HELD, f"A run is unfinished, because {cause}.")
+
+    def stop_in_doubt(self, reason: str) -> None:
+        self._unknown = reason
+        with self._changing() as record:
+            record.status, record.reason = Status.SUSPENDED, reason
+
+    def count_success(self, missing: DateRanges = ()) -> None:
+        """A task has recovered only once none of its dates is missing."""
+        has_recovered = (self._before.alerted or self._before.posted) and not missing
+        if self._before.failures or has_recovered:
+            with self._changing() as record:
+                record.failures = 0
+                if has_recovered:
+                    record.alerted, record.posted, record.missing_through = False, False, None
+        self._alert(AlertKind.RECOVERED if has_recovered else AlertKind.SUCCESS)
+        self.announce_missing(missing)
+
+    def count_lost_try(self, business_date: date | None = None) -> None:
+        """Count a last try that ended without a worker seeing it."""
+        if self._before.status is Status.SUSPENDED:
+            self._unknown = self._before.reason
+        self.count_failure(LOST_TRY, business_date, is_lost=True)
+
+    def count_failure(self, detail: str, business_date: date | None = None, is_lost: bool = False) -> None:
+        """A streak gets one alert or, if its runs have business dates, one for each date."""
+        limit = self._plan.definition.properties.quarantine
+        stop = AlertKind.UNKNOWN if self._unknown else None
+        # Stored first: a stop must hold even if the process dies while it talks to a mail server.
+        with self._changing() as record:
+            if record.counted_run != self._run_id:
+                record.failures, record.counted_run = record.failures + 1, self._run_id
+            if limit and record.failures >= limit and not stop:
+                stop, record.status = AlertKind.QUARANTINE, Status.QUARANTINED
+                record.reason = record.reason or f"{record.failures} runs in a row failed; the last: {detail}"
+        dated = f"Business date {business_date:%Y%m%d}: " if business_date else ""
+        told = stop is not None and self._alert(stop, dated + (record.reason or ""))
+        is_known = (record.alerted or (is_lost and record.posted)) and record.alerted_date == business_date
+        if not told and not (self._before.failures and is_known):
+            told = self._alert(AlertKind.FAILED, dated + detail)
+        if told and not is_known:
+            with self._changing() as record:
+                record.alerted, record.posted, record.alerted_date = not is_lost, is_lost, business_date
+
+    def _changing(self) -> Journal[StatusRecord]:
+        """Read afresh each time, so as not to undo a SUSPEND or RESUME that came during the run."""
+        return status_journal(self._task_store, self._plan.name)
+
+    def _alert(self, kind: AlertKind, detail: str = "") -> bool:
+        alert = Alert(kind, self._plan.name, self._plan.local_tick, detail)
+        return raise_alert(alert, self._before.subscribers, self._task_store, self._notify)

@@ -1,0 +1,133 @@
+"""The SQL of one tick of one task: its parameters filled in, and its output table attached."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from functools import cached_property
+
+from airflow_maxcompute.backend import Backend
+from airflow_maxcompute.errors import Error
+from airflow_maxcompute.sql.jobs import Step, plan_steps
+from airflow_maxcompute.sql.parameters import Value, substitute
+from airflow_maxcompute.sql.tokens import quote_string, string_value
+from airflow_maxcompute.tasks.model.definition import Fragment, TaskDefinition, statements_of
+from airflow_maxcompute.tasks.model.graph import TaskGraph
+from airflow_maxcompute.tasks.model.masked_tasks import secret_parameters, secrets_of_tasks
+from airflow_maxcompute.tasks.model.masking import Secrets
+from airflow_maxcompute.tasks.model.output_tables import appending, creating
+from airflow_maxcompute.tasks.model.overrides import checked_overrides, moved_tick
+from airflow_maxcompute.tasks.running.runner import Body
+from airflow_maxcompute.tasks.running.when import condition_step, evaluate_condition
+from airflow_maxcompute.time_zones import in_zone
+
+# The dots inside a parameter's name do not part a table's name.
+_PART = re.compile(r"(?:\$\{[^}]*\}|[^.])+")
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Depends on nothing but its fields, so every retry sends the same SQL."""
+
+    graph: TaskGraph
+    name: str
+    tick: datetime
+    overrides: Mapping[str, object] = field(default_factory=dict)
+    """Values that whoever started the run gave for the graph's parameters."""
+    default_hints: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def definition(self) -> TaskDefinition:
+        return self.graph.tasks[self.name]
+
+    @cached_property
+    def dating_tick(self) -> datetime:
+        """The tick that the dates count from: the run's own, unless an override moves it."""
+        return moved_tick(self.graph, self.name, self.tick, checked_overrides(self.graph, self.overrides))
+
+    @property
+    def local_tick(self) -> datetime:
+        return self._local(self.tick)
+
+    @cached_property
+    def values(self) -> dict[str, Value]:
+        values = self.definition.values(self._local(self.dating_tick).replace(tzinfo=None))
+        given = checked_overrides(self.graph, self.overrides)
+        return values | {name: Value(text, trusted=False) for name, text in given.items() if name in values}
+
+    @property
+    def texts(self) -> dict[str, str]:
+        return {name: value.text for name, value in self.values.items()}
+
+    @cached_property
+    def filled_secrets(self) -> Secrets:
+        """What this run's parameters hold of secrets."""
+        texts = self.texts
+        # Only a defined parameter can be secret, and the search reads the whole graph.
+        has_own = texts.keys() & self.definition.properties.parameters.keys()
+        names = secret_parameters(self.graph.tasks.values()) if has_own else set()
+        return Secrets.of([], texts).including(texts[name] for name in names & texts.keys())
+
+    @property
+    def output_table(self) -> str | None:
+        table = self.definition.properties.output_table
+        return table and ".".join(self._fill_name(part) for part in _PART.findall(table))
+
+    def condition(self) -> Step | None:
+        """Return the query that evaluates WHEN."""
+        if (condition := self.definition.condition) is None:
+            return None
+        values = self.values
+        with self._hiding_secrets():
+            return condition_step(
+                condition.fill(values), condition.location, self._hints, self.graph.priority(self.name)
+            )
+
+    def steps(self, create_output: bool = False) -> list[Step]:
+        """Return what the body sends, in order."""
+        body, values = self.definition.body, self.values
+        with self._hiding_secrets():
+            statements = statements_of(body.fill(values))
+            if table := self.output_table:
+                query, comment = statements[-1], self.definition.comment
+                text = creating(query, table, comment) if create_output else appending(query, table)
+                statements = statements_of(text)
+            steps = plan_steps(statements, self._hints, self.graph.priority(self.name))
+        return [replace(step, location=step.location.within(body.location)) for step in steps]
+
+    def body(self, backend: Backend, follows_edits: bool = False) -> Body:
+        # Decided late, and after the digests were taken, so that a retry sees the same statements.
+        def create_missing_output(last: Step) -> Step:
+            if self.definition.properties.output_mode != "create":
+                return last
+            missing = f"NOT table_exists({quote_string(self.output_table or '')})"
+            is_missing = evaluate_condition(backend, condition_step(missing, last.location, last.job.hints))
+            return self.steps(create_output=True)[-1] if is_missing else last
+
+        steps, condition = self.steps(), self.condition()
+        return Body(steps, condition, self.texts, follows_edits, create_missing_output, self.filled_secrets)
+
+    @contextmanager
+    def _hiding_secrets(self) -> Iterator[None]:
+        try:
+            yield
+        except Error as error:
+            secrets = secrets_of_tasks(self.graph.tasks.values()).including(self.filled_secrets.values)
+            raise secrets.hide_error(error) from None
+
+    @property
+    def _hints(self) -> dict[str, str]:
+        own = self.definition.hints
+        filled = {
+            flag: string_value(substitute(quote_string(text), self.values)) for flag, text in own.items()
+        }
+        return {**self.default_hints, **filled}
+
+    def _local(self, tick: datetime) -> datetime:
+        return in_zone(tick, self.graph.zone(self.name))
+
+    def _fill_name(self, part: str) -> str:
+        return Fragment(f"`{part}`", self.definition.location).fill(self.values).strip("`")

@@ -1,0 +1,46 @@
+"""What earlier runs left in flight. It must end before a later run touches the same tables."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+
+from airflow_maxcompute.backend import Backend
+from airflow_maxcompute.errors import Error
+from airflow_maxcompute.tasks.model.graph import TaskGraph
+from airflow_maxcompute.tasks.running.plan import Plan
+from airflow_maxcompute.tasks.running.runner import Body, Runner, Try
+from airflow_maxcompute.tasks.state.journal import TaskJournal
+from airflow_maxcompute.tasks.state.progress import LOST_TRY, Progress
+
+log = logging.getLogger(__name__)
+
+
+def runner_of_predecessor(
+    graph: TaskGraph,
+    journal: TaskJournal,
+    progress: Progress,
+    backend: Backend,
+    hints: Mapping[str, str],
+    this_try: Try,
+) -> Runner:
+    """Return a runner on another run's progress, for settling it. It saves to that task's state."""
+    log.info("Settling what run %s of task %s left in flight", journal.record.last_run, journal.name)
+    body = Body()
+    # For the secrets to hide in its error, and because a job that holds one was not stored.
+    with suppress(Error):
+        body = Plan(graph, journal.name, progress.tick or this_try.clock(), default_hints=hints).body(backend)
+
+    def save() -> None:
+        progress.revision += 1
+        # It did not succeed, so clearing it must not start it over even if its last statement has run.
+        progress.failure = progress.failure or LOST_TRY
+        journal.save()
+        if progress.run and progress.attempts:
+            with journal.orphans() as orphans:
+                orphans.add(progress)
+
+    # No try has the number 0, so the predecessor's failure is not taken for this try's.
+    return Runner(backend, body, progress, save, replace(this_try, number=0))

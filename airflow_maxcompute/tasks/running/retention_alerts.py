@@ -1,0 +1,226 @@
+"""Alerts the tasks that read a stream when it nears its table's retention, and again when it is past."""
+
+from __future__ import annotations
+
+import zlib
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
+from typing import NamedTuple, TypeVar
+
+from airflow_maxcompute.backend import Backend
+from airflow_maxcompute.errors import Error
+from airflow_maxcompute.sql.jobs import assignments
+from airflow_maxcompute.sql.parameters import substitute
+from airflow_maxcompute.sql.tokens import quote_string, string_value
+from airflow_maxcompute.tasks.model.alert_kinds import AlertKind
+from airflow_maxcompute.tasks.model.definition import TaskDefinition
+from airflow_maxcompute.tasks.running.streams import (
+    NEARLY_EXPIRED,
+    Backlog,
+    Stage,
+    StreamFinder,
+    full_name,
+    naming_hints,
+    read_backlog,
+    sources_of,
+)
+from airflow_maxcompute.tasks.state.alerts import Alert
+from airflow_maxcompute.tasks.state.journal import Journal, Store
+
+SHORT_PAUSE = timedelta(minutes=15)
+# Meanwhile someone may shorten a retention, rewind a stream, or replace a view.
+LONG_PAUSE = timedelta(hours=6)
+
+# Long enough that a task whose file was broken for a while is not told again.
+_KEEP = timedelta(days=7)
+# One record for a thousand streams would be over Airflow's limit, and one for each too many to fetch.
+_SHARDS = 16
+_JOBS_AT_ONCE = 8
+
+T = TypeVar("T")
+
+
+class Source(NamedTuple):
+    """A name in a task's SQL, with the flags that decide what it means."""
+
+    name: str
+    hints: tuple[tuple[str, str], ...] = ()
+
+    @property
+    def key(self) -> str:
+        return " ".join([self.name, *(value for _, value in self.hints)])
+
+
+@dataclass
+class Resolution:
+    due: datetime
+    streams: list[str] = field(default_factory=list)
+
+
+@dataclass
+class StreamState:
+    due: datetime
+    offset: int | None = None
+    oldest_change: datetime | None = None
+    told: dict[str, Stage] = field(default_factory=dict)
+    """What each reader has heard about this offset."""
+
+
+@dataclass
+class RetentionShard:
+    """What is known of some sources and streams, and when each needs another look."""
+
+    sources: dict[str, Resolution] = field(default_factory=dict)
+    streams: dict[str, StreamState] = field(default_factory=dict)
+
+
+def sources_at(task: TaskDefinition, moment: datetime, default_hints: Mapping[str, str]) -> list[Source]:
+    """Return what a task reads, with the values that its parameters have at a moment in its zone."""
+    values = task.values(moment.replace(tzinfo=None))
+    filled = replace(
+        task,
+        body=replace(task.body, text=task.body.fill(values)),
+        condition=task.condition and replace(task.condition, text=task.condition.fill(values)),
+    )
+    own = {
+        flag: string_value(substitute(quote_string(text), values))
+        for flag, text in naming_hints(task.hints).items()
+    }
+    hints = naming_hints({**default_hints, **own, **assignments(filled.statements)})
+    return [Source(name, tuple(hints.items())) for name in sorted(sources_of(filled))]
+
+
+class RetentionCheck:
+    """One round over the streams of one project. It looks only at what may have changed stage by now.
+
+    :param prefix: Keeps this project's records apart from others in the store.
+    :param notify: Delivers an alert, and tells whether that is settled. If not, a later round tries again.
+    :param everything: Look at every stream, due or not.
+    """
+
+    def __init__(
+        self,
+        backend: Backend,
+        store: Store,
+        prefix: str,
+        notify: Callable[[Alert], bool],
+        clock: Callable[[], datetime],
+        everything: bool = False,
+    ) -> None:
+        self.backlogs: dict[str, Backlog] = {}
+        """Of the streams that were read, by full name."""
+        self.faults: dict[str, Error] = {}
+        """By the name that could not be read."""
+        self._backend = backend
+        self._store = store
+        self._prefix = prefix
+        self._notify = notify
+        self._clock = clock
+        self._everything = everything
+        self._journals: dict[int, Journal[RetentionShard]] = {}
+
+    def run(self, readers: Mapping[Source, Collection[str]]) -> None:
+        """`readers` are the names of the tasks that read each source."""
+        try:
+            self._resolve(readers)
+            self._read(readers)
+            self._forget_unread()
+        finally:
+            for journal in self._journals.values():
+                journal.save()
+
+    def _resolve(self, sources: Collection[Source]) -> None:
+        now = self._clock()
+        known = {
+            source: self._journal(source.key).record.sources.setdefault(source.key, Resolution(now))
+            for source in sources
+        }
+        due = [source for source in sources if self._everything or known[source].due <= now]
+        finders = {source.hints: StreamFinder(self._backend, dict(source.hints)) for source in due}
+        for source, streams in self._ask(lambda each: finders[each.hints].streams_behind(each.name), due):
+            pause = LONG_PAUSE if finders[source.hints].took_own_job(source.name) else SHORT_PAUSE
+            known[source].due, known[source].streams = now + pause, streams
+
+    def _read(self, readers: Mapping[Source, Collection[str]]) -> None:
+        now = self._clock()
+        spellings: dict[str, Source] = {}
+        tasks: dict[str, set[str]] = defaultdict(set)
+        for source, names in readers.items():
+            for stream in self._journal(source.key).record.sources[source.key].streams:
+                key = full_name(stream, self._backend.project, dict(source.hints))
+                spellings.setdefault(key, source._replace(name=stream))
+                tasks[key].update(names)
+        due = {}
+        for key, stream_source in spellings.items():
+            state = self._journal(key).record.streams.setdefault(key, StreamState(now))
+            if self._everything or state.due <= now or not tasks[key] <= state.told.keys():
+                due[stream_source] = key, state
+        for source, backlog in self._ask(lambda each: self._backlog(each, due[each][1]), due):
+            key, state = due[source]
+            # A round may last, and counting from its start keeps the next look from being late.
+            state.due = now + self._judge(key, state, backlog, tasks[key])
+
+    def _backlog(self, stream: Source, state: StreamState) -> Backlog | None:
+        known_ages = {}
+        if state.offset is not None and state.oldest_change:
+            known_ages[state.offset] = self._clock() - state.oldest_change
+        return read_backlog(self._backend, stream.name, dict(stream.hints), known_ages)
+
+    def _judge(self, name: str, state: StreamState, backlog: Backlog | None, tasks: set[str]) -> timedelta:
+        """Tell the readers that have not heard of the stage, and return the time to the next look."""
+        if backlog is None:
+            state.told = dict.fromkeys(tasks, Stage.SAFE)
+            return SHORT_PAUSE
+        self.backlogs[name] = backlog
+        if backlog.offset != state.offset or backlog.stage is Stage.SAFE:
+            state.offset, state.told = backlog.offset, {}
+        state.oldest_change = None if backlog.age is None else self._clock() - backlog.age
+        # A change that is yet to be written cannot near the retention any sooner.
+        pause = backlog.until_next_stage or max(backlog.retention * NEARLY_EXPIRED, SHORT_PAUSE)
+        for task in sorted(tasks):
+            if state.told.setdefault(task, Stage.SAFE) >= backlog.stage:
+                continue
+            if self._notify(Alert(AlertKind.RETENTION, task, self._clock(), _detail(name, backlog))):
+                state.told[task] = backlog.stage
+                self._journal(name).save()
+            else:
+                pause = min(pause, SHORT_PAUSE)
+        return min(pause, LONG_PAUSE)
+
+    def _ask(self, ask: Callable[[Source], T], sources: Collection[Source]) -> Iterator[tuple[Source, T]]:
+        """Yield the answers. A source that gives none goes into `faults`, and stays due."""
+        pool = ThreadPoolExecutor(_JOBS_AT_ONCE)
+        try:
+            for source, future in [(source, pool.submit(ask, source)) for source in sources]:
+                try:
+                    yield source, future.result()
+                except Error as error:
+                    self.faults[source.name] = error
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+    def _journal(self, key: str) -> Journal[RetentionShard]:
+        number = zlib.crc32(key.encode()) % _SHARDS
+        if number not in self._journals:
+            self._journals[number] = Journal(self._store, f"{self._prefix}.{number}", RetentionShard)
+        return self._journals[number]
+
+    def _forget_unread(self) -> None:
+        """Whatever a task still reads has just been given a later time, unless there was a fault."""
+        limit = self._clock() - _KEEP
+        for shard in (journal.record for journal in self._journals.values() if not self.faults):
+            shard.sources = {key: each for key, each in shard.sources.items() if each.due > limit}
+            shard.streams = {key: each for key, each in shard.streams.items() if each.due > limit}
+
+
+def _detail(name: str, backlog: Backlog) -> str:
+    assert backlog.age is not None
+    hours = f"{backlog.age / timedelta(hours=1):.1f} hours old"
+    kept = f"{backlog.table} keeps changes for {backlog.retention / timedelta(hours=1):g} hours"
+    facts = f"its oldest unread change, after version {backlog.offset}, is {hours}, and {kept}"
+    if backlog.stage is Stage.NEAR:
+        return f"Stream {name} is near its retention: {facts}. Consume it soon, or raise the retention."
+    return f"Stream {name} is past its retention: {facts}. Changes may be lost; compare with the table."

@@ -1,0 +1,83 @@
+"""What follows when a run of a graph has ended: the ledgers are completed, and what is owed is started."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from datetime import datetime
+from typing import NamedTuple
+
+from airflow_maxcompute.tasks.model.graph import TaskGraph
+from airflow_maxcompute.tasks.model.run_requests import RunRequest
+from airflow_maxcompute.tasks.running.owed_runs import next_owed_run
+from airflow_maxcompute.tasks.state.dates import record_tick
+from airflow_maxcompute.tasks.state.journal import Store
+from airflow_maxcompute.tasks.state.ledger import INCOMPLETE, TickState, ledger_journal
+from airflow_maxcompute.tasks.state.stream_runs import StreamRunJournal
+
+
+class RunEnding(NamedTuple):
+    is_whole: bool
+    """False if it left a stream run unfinished or a date undone, even though no task may have failed."""
+    follow_up: RunRequest | None = None
+    """The run to start next. The scheduler gives it its id and its start."""
+
+
+def end_run(
+    graph_store: Store,
+    graph: TaskGraph,
+    request: RunRequest,
+    outcomes: Mapping[str, str | None],
+    now: datetime,
+) -> RunEnding:
+    """:param outcomes: Each task's state in Airflow's words, also of the tasks that never got to run."""
+    journal = StreamRunJournal(graph_store, graph)
+    with journal as stream_run:
+        if stream_run.taken_up_by == request.id:
+            stream_run.is_unfinished = bool(journal.unfinished())
+    work = stream_run.worked_on_by(request)
+    is_displaced = work is not request
+    states = list(_complete_ledgers(graph_store, graph, work, outcomes))
+    if is_displaced and graph.timing.owes_ticks:
+        for name in filter(request.includes, graph.tasks):
+            record_tick(graph_store, graph, name, request, TickState.OWED)
+    if stream_run.is_unfinished:
+        return RunEnding(is_whole=False)
+    has_gaps = "removed" in outcomes.values() or any(state in INCOMPLETE for state in states)
+    is_whole = not (has_gaps and request.is_scheduled and graph.timing.owes_ticks)
+    if is_displaced and _needs_own_run(graph, request):
+        return RunEnding(is_whole, replace(request, is_follow_up=True))
+    owed = next_owed_run(graph_store, graph, now)
+    # A run that has left its own tick owed would do so again.
+    is_repeat = owed and not is_displaced and (owed.tick, owed.only) == (request.tick, request.only)
+    return RunEnding(is_whole, None if is_repeat else owed)
+
+
+def _needs_own_run(graph: TaskGraph, request: RunRequest) -> bool:
+    """Tell whether a run that finished another's work has work that no owed or early tick will do."""
+    if request.is_scheduled:
+        return graph.timing.keeps_ledger and not graph.timing.owes_ticks
+    return not request.only
+
+
+def _complete_ledgers(
+    graph_store: Store, graph: TaskGraph, request: RunRequest, outcomes: Mapping[str, str | None]
+) -> Iterator[TickState]:
+    """Enter the tasks that no worker could, and yield the state of each that did not succeed."""
+    if not graph.timing.keeps_ledger:
+        return
+    states: dict[str, TickState] = {}
+    for name in filter(request.includes, graph.tasks):
+        if (outcome := outcomes.get(name)) != "success":
+            own = ledger_journal(graph_store, name).record.state_of(request.tick)
+            parents = [states[parent] for parent in graph.tasks[name].after if parent in states]
+            state = _reason_for_skip(parents, own) if outcome == "skipped" else TickState.MISSING
+            record_tick(graph_store, graph, name, request, state)
+            states[name] = own if own and own is not TickState.OWED and request.is_scheduled else state
+            yield states[name]
+
+
+def _reason_for_skip(parents: list[TickState], own: TickState | None) -> TickState:
+    """A task that was skipped along with its parents shares their reason. Any other has entered its own."""
+    worst = max(parents, key=lambda state: state.severity, default=own or TickState.MISSING)
+    return worst if worst in (TickState.SKIPPED, TickState.DROPPED, TickState.OWED) else TickState.MISSING

@@ -1,0 +1,92 @@
+"""Tells whether a graph reads a stream. Its SQL alone does not say which of its sources are streams."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import NamedTuple
+
+from airflow_maxcompute.backend import Backend
+from airflow_maxcompute.errors import Error
+from airflow_maxcompute.sql.analysis.lineage import derived_objects, short_name, tables_read
+from airflow_maxcompute.sql.jobs import assignments
+from airflow_maxcompute.sql.split import Statement, split
+from airflow_maxcompute.tasks.model.graph import TaskGraph
+from airflow_maxcompute.tasks.model.run_requests import RunRequest
+from airflow_maxcompute.tasks.running.plan import Plan
+from airflow_maxcompute.tasks.running.streams import StreamFinders, beside, naming_hints, streams_asked_about
+from airflow_maxcompute.tasks.state.stream_runs import StreamRunJournal
+
+
+class _Source(NamedTuple):
+    name: str
+    hints: tuple[tuple[str, str], ...]
+    """Those that decide what the name means."""
+
+    def __str__(self) -> str:
+        return ",".join([self.name, *map("=".join, self.hints)])
+
+
+class _Sources:
+    """What a graph reads, and the views and streams that it creates, which the project may not have yet."""
+
+    def __init__(self) -> None:
+        self.read: set[_Source] = set()
+        self._views: dict[str, set[_Source]] = defaultdict(set)
+        self._streams: set[str] = set()
+
+    def add(self, statement: Statement, flags: Mapping[str, str]) -> None:
+        hints = tuple(naming_hints(flags).items())
+        self.read.update(_Source(name, hints) for name in tables_read([statement]))
+        for name, shown in derived_objects([statement]).items():
+            if statement.starts_with("CREATE", "STREAM"):
+                self._streams.add(short_name(name))
+            else:
+                self._views[short_name(name)].update(_Source(beside(name, each), hints) for each in shown)
+
+    def summary(self) -> list[str]:
+        """Return all on which the answer depends, apart from the project."""
+        views = (f"{view}<{source}" for view, sources in self._views.items() for source in sources)
+        return [*map(str, self.read), *views, *(f"{stream}<" for stream in self._streams)]
+
+    def include_stream(self, backend: Backend) -> bool:
+        finders, reached = StreamFinders(backend), sorted(self.read)
+        for source in reached:
+            finder = finders[dict(source.hints)]
+            if short_name(source.name) in self._streams or finder.streams_behind(source.name):
+                return True
+            for name in map(short_name, finder.names_behind(source.name)):
+                if name in self._streams:
+                    return True
+                reached += sorted(self._views.get(name, set()).difference(reached))
+        return False
+
+
+def reads_stream(
+    graph: TaskGraph,
+    request: RunRequest,
+    journal: StreamRunJournal,
+    backend: Backend,
+    hints: Mapping[str, str],
+) -> bool:
+    if any(map(streams_asked_about, graph.tasks.values())):
+        return True
+    sources = _Sources()
+    for name in graph.tasks:
+        # A task whose SQL cannot be filled in fails when it runs.
+        with suppress(Error):
+            for statement, flags in _statements(Plan(graph, name, request.tick, request.overrides, hints)):
+                sources.add(statement, flags)
+    return bool(sources.read) and journal.reads_stream(
+        sources.summary(), request.started, lambda: sources.include_stream(backend)
+    )
+
+
+def _statements(plan: Plan) -> Iterator[tuple[Statement, Mapping[str, str]]]:
+    for step in plan.steps():
+        flags = step.job.hints
+        for statement in split(step.job.sql):
+            # A script is one step, with its SETs inside.
+            flags = {**flags, **assignments([statement])}
+            yield statement, flags

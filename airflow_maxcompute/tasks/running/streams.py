@@ -1,0 +1,322 @@
+"""Which names are streams, and how far behind its table a stream is."""
+
+from __future__ import annotations
+
+import re
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import timedelta
+from enum import IntEnum
+from itertools import compress
+from typing import Any
+
+from airflow_maxcompute.backend import Backend, Job, NotAllowedError, Result
+from airflow_maxcompute.errors import (
+    DatabaseError,
+    Error,
+    InterfaceError,
+    InternalError,
+    NotSupportedError,
+    OperationalError,
+    ProgrammingError,
+)
+from airflow_maxcompute.sql.analysis.lineage import derived_objects, tables_read
+from airflow_maxcompute.sql.flags import SCHEMA, USES_SCHEMAS, is_on
+from airflow_maxcompute.sql.split import split
+from airflow_maxcompute.sql.tokens import Kind, quote_dotted, quote_string, string_value
+from airflow_maxcompute.tasks.model.definition import TaskDefinition
+
+USUAL_RETENTION = timedelta(hours=24)
+NEARLY_EXPIRED = 0.75
+JOB_TIMEOUT = timedelta(minutes=5)
+
+_DESCRIPTIONS = {"STREAMS": "DESC STREAM", "VIEWS": "SHOW CREATE TABLE"}
+_RETENTION = r"""{}\.data\.retain\.hours['"]\s*=\s*['"](\d+)"""
+
+
+class Stage(IntEnum):
+    """Where a stream's oldest unread change stands in its table's retention."""
+
+    SAFE = 0
+    NEAR = 1
+    PAST = 2
+
+
+@dataclass(frozen=True)
+class Backlog:
+    table: str
+    offset: int
+    latest: int
+    age: timedelta | None
+    """Of the oldest change that nothing has consumed."""
+    retention: timedelta
+
+    @property
+    def stage(self) -> Stage:
+        if self.age is None or self.age < self.retention * NEARLY_EXPIRED:
+            return Stage.SAFE
+        return Stage.PAST if self.age > self.retention else Stage.NEAR
+
+    @property
+    def until_next_stage(self) -> timedelta | None:
+        """None if the passing of time alone changes nothing."""
+        if self.age is None or self.stage is Stage.PAST:
+            return None
+        if self.stage is Stage.SAFE:
+            return self.retention * NEARLY_EXPIRED - self.age
+        return self.retention + timedelta(seconds=1) - self.age
+
+    @property
+    def warning(self) -> str | None:
+        return {
+            Stage.NEAR: "Nearing retention: consume it soon, or real MaxCompute may lose changes.",
+            Stage.PAST: "Past retention: real MaxCompute may have lost changes. The emulator keeps them.",
+        }.get(self.stage)
+
+
+def sources_of(task: TaskDefinition) -> set[str]:
+    """Return the names that a task reads or asks `stream_has_data` about. Some may be streams."""
+    return {name for name in _names_read(task) if "${" not in name}
+
+
+def may_read_stream(task: TaskDefinition) -> bool:
+    return bool(_names_read(task))
+
+
+def _names_read(task: TaskDefinition) -> list[str]:
+    return [*tables_read(task.statements), *streams_asked_about(task)]
+
+
+def streams_asked_about(task: TaskDefinition) -> list[str]:
+    tokens = split(task.condition.text)[0].tokens if task.condition else []
+    return [
+        string_value(argument.text).lower()
+        for call, argument in zip(tokens, tokens[2:], strict=False)
+        if call.key == "STREAM_HAS_DATA" and argument.kind is Kind.STRING
+    ]
+
+
+def describe_stream(
+    backend: Backend, name: str, hints: Mapping[str, str] | None = None
+) -> dict[str, str] | None:
+    """Return DESC STREAM's fields, named in lower case, or None for no such stream."""
+    try:
+        result = _run(backend, Job(f"DESC STREAM {quote_dotted(name)}", hints or {}))
+    except ProgrammingError:
+        return None
+    return stream_fields(result) if result else None
+
+
+def stream_fields(description: Result) -> dict[str, str]:
+    """A field that the project did not print is left out."""
+    cells = (pair for row in description.rows for pair in zip(description.columns, row, strict=True))
+    return {column.name.lower(): str(cell) for column, cell in cells if cell is not None}
+
+
+def read_backlog(
+    backend: Backend,
+    name: str,
+    hints: Mapping[str, str] | None = None,
+    known_ages: Mapping[int, timedelta] | None = None,
+) -> Backlog | None:
+    """Return None for no such stream. `known_ages`, by offset, serve where the table does not tell."""
+    hints = naming_hints(hints or {})
+    fields = describe_stream(backend, name, hints)
+    if fields is None:
+        return None
+    try:
+        shown = f"{fields['reftableproject']}.{fields['reftablename']}"
+        offset, latest = int(fields["offsetversion"]), int(fields["reftableversion"])
+    except (KeyError, ValueError):
+        raise DatabaseError(
+            f"DESC STREAM {name} gives no versions; its table may have been dropped"
+        ) from None
+    table, age = _table_of(backend, name, fields, hints), None
+    if latest > offset:
+        oldest = f"get_latest_timestamp({quote_string(table)}, {latest - offset})"
+        # With its type stated, the answer needs no download session.
+        query = Job(f"SELECT CAST(datediff(current_timestamp(), {oldest}, 'ss') AS BIGINT)", hints)
+        try:
+            age = timedelta(seconds=_value(backend, query))
+        except DatabaseError:
+            # MaxCompute may forget the time of a version along with its data.
+            if (age := (known_ages or {}).get(offset)) is None:
+                raise
+    kind = "cdc" if fields.get("readmode") == "cdc" else "acid"
+    definition = _value(backend, Job(f"SHOW CREATE TABLE {quote_dotted(table)}", hints))
+    hours = re.search(_RETENTION.format(kind), definition)
+    return Backlog(shown, offset, latest, age, timedelta(hours=int(hours[1])) if hours else USUAL_RETENTION)
+
+
+def _table_of(backend: Backend, stream: str, fields: Mapping[str, str], hints: Mapping[str, str]) -> str:
+    """DESC STREAM names no schema, so the table is looked for in each. Its id tells it from a namesake."""
+    project, table = fields["reftableproject"], fields["reftablename"]
+    is_beside = fields.get("project") == project
+    if not (is_on(hints, USES_SCHEMAS) or stream.count(".") == 2):
+        return beside(stream, table) if is_beside else f"{project}.{table}"
+    likeliest = beside(stream, table) if is_beside else f"{project}.default.{table}"
+    with suppress(ProgrammingError, NotAllowedError):
+        schemas = _words(_run(backend, Job(f"SHOW SCHEMAS IN {quote_dotted(project)}", hints)))
+        found = _existing(backend, [f"{project}.{schema}.{table}" for schema in sorted(schemas)], hints)
+        for name in found:
+            if len(found) == 1 or _has_id(backend, name, fields.get("reftableid", ""), hints):
+                return name
+    return likeliest
+
+
+def _existing(backend: Backend, tables: Sequence[str], hints: Mapping[str, str]) -> Sequence[str]:
+    if len(tables) < 2:
+        return tables
+    calls = ", ".join(f"table_exists({quote_string(name)})" for name in tables)
+    result = _run(backend, Job(f"SELECT {calls}", hints))
+    return [*compress(tables, result.rows[0])] if result else []
+
+
+def _has_id(backend: Backend, table: str, table_id: str, hints: Mapping[str, str]) -> bool:
+    try:
+        history = _run(backend, Job(f"SHOW HISTORY FOR TABLE {quote_dotted(table)}", hints))
+    except (ProgrammingError, NotSupportedError, NotAllowedError):
+        return False
+    return bool(table_id and history and any(table_id in str(cell) for row in history.rows for cell in row))
+
+
+def _value(backend: Backend, job: Job) -> Any:
+    result = _run(backend, job)
+    if not (result and result.rows) or result.rows[0][0] is None:
+        raise DatabaseError(f"{job.sql} gives no value")
+    return result.rows[0][0]
+
+
+def _run(backend: Backend, job: Job) -> Result | None:
+    """Unlike `run_job`, give up in the end: a job that hangs must not keep other streams from being read."""
+    instance_id, deadline = backend.submit(job), time.monotonic() + JOB_TIMEOUT.total_seconds()
+    while not (instance := backend.poll(instance_id, wait=5)).terminated:
+        if time.monotonic() > deadline:
+            backend.stop(instance_id)
+            raise OperationalError(f"{job.sql} did not end within {JOB_TIMEOUT}")
+    if instance.error:
+        raise instance.error
+    return backend.result(instance_id)
+
+
+def stream_names(backend: Backend, hints: Mapping[str, str] | None = None) -> set[str]:
+    """Return every word of SHOW STREAMS, whose layout is not documented. The streams are among them."""
+    return _words(_run(backend, Job("SHOW STREAMS", hints or {})))
+
+
+def naming_hints(hints: Mapping[str, str]) -> dict[str, str]:
+    """Return the flags that decide what a name means. Others, such as script mode, may fail a DESC."""
+    return {flag: hints[flag] for flag in (USES_SCHEMAS, SCHEMA) if flag in hints}
+
+
+def full_name(name: str, project: str, hints: Mapping[str, str]) -> str:
+    """Return one spelling for the several that an object has."""
+    schema = [hints.get(SCHEMA, "default")] if is_on(hints, USES_SCHEMAS) else []
+    return beside(".".join([project, *schema, ""]), name).lower()
+
+
+class StreamFinder:
+    """Resolves names to streams, from any thread, and remembers the answers.
+
+    All bare names together cost one listing of the streams and, if some are none, one of the views.
+    A qualified name costs one job if it is a stream, and else two.
+    """
+
+    def __init__(self, backend: Backend, hints: Mapping[str, str]) -> None:
+        self._backend = backend
+        self._hints = naming_hints(hints)
+        self._found: dict[str, list[str]] = {}
+        self._answers: dict[str, Result | Error | None] = {}
+        self._listings: dict[str, set[str] | None] = {}
+        self._listing_lock = threading.Lock()
+
+    def streams_behind(self, name: str) -> list[str]:
+        """Return the stream of this name, or the streams that the view of this name reads."""
+        return self._resolve(name.lower(), ())
+
+    def names_behind(self, name: str) -> list[str]:
+        """Return this name and, if it is a view's, all that the view reads in the end."""
+        reached = [name.lower()]
+        for each in reached:
+            reached += [source for source in self._view_sources(each) if source not in reached]
+        return reached
+
+    def took_own_job(self, name: str) -> bool:
+        """Tell whether the listings were not enough to resolve a name."""
+        return any(f"{verb} {quote_dotted(name)}" in self._answers for verb in _DESCRIPTIONS.values())
+
+    def _resolve(self, name: str, open_views: tuple[str, ...]) -> list[str]:
+        if name in open_views:
+            return []
+        if name not in self._found:
+            if self._is_stream(name):
+                self._found[name] = [name]
+            else:
+                behind = (self._resolve(source, (*open_views, name)) for source in self._view_sources(name))
+                self._found[name] = sorted(set().union(*behind))
+        return self._found[name]
+
+    def _is_stream(self, name: str) -> bool:
+        if "." not in name and (streams := self._listing("STREAMS")) is not None:
+            return name in streams
+        return self._describe("STREAMS", name) is not None
+
+    def _view_sources(self, name: str) -> list[str]:
+        if "." not in name and (views := self._listing("VIEWS")) is not None and name not in views:
+            return []
+        result = self._describe("VIEWS", name)
+        definition = split("\n".join(text for text, *_ in result.rows)) if result else []
+        return [beside(name, source) for source in next(iter(derived_objects(definition).values()), [])]
+
+    def _listing(self, kind: str) -> set[str] | None:
+        """Return None if the project refuses to list these."""
+        with self._listing_lock:
+            if kind not in self._listings:
+                # A project that does not know the statement has no streams, and so no views of one.
+                if isinstance(self._ask("SHOW STREAMS"), ProgrammingError | NotSupportedError):
+                    return set()
+                answer = self._ask(f"SHOW {kind}")
+                self._listings[kind] = None if isinstance(answer, Error) else _words(answer)
+            return self._listings[kind]
+
+    def _describe(self, kind: str, name: str) -> Result | None:
+        answer = self._ask(f"{_DESCRIPTIONS[kind]} {quote_dotted(name)}")
+        return None if isinstance(answer, Error) else answer
+
+    def _ask(self, sql: str) -> Result | Error | None:
+        """Return a refusal, which is an answer too. Raise a failure that says nothing about the name."""
+        if sql not in self._answers:
+            try:
+                self._answers[sql] = _run(self._backend, Job(sql, self._hints))
+            except Error as error:
+                self._answers[sql] = error
+        if isinstance(answer := self._answers[sql], InterfaceError | InternalError | OperationalError):
+            raise answer
+        return answer
+
+
+class StreamFinders:
+    """A finder for each set of hints that gives names another meaning."""
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._finders: dict[tuple[tuple[str, str], ...], StreamFinder] = {}
+
+    def __getitem__(self, hints: Mapping[str, str]) -> StreamFinder:
+        key = tuple(naming_hints(hints).items())
+        return self._finders.setdefault(key, StreamFinder(self._backend, hints))
+
+
+def beside(name: str, other: str) -> str:
+    """Complete `other` with the project and schema of `name`, as a name in a view's text is."""
+    parts = other.split(".")
+    return ".".join([*name.split(".")[: -len(parts)], *parts])
+
+
+def _words(result: Result | None) -> set[str]:
+    return {
+        word for (text, *_) in (result.rows if result else []) for word in re.findall(r"\w+", text.lower())
+    }

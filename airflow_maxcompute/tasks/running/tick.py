@@ -1,0 +1,371 @@
+"""One try of one task: settle what earlier runs left in flight, do the work that is due, record the end.
+
+A try can be put down while it waits for an instance. Everything that it needs to go on is in the stores.
+"""
+
+from __future__ import annotations
+
+import logging
+import math
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
+
+from airflow_maxcompute.backend import Backend, UnreachableError
+from airflow_maxcompute.errors import Error, OperationalError, instance_lost
+from airflow_maxcompute.tasks.model.alert_kinds import AlertKind
+from airflow_maxcompute.tasks.model.graph import TaskGraph
+from airflow_maxcompute.tasks.model.masked_tasks import secret_parameters
+from airflow_maxcompute.tasks.model.masking import MASK, Secrets, masked_properties
+from airflow_maxcompute.tasks.model.properties import USUAL_ALERT_AFTER, Properties
+from airflow_maxcompute.tasks.model.run_requests import RunRequest
+from airflow_maxcompute.tasks.running.answers import ANSWER_LIFE, Answer, question_digest
+from airflow_maxcompute.tasks.running.assignment import Assigner, Ending, Work
+from airflow_maxcompute.tasks.running.holds import hold_on
+from airflow_maxcompute.tasks.running.monitor import Monitor
+from airflow_maxcompute.tasks.running.plan import Plan
+from airflow_maxcompute.tasks.running.predecessors import runner_of_predecessor
+from airflow_maxcompute.tasks.running.runner import (
+    CHECK_AND_CLEAR,
+    MAX_STORED_ERROR,
+    OutcomeUnknownError,
+    Runner,
+    Try,
+    is_final,
+)
+from airflow_maxcompute.tasks.running.scratch_tables import place_after_other_runs
+from airflow_maxcompute.tasks.state.alerts import Notify
+from airflow_maxcompute.tasks.state.checks import check_journal
+from airflow_maxcompute.tasks.state.dates import (
+    business_date_of,
+    dates_needing_repair,
+    ledger_until_now,
+    record_tick,
+)
+from airflow_maxcompute.tasks.state.journal import RunJournal, Store, TaskJournal
+from airflow_maxcompute.tasks.state.ledger import DateRanges, TickState
+from airflow_maxcompute.tasks.state.progress import ENDED, IN_FLIGHT, Phase, Progress
+
+SPARE_TRIES = 3
+"""How many tries of a run may be lost with their workers, beyond the retries that the task asks for."""
+
+_ASKING = (Phase.UNCHECKED, Phase.CHECKING)
+_WORKING = (Phase.READY, *IN_FLIGHT, Phase.UNKNOWN)
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class TickContext:
+    """What a try needs from whoever schedules it."""
+
+    request: RunRequest
+    this_try: Try
+    run_store: Store
+    graph_store: Store
+    connect: Callable[[], tuple[Backend, Mapping[str, str]]]
+    """Gives the project and its default hints. Its failure is the try's."""
+    notify: Notify
+    dag_is_paused: Callable[[], bool] = lambda: False
+    is_first: bool = False
+    """Nothing can be in the run's store yet, which saves a round trip."""
+    is_last_try: bool = False
+    """The scheduler has no try left, not even a spare one."""
+    deadline: datetime | None = None
+    has_watcher: bool = False
+    """A watcher checks this task's WHEN too, and keeps the record of its answers."""
+    watcher_error: str | None = None
+    """Why the watcher got no answer to WHEN, if asking again would take as long."""
+    watcher_answer: Answer | None = None
+    """What the watcher's check gave on this run's tick."""
+
+
+class Waiting(NamedTuple):
+    """Take the try up again when this instance has ended, or at `until` if that comes first."""
+
+    instance_id: str
+    until: datetime | None
+
+
+class Tick:
+    def __init__(self, graph: TaskGraph, name: str, context: TickContext) -> None:
+        self.runner: Runner | None = None
+        """The one that is waiting or working now."""
+        self.has_failed = False
+        """The run has failed for good, and that has been counted."""
+        self._graph = graph
+        self._name = name
+        self._context = context
+        self._clock = context.this_try.clock
+        self._store = context.graph_store
+        self._request = context.request
+        """That of the unfinished run, once this try turns out to be going on with one."""
+        self._task = TaskJournal(self._store, name)
+        self._journal = RunJournal(context.run_store, self._request.id, self._task, context.is_first)
+        if not context.is_first and context.this_try.round != self._journal.progress.round:
+            self._journal.learn_how_it_was_settled()
+        self._progress = self._journal.progress
+        self._progress.begin_round(context.this_try.round)
+        self._is_overtaken = self._task.record.last_run not in (None, self._request.id)
+        plan = Plan(graph, name, self._request.tick)
+        self._monitor = Monitor(plan, self._request.id, self._store, context.notify, context.dag_is_paused)
+
+    def run(self) -> Ending:
+        """Go on to the end, however long that takes."""
+        while isinstance(result := self.advance(math.inf), Waiting):
+            pass
+        return result
+
+    def advance(self, patience: float) -> Ending | Waiting:
+        """Go on to the end, or until an instance has taken more than `patience` seconds."""
+        try:
+            return self._advance(patience)
+        except OutcomeUnknownError as error:
+            explained = self._stop_in_doubt(error)
+            self._fail(explained)
+            raise explained from None
+        except BaseException as error:
+            self._fail(error)
+            raise
+
+    def _advance(self, patience: float) -> Ending | Waiting:
+        if stopped := self._skip_if_stopped():
+            return stopped
+        backend, hints = self._context.connect()
+        others = self._graph.descendants(self._name) if self._name == self._graph.name else []
+        journals = [self._task, *(TaskJournal(self._store, name) for name in others)]
+        for journal in journals:
+            if waiting := self._settle_predecessor(journal, backend, hints, patience):
+                return waiting
+        assigned = Assigner(
+            graph=self._graph,
+            name=self._name,
+            request=self._request,
+            progress=self._progress,
+            graph_store=self._store,
+            backend=backend,
+            hints=hints,
+            tasks=journals,
+        ).assign()
+        if isinstance(assigned, Ending):
+            return self._pass_over(assigned)
+        runner = self._start(assigned, backend, hints)
+        if self._is_answered(runner, backend, journals):
+            log.info("WHEN is true: nothing of this graph has run since the watcher asked")
+            self._progress.when = True
+        # WHEN may come second: a retry first settles what was in flight, and asks again if that has failed.
+        while self._progress.phase not in ENDED:
+            if waiting := self._ask_condition(runner, patience) or self._run_body(runner, patience):
+                return waiting
+        return self._end()
+
+    def _skip_if_stopped(self) -> Ending | None:
+        """A run that has sent a statement goes on to its end or its next failure, whoever stops the task."""
+        progress = self._progress
+        has_begun = progress.has_sent and not (progress.failure or progress.is_cleared)
+        if has_begun or progress.phase is Phase.UNKNOWN or not (obstacle := self._monitor.obstacle()):
+            return None
+        self._record(TickState.FAILED if progress.failure else self._state_if_missed)
+        return Ending("skipped", obstacle)
+
+    def _settle_predecessor(
+        self, journal: TaskJournal, backend: Backend, hints: Mapping[str, str], patience: float
+    ) -> Waiting | None:
+        earlier = journal.record.progress
+        if earlier is None or earlier is self._progress:
+            return None
+        if earlier.phase in IN_FLIGHT:
+            runner = runner_of_predecessor(
+                self._graph, journal, earlier, backend, hints, self._context.this_try
+            )
+            try:
+                if waiting := self._drive(runner, IN_FLIGHT, patience):
+                    return waiting
+            except Error:
+                if earlier.phase in IN_FLIGHT or self._is_out_of_time():
+                    raise
+            if journal is self._task:
+                self._progress.keep_in_history(earlier.attempts[-1])
+                self._journal.save()
+        if journal is self._task and _is_in_doubt(earlier):
+            raise OutcomeUnknownError(earlier.attempts[-1].error or "")
+        return None
+
+    def _pass_over(self, ending: Ending) -> Ending:
+        if ending.kind == "postponed":
+            self._record(self._state_if_missed)
+        elif ending.kind == "too_old":
+            self._record(TickState.MISSING)
+            ledger = ledger_until_now(self._store, self._graph, self._name, self._request.started)
+            self._monitor.announce_missing(dates_needing_repair(self._graph, ledger))
+        hold = hold_on(self._store, self._graph) if self._name == self._graph.name else None
+        if hold and hold.is_by_suspension:
+            self._monitor.announce_hold(hold.tick, hold.cause)
+        return ending
+
+    def _start(self, work: Work, backend: Backend, hints: Mapping[str, str]) -> Runner:
+        progress, self._request = self._progress, work.request
+        plan = Plan(self._graph, self._name, work.request.tick, work.request.overrides, hints)
+        body = plan.body(backend, follows_edits=work.stream_run is not None)
+        if work.stream_run:
+            earlier = self._journal.predecessor
+            progress.join(work.stream_run, earlier if earlier and earlier.run else None, body.digests)
+        elif progress.is_cleared:
+            progress.rewind(body.digests)
+            if self._is_overtaken:
+                progress.done = place_after_other_runs(plan, backend, progress.done)
+        if (other := self._journal.predecessor) and other.finished and other.statements == body.digests:
+            progress.when_stands = False  # Another run has since done the same work.
+        self._journal.take_over()
+        progress.tick, progress.started, progress.failure = plan.tick, progress.started or self._clock(), None
+        log.info(
+            "The tick of %s starts %.1f s late", plan.local_tick, (self._clock() - plan.tick).total_seconds()
+        )
+        secret = secret_parameters(self._graph.tasks.values())
+        for name, text in masked_properties(plan.texts).items():
+            log.info("${%s} is %r", name, MASK if name in secret else text)
+        return Runner(backend, body, progress, self._journal.save, self._context.this_try)
+
+    def _is_answered(self, runner: Runner, backend: Backend, journals: Collection[TaskJournal]) -> bool:
+        """Tell whether the watcher's answer stands. A retried, cleared or late run asks for itself."""
+        answer, condition, request = self._context.watcher_answer, runner.body.condition, self._request
+        if not (answer and condition and self._context.is_first and self._progress.phase is Phase.UNCHECKED):
+            return False
+        is_own_tick = request == self._context.request and request.is_scheduled
+        if not is_own_tick or self._clock() - request.tick > ANSWER_LIFE:
+            return False
+        question = question_digest(backend.project, condition.job, {})
+        return answer.settles(question, self._graph, (journal.record for journal in journals))
+
+    def _ask_condition(self, runner: Runner, patience: float) -> Waiting | None:
+        if self._progress.phase not in _ASKING:
+            return None
+        if self._context.watcher_error:
+            raise OperationalError(self._context.watcher_error)
+        if runner.body.condition and self._progress.phase is Phase.UNCHECKED:
+            self._task.record.checks += 1
+        if runner.body.condition is None or self._context.has_watcher:
+            return self._drive(runner, _ASKING, patience)
+        with check_journal(self._store, self._name) as check:
+            try:
+                if waiting := self._drive(runner, _ASKING, patience):
+                    return waiting
+            except Error as error:
+                check.note(self._clock(), None, str(error)[:MAX_STORED_ERROR])
+                raise
+            check.note(self._clock(), self._progress.when)
+        return None
+
+    def _run_body(self, runner: Runner, patience: float) -> Waiting | None:
+        if self._progress.phase is Phase.READY and self._is_news(AlertKind.START):
+            self._monitor.announce_start()
+        return self._drive(runner, _WORKING, patience)
+
+    def _drive(self, runner: Runner, phases: Collection[Phase], patience: float) -> Waiting | None:
+        """Step a runner for as long as it is in one of these phases, with an eye on the clock."""
+        self.runner = runner
+        while runner.progress.phase in phases:
+            if self._is_out_of_time():
+                runner.abandon()
+                raise OperationalError(f"the try took longer than its timeout, {self._properties.timeout}")
+            alarm = min(filter(None, (self._context.deadline, self._announce_delay())), default=None)
+            seconds = (alarm - self._clock()).total_seconds() if alarm else math.inf
+            if (instance_id := runner.step_patiently(max(0, min(patience, seconds)))) and patience <= seconds:
+                return Waiting(instance_id, alarm)
+        return None
+
+    def _is_out_of_time(self) -> bool:
+        return self._context.deadline is not None and self._clock() >= self._context.deadline
+
+    def _announce_delay(self) -> datetime | None:
+        """Raise the delay alert if it is due, and otherwise return when it will be."""
+        due, threshold = self._context.request.due, self._properties.alert_after or USUAL_ALERT_AFTER
+        if self._clock() < due + threshold:
+            return due + threshold
+        if self._is_news(AlertKind.DELAY):
+            self._monitor.announce_delay(due, self._clock(), f"It was due more than {threshold} ago.")
+        return None
+
+    def _is_news(self, kind: AlertKind) -> bool:
+        if is_news := kind not in self._progress.announced:
+            self._progress.announced.append(kind)
+        return is_news
+
+    def _end(self) -> Ending:
+        if self._progress.phase is Phase.FINISHED:
+            self._monitor.count_success(self._record(TickState.SUCCEEDED))
+            return Ending("ran")
+        self._task.record.last_idle = self._request.tick
+        # An idle tick stores no progress, unless the rest of a stream run has to know.
+        if self._progress.revision or (self._progress.stream_run and self._name != self._graph.name):
+            self._journal.save()
+        else:
+            self._journal.step_aside()
+        self._record(TickState.SKIPPED)
+        return Ending("skipped", "WHEN is false")
+
+    def _stop_in_doubt(self, error: OutcomeUnknownError) -> OutcomeUnknownError:
+        earlier = self._journal.predecessor
+        doubtful = earlier if earlier and self._progress.phase is not Phase.UNKNOWN else self._progress
+        if doubtful is self._progress and self._is_overtaken and self._task.record.last_run != doubtful.run:
+            advice = CHECK_AND_CLEAR  # A later run has settled it, so the task goes on.
+        else:
+            advice = _advice_to_resume(self._name, doubtful)
+            self._monitor.stop_in_doubt(f"{error} {advice}")
+        doubtful.attempts[-1].reported = True
+        return OutcomeUnknownError(f"{error} {advice}")
+
+    def _fail(self, error: BaseException) -> None:
+        progress, is_spared = self._progress, self._costs_no_try(error)
+        if self.runner and not isinstance(error, Exception):
+            self.runner.abandon()  # Airflow's timeout, or Ctrl-C.
+        secrets = self.runner.body.secrets if self.runner else Secrets()
+        progress.failure = secrets.hide(str(error))[:MAX_STORED_ERROR]
+        progress.failed_tries += not is_spared
+        # A retry asks WHEN again. A stream run does not, for the answer could strand what it has staged.
+        progress.check, progress.when = None, progress.when if progress.stream_run else None
+        self._journal.save()
+        is_out_of_retries = progress.failed_tries > self._properties.schedule_strategy
+        if self._context.is_last_try or is_final(error) or is_out_of_retries:
+            self.has_failed = True
+            self._record(TickState.FAILED)
+            self._monitor.count_failure(progress.failure, business_date_of(self._graph, self._request))
+
+    def _costs_no_try(self, error: BaseException) -> bool:
+        """Tell whether a try ended through no fault of its own, as one does whose worker dies."""
+        if not isinstance(error, Error):
+            return isinstance(error, Exception)  # Such as a failed call to Airflow's API.
+        if self.runner and self.runner.is_cancelled and not self._is_out_of_time():
+            return True  # Its worker is being shut down.
+        is_outage = isinstance(error, UnreachableError) or error.code == instance_lost.code
+        return is_outage and self._graph.timing.owes_ticks
+
+    def _record(self, state: TickState) -> DateRanges:
+        return record_tick(self._store, self._graph, self._name, self._request, state)
+
+    @property
+    def _state_if_missed(self) -> TickState:
+        return TickState.OWED if self._graph.timing.owes_ticks else TickState.DROPPED
+
+    @property
+    def _properties(self) -> Properties:
+        return self._graph.tasks[self._name].properties
+
+
+def _is_in_doubt(earlier: Progress) -> bool:
+    """Tell whether another run's outcome is unknown, matters, and has not yet stopped the task."""
+    if earlier.phase is not Phase.UNKNOWN or earlier.attempts[-1].reported:
+        return False
+    # A forgotten instance is not running, which is all that a run with work of its own must know.
+    is_forgotten = (last := earlier.attempts[-1]).instance_id is not None and last.outcome is None
+    return earlier.stream_run is not None or not is_forgotten
+
+
+def _advice_to_resume(name: str, doubtful: Progress) -> str:
+    if doubtful.stream_run is None:
+        return f"Check whether it ran, then go on with ALTER TASK {name} RESUME."
+    return (
+        f"Check whether statement {doubtful.done + 1} ran. If it did, run ALTER TASK {name} WAIVE STATEMENT. "
+        f"Then go on with ALTER TASK {name} RESUME, which otherwise sends it again."
+    )

@@ -1,0 +1,1 @@
+"""The records that outlive a try, such as progress, the ledger and status. The scheduler stores them."""

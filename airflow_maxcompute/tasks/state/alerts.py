@@ -1,0 +1,114 @@
+"""Alerts, and the records of who has subscribed to them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+
+from airflow_maxcompute.tasks.model.alert_kinds import AlertKind
+from airflow_maxcompute.tasks.state.journal import Journal, Store
+
+INBOX_SIZE = 10
+INBOX_SUFFIX = ".alerts"
+CLEARANCE_SUFFIX = ".clearance"
+CLEARANCE_LIFE = timedelta(minutes=30)
+
+
+# What each alert says, and the subscriptions that bring it.
+_KINDS = {
+    AlertKind.START: ("has started", {AlertKind.START}),
+    AlertKind.SUCCESS: ("has succeeded", {AlertKind.SUCCESS}),
+    AlertKind.FAILED: ("has failed", {AlertKind.FAILED}),
+    AlertKind.QUARANTINE: ("is in quarantine", {AlertKind.QUARANTINE}),
+    AlertKind.DELAY: ("is delayed", {AlertKind.DELAY}),
+    AlertKind.RECOVERED: ("has recovered", {AlertKind.FAILED, AlertKind.SUCCESS}),
+    AlertKind.UNKNOWN: ("has stopped, with an UNKNOWN outcome", {AlertKind.FAILED, AlertKind.QUARANTINE}),
+    AlertKind.MISSING: ("has missing dates", {AlertKind.FAILED}),
+    AlertKind.HELD: ("takes no further changes", {AlertKind.FAILED}),
+    AlertKind.RETENTION: ("reads a stream that may lose changes", {AlertKind.FAILED, AlertKind.QUARANTINE}),
+}
+
+
+@dataclass(frozen=True)
+class Alert:
+    kind: AlertKind
+    task: str
+    tick: datetime
+    detail: str = ""
+    raised: datetime = field(default_factory=lambda: datetime.now(UTC))
+
+    @property
+    def subject(self) -> str:
+        return f"MaxCompute task {self.task} {_KINDS[self.kind][0]}"
+
+    @property
+    def text(self) -> str:
+        return f"{self.subject} (tick {self.tick.isoformat(' ', 'seconds')}).\n{self.detail}".strip()
+
+    def is_among(self, subscribed: frozenset[AlertKind]) -> bool:
+        return bool(_KINDS[self.kind][1] & subscribed)
+
+
+@dataclass(frozen=True)
+class Subscription:
+    """What one user has asked for in the pages, beside the task's own `alerts` and `email`."""
+
+    kinds: frozenset[AlertKind]
+    email: str | None = None
+    pop_up: bool = False
+    directory: str | None = None
+    """The auth manager that knew the user. Under another, the same id may be someone else's."""
+
+
+@dataclass
+class Clearance:
+    """The subscribers whose rights an API server has confirmed. Workers cannot ask, so they read this."""
+
+    checked: dict[str, datetime] = field(default_factory=dict)
+    """When, by user id."""
+
+    def allows(self, user_id: str) -> bool:
+        """A clearance that nobody renews runs out, so that mail stops if the checks do."""
+        return user_id in self.checked and datetime.now(UTC) - self.checked[user_id] < CLEARANCE_LIFE
+
+
+def clearance_journal(task_store: Store, name: str) -> Journal[Clearance]:
+    return Journal(task_store, name + CLEARANCE_SUFFIX, Clearance)
+
+
+def mail_addresses(alert: Alert, subscribers: Mapping[str, Subscription], task_store: Store) -> list[str]:
+    """Return the addresses of the subscribers who want the alert, and who still have their rights."""
+    wanted = {
+        user: wish.email for user, wish in subscribers.items() if wish.email and alert.is_among(wish.kinds)
+    }
+    clearance = clearance_journal(task_store, alert.task).record if wanted else Clearance()
+    return [address for user, address in wanted.items() if clearance.allows(user)]
+
+
+@dataclass
+class Inbox:
+    """A task's latest alerts, for the pages to show."""
+
+    alerts: list[Alert] = field(default_factory=list)
+
+    def add(self, alert: Alert) -> None:
+        self.alerts = [*self.alerts[-(INBOX_SIZE - 1) :], alert]
+
+
+def inbox_journal(task_store: Store, name: str) -> Journal[Inbox]:
+    return Journal(task_store, name + INBOX_SUFFIX, Inbox)
+
+
+Notify = Callable[[Alert, Sequence[str]], bool]
+"""Delivers an alert as the task asks, and to these subscribers. Never raises; tells if anyone got it."""
+
+
+def raise_alert(
+    alert: Alert, subscribers: Mapping[str, Subscription], task_store: Store, notify: Notify
+) -> bool:
+    """Show an alert in the pages and deliver it, and tell whether anyone got it."""
+    if is_shown := any(wish.pop_up and alert.is_among(wish.kinds) for wish in subscribers.values()):
+        with inbox_journal(task_store, alert.task) as inbox:
+            inbox.add(alert)
+    return notify(alert, mail_addresses(alert, subscribers, task_store)) or is_shown

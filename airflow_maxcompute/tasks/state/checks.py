@@ -1,0 +1,41 @@
+"""The record of what a task's WHEN last gave."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from airflow_maxcompute.tasks.state.journal import Journal, Store
+
+CHECK_SUFFIX = ".when"
+
+
+@dataclass
+class Check:
+    """What a task's WHEN last gave."""
+
+    holds: bool | None = None
+    error: str | None = None
+    since: datetime | None = None
+    """When it first gave that."""
+    at: datetime | None = None
+    """When it last did. Only a watcher says, since otherwise each check is a run."""
+    sent: int = 0
+    """How many queries a watcher has sent it in. The task's state counts those of its runs."""
+
+    def count_query(self) -> None:
+        self.sent += 1
+
+    def note(self, now: datetime, holds: bool | None, error: str | None = None) -> None:
+        if holds != self.holds or self.since is None:
+            self.since = now
+        self.holds, self.error = holds, error
+
+    def continue_from(self, earlier: Check) -> None:
+        self.sent += earlier.sent
+        if earlier.holds == self.holds and earlier.since:
+            self.since = earlier.since
+
+
+def check_journal(task_store: Store, name: str) -> Journal[Check]:
+    return Journal(task_store, name + CHECK_SUFFIX, Check)

@@ -1,0 +1,116 @@
+"""A task's ledger as its runs and its readers use it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from datetime import date, datetime
+from itertools import groupby
+from typing import NamedTuple
+
+from airflow_maxcompute.tasks.model.graph import TaskGraph
+from airflow_maxcompute.tasks.model.overrides import tick_served
+from airflow_maxcompute.tasks.model.run_requests import RunRequest
+from airflow_maxcompute.tasks.model.schedules import INSTANT
+from airflow_maxcompute.tasks.state.journal import Store
+from airflow_maxcompute.tasks.state.ledger import (
+    NEEDING_REPAIR,
+    DateRanges,
+    Ledger,
+    Span,
+    TickState,
+    ledger_journal,
+)
+from airflow_maxcompute.tasks.state.roster import Roster, roster_journal
+
+
+class BusinessDate(NamedTuple):
+    day: date
+    ticks: Counter[TickState]
+
+    @property
+    def state(self) -> TickState:
+        return max(self.ticks, key=lambda state: state.severity)
+
+
+def record_tick(
+    graph_store: Store, graph: TaskGraph, name: str, request: RunRequest, state: TickState
+) -> DateRanges:
+    """Enter how a task's part in a run ended, and return the business dates that now need repair."""
+    if not graph.timing.keeps_ledger:
+        return []
+    with ledger_journal(graph_store, name) as ledger:
+        if request.is_scheduled:
+            roster = roster_journal(graph_store, graph.name).record
+            fill_ledger(ledger, roster, name, request.tick - INSTANT, request.started)
+        if tick := tick_served(graph, request):
+            ledger.enter(graph.timing, request, tick, state)
+    return dates_needing_repair(graph, ledger)
+
+
+def fill_ledger(ledger: Ledger, roster: Roster, name: str, until: datetime, now: datetime) -> None:
+    """Enter a task's ticks up to `until`. One that the roster lacks starts with its first scheduled run."""
+    if name in roster.members and roster.periods:
+        ledger.fill(name, roster.periods, roster.members[name].since, until, now)
+
+
+def dates_needing_repair(graph: TaskGraph, ledger: Ledger) -> DateRanges:
+    """Without a date parameter there are none: the next run does whatever a failed one would have."""
+    return ledger.dates(NEEDING_REPAIR) if graph.timing.is_dated else []
+
+
+def business_date_of(graph: TaskGraph, request: RunRequest) -> date | None:
+    timing = graph.timing
+    tick = tick_served(graph, request) if timing.keeps_ledger and timing.is_dated else None
+    return timing.grid.business_date(tick) if tick else None
+
+
+def ledger_until_now(
+    graph_store: Store, graph: TaskGraph, name: str, now: datetime, running: datetime | None = None
+) -> Ledger:
+    """Return a task's ledger with the ticks that have passed since its last run. Nothing is stored.
+
+    :param running: The tick of the run that is under way.
+    """
+    ledger = ledger_journal(graph_store, name).record
+    if graph.timing.keeps_ledger:
+        latest = graph.timing.grid.schedule.latest_tick(now)
+        is_pending = ledger.state_of(latest) is None
+        fill_ledger(ledger, roster_journal(graph_store, graph.name).record, name, now, now)
+        if is_pending:  # The latest tick runs even if others are dropped.
+            ledger.change(latest, latest, [TickState.DROPPED], TickState.OWED)
+        if running:
+            ledger.change(running, running, [TickState.OWED, TickState.DROPPED], TickState.RUNNING)
+    return ledger
+
+
+def shown_ledger(
+    graph_store: Store, graph: TaskGraph, name: str, now: datetime, running: datetime | None
+) -> Ledger:
+    """A flow's root sends nothing and stands for its files, so it shows the worst of their states."""
+    ledger = ledger_until_now(graph_store, graph, name, now, running)
+    if graph.root.flow == name:
+        files = [ledger_until_now(graph_store, graph, file, now, running) for file in graph.descendants(name)]
+        spans = [
+            span for file in files for span in file.spans if span.state.severity > TickState.SKIPPED.severity
+        ]
+        for span in sorted(spans, key=lambda span: span.state.severity):
+            milder = [state for state in TickState if state.severity < span.state.severity]
+            ledger.change(span.first, span.last, milder, span.state)
+    return ledger
+
+
+def business_dates(ledger: Ledger) -> Iterator[BusinessDate]:
+    """Yield each date that has a tick, the latest first."""
+    for day, counts in groupby(_ticks_by_day(ledger), key=lambda count: count[0]):
+        yield BusinessDate(day, sum((Counter({state: ticks}) for _, state, ticks in counts), Counter()))
+
+
+def _ticks_by_day(ledger: Ledger) -> Iterator[tuple[date, TickState, int]]:
+    for span in reversed(ledger.spans):
+        rest: Span | None = span
+        while rest:
+            start = span.grid.start_of(span.grid.day(rest.last))
+            of_day = rest.within(start, rest.last) or rest
+            yield span.grid.business_date(rest.last), span.state, sum(1 for _ in of_day.ticks())
+            rest = rest.within(rest.first, start - INSTANT)

@@ -1,0 +1,173 @@
+"""Records in a store, and the two places in which a run's progress is kept."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from typing import Any, Generic, Protocol, TypeVar
+
+from airflow_maxcompute.tasks.model.stored import from_stored, to_stored
+from airflow_maxcompute.tasks.state.progress import IN_FLIGHT, Phase, Progress
+
+PROGRESS_KEY = "maxcompute.progress"
+
+_ORPHANS_SUFFIX = ".orphans"
+_ORPHANS_KEPT = 20
+_AFTER_ANY_CHECK = datetime(9000, 1, 1, tzinfo=UTC)
+
+T = TypeVar("T")
+
+
+class Store(Protocol):
+    """The part of Airflow's task and asset state stores that a journal uses."""
+
+    def get(self, key: str) -> Any: ...
+
+    def set(self, key: str, value: Any) -> None: ...
+
+
+class MemoryStore(dict[str, Any]):
+    def set(self, key: str, value: Any) -> None:
+        self[key] = value
+
+
+class Journal(Generic[T]):
+    """One record in a store. Change `record` and `save()` it, or change it in a `with` block."""
+
+    def __init__(self, store: Store, key: str, kind: type[T], is_new: bool = False) -> None:
+        self._store = store
+        self._key = key
+        stored = None if is_new else store.get(key)
+        self.record = kind() if stored is None else from_stored(kind, stored)
+        self._saved = to_stored(self.record)
+
+    def __enter__(self) -> T:
+        return self.record
+
+    def __exit__(self, *exception: object) -> None:
+        self.save()
+
+    def save(self) -> None:
+        """Write the record if it has changed; each write is a round trip."""
+        stored = to_stored(self.record)
+        if stored != self._saved:
+            self._store.set(self._key, stored)
+            self._saved = stored
+
+
+@dataclass
+class TaskState:
+    """What one run of a task leaves for the next."""
+
+    last_run: str | None = None
+    """The run that submitted last."""
+    progress: Progress | None = None
+    """That of the latest run to have stored any."""
+    instances: int = 0
+    compute_seconds: float = 0
+    checks: int = 0
+    """How many times its runs have asked WHEN."""
+    last_ended: datetime | None = None
+    """When its last instance ended, by the project's clock."""
+    last_idle: datetime | None = None
+    """The tick of the last run that found WHEN false."""
+
+    @staticmethod
+    def from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
+        """Format 1 kept only the attempt in flight. It becomes the progress of no run."""
+        left = stored.get("in_flight")
+        return stored | {"progress": left and {"attempts": [left["attempt"] | {"job": left["job"]}]}}
+
+    def forget(self) -> None:
+        """Leave a later task of this name only an instance to wait for, and its place in a stream run."""
+        left = self.progress or Progress()
+        running = left.attempts[-1:] if left.phase is Phase.RUNNING else []
+        kept = replace(left, failure=None) if left.stream_run else Progress()
+        self.progress = replace(kept, attempts=running) if running or left.stream_run else None
+        self.last_run, self.instances, self.compute_seconds, self.checks = None, 0, 0, 0
+
+
+class TaskJournal(Journal[TaskState]):
+    """A task's state, which adds each instance to its totals as that ends."""
+
+    def __init__(self, graph_store: Store, name: str) -> None:
+        super().__init__(graph_store, name, TaskState)
+        self.name = name
+        self._in_flight = self._key_in_flight()
+
+    def save(self) -> None:
+        state = self.record
+        if state.progress:
+            for attempt in state.progress.attempts[-1:]:
+                if attempt.key == self._in_flight and attempt.outcome:
+                    state.instances += 1
+                    state.compute_seconds += attempt.compute_seconds or 0
+                    state.last_ended = attempt.ended or _AFTER_ANY_CHECK
+        if key := self._key_in_flight():
+            state.last_run = (state.progress and state.progress.run) or state.last_run
+        self._in_flight = key
+        super().save()
+
+    def orphans(self) -> Journal[Orphans]:
+        return Journal(self._store, self.name + _ORPHANS_SUFFIX, Orphans)
+
+    def _key_in_flight(self) -> str | None:
+        progress = self.record.progress
+        return progress.attempts[-1].key if progress and progress.phase in IN_FLIGHT else None
+
+
+@dataclass
+class Orphans:
+    """The latest runs that died with a statement in flight, as a later run settled them."""
+
+    runs: list[Progress] = field(default_factory=list)
+
+    def add(self, progress: Progress) -> None:
+        others = [each for each in self.runs if each.run != progress.run]
+        self.runs = [*others[-_ORPHANS_KEPT:], replace(progress, attempts=progress.attempts[-1:])]
+
+
+class RunJournal:
+    """A run's progress. Its own store keeps it for the history, and the task's state for the next run."""
+
+    def __init__(self, run_store: Store, run_id: str, task: TaskJournal, is_new: bool = False) -> None:
+        self._own = Journal(run_store, PROGRESS_KEY, Progress, is_new)
+        self._task = task
+        self._replaced = task.record.progress
+        shared = task.record.progress
+        if shared and shared.run == run_id and shared.revision >= self._own.record.revision:
+            self._own.record = shared
+        self.progress = self._own.record
+        self.progress.run = run_id
+
+    @property
+    def predecessor(self) -> Progress | None:
+        """The progress of another run, if that is what the task's state holds."""
+        shared = self._task.record.progress
+        return None if shared is self.progress else shared
+
+    def learn_how_it_was_settled(self) -> None:
+        """Before a cleared run goes on: its own copy may predate what a later run found out."""
+        for later in self._task.orphans().record.runs:
+            if later.run == self.progress.run and later.revision > self.progress.revision:
+                settled = [each for each in self.progress.attempts if each.settled]
+                attempts = [
+                    *(each for each in settled if each.key != later.attempts[-1].key),
+                    *later.attempts,
+                ]
+                self.progress = self._own.record = replace(later, attempts=attempts)
+
+    def take_over(self) -> None:
+        """Replace the predecessor from the next save on. It must have nothing in flight."""
+        self._replaced, self._task.record.progress = self._task.record.progress, self.progress
+
+    def step_aside(self) -> None:
+        """Undo `take_over` for a run that has nothing to store, and save the rest of the task's state."""
+        self._task.record.progress = self._replaced
+        self._task.save()
+
+    def save(self) -> None:
+        self.progress.revision += 1
+        # The task's state first: a later run must see each intent before its job goes out.
+        self._task.save()
+        self._own.save()

@@ -1,0 +1,226 @@
+"""What became of each tick of a task. It is kept beside the task, so it outlives the scheduler's runs."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import date, datetime, timedelta
+from enum import StrEnum
+
+from airflow_maxcompute.tasks.model.run_requests import RunRequest
+from airflow_maxcompute.tasks.model.schedules import INSTANT, ticks_after
+from airflow_maxcompute.tasks.model.timing import Grid, Period, Timing
+from airflow_maxcompute.tasks.state.journal import Journal, Store
+
+LEDGER_SUFFIX = ".ledger"
+# Keeps a ledger under the 64 KB that Airflow allows a stored value.
+MAX_SPANS = 300
+
+_SPELLED_RANGES = 10
+
+DateRanges = Sequence[tuple[date, date]]
+
+
+class TickState(StrEnum):
+    """From best to worst."""
+
+    SUCCEEDED = "SUCCEEDED"
+    SKIPPED = "SKIPPED"
+    """A WHEN was false."""
+    WAIVED = "WAIVED"
+    DROPPED = "DROPPED"
+    """It was missed by a task that does not owe its ticks."""
+    RUNNING = "RUNNING"
+    OWED = "OWED"
+    """It will run unasked."""
+    MISSING = "MISSING"
+    """It has not run, and will not unless someone asks."""
+    FAILED = "FAILED"
+
+    @property
+    def severity(self) -> int:
+        return list(TickState).index(self)
+
+
+INCOMPLETE = (TickState.OWED, TickState.MISSING, TickState.FAILED)
+NEEDING_REPAIR = (TickState.MISSING, TickState.FAILED)
+
+
+@dataclass(frozen=True)
+class Span:
+    """Ticks in a row that share a state."""
+
+    first: datetime
+    last: datetime
+    state: TickState
+    grid: Grid
+
+    def ticks(self) -> Iterator[datetime]:
+        yield self.first
+        yield from ticks_after(self.grid.schedule, self.first, end=self.last)
+
+    def within(self, start: datetime, end: datetime) -> Span | None:
+        """Return the part from `start` to `end`, both included."""
+        if end < self.first or start > self.last:
+            return None
+        schedule = self.grid.schedule
+        first = self.first if start <= self.first else schedule.next_tick(start - INSTANT)
+        last = self.last if end >= self.last else schedule.latest_tick(end)
+        return replace(self, first=first, last=last) if first <= last else None
+
+    def adjoins(self, later: Span) -> bool:
+        return self.grid == later.grid and self.grid.schedule.next_tick(self.last) == later.first
+
+
+@dataclass
+class Ledger:
+    spans: list[Span] = field(default_factory=list)
+    """In order of time, without overlaps."""
+    through: datetime | None = None
+    """Every tick up to here has its entry. Later entries come from runs that people started."""
+
+    def state_of(self, tick: datetime) -> TickState | None:
+        return next((span.state for span in self.spans if span.within(tick, tick)), None)
+
+    @property
+    def last_covered(self) -> datetime | None:
+        """The latest tick up to `through` that has had its run, or will get one unasked."""
+        states = set(TickState) - {TickState.MISSING, TickState.DROPPED}
+        parts = self.parts(self.spans[0].first, self.through, states) if self.spans and self.through else []
+        return parts[-1].last if parts else None
+
+    def has_run_after(self, tick: datetime) -> bool:
+        return any(
+            span.last > tick and span.state in (TickState.SUCCEEDED, TickState.FAILED) for span in self.spans
+        )
+
+    def parts(self, start: datetime, end: datetime, states: Collection[TickState]) -> list[Span]:
+        return [part for span in self.spans if span.state in states and (part := span.within(start, end))]
+
+    def dates(self, states: Collection[TickState]) -> DateRanges:
+        """Return the first and last business date of each stretch of ticks in one of these states."""
+        ranges: list[tuple[date, date]] = []
+        for span in self.spans:
+            if span.state in states:
+                first, last = span.grid.business_date(span.first), span.grid.business_date(span.last)
+                if ranges and first - ranges[-1][1] <= timedelta(days=1):
+                    first = ranges.pop()[0]
+                ranges.append((first, last))
+        return ranges
+
+    def enter(self, timing: Timing, request: RunRequest, tick: datetime, state: TickState) -> None:
+        """Enter how a run ended. `tick` is the one that gave its parameters."""
+        if request.is_scheduled:
+            last = tick if request.is_follow_up else timing.last_alike(tick, request.started)
+            self.through = max(last, self.through or last)
+            self.change(tick, last, (TickState.OWED, TickState.DROPPED), state)
+            if timing.grid.is_tick(tick):
+                self.put_where_empty(Span(tick, last, state, timing.grid))
+        own = self._tick_meant(timing, tick, request)
+        if own and state in (TickState.SUCCEEDED, TickState.FAILED):
+            # A task that ran without its parents gets no new entry, since it must still run after them.
+            if not self.change(own, own, list(TickState), state) and not request.only:
+                self.put(Span(own, own, state, timing.grid))
+        elif own and (state is TickState.WAIVED or (state is TickState.SKIPPED and own == tick)):
+            self.change(own, own, INCOMPLETE, state)
+        if state is TickState.SUCCEEDED and timing.is_dated:
+            self._repair_alike(timing, tick, request.started)
+
+    def fill(
+        self, name: str, periods: Sequence[Period], since: datetime | None, until: datetime, now: datetime
+    ) -> None:
+        """Enter the ticks up to `until` that no run has accounted for.
+
+        :param since: When the task joined its graph.
+        """
+        present, after = periods[-1].timing, max(filter(None, (self.through, since)), default=None)
+        for period in periods:
+            is_owed = period.is_owed_by(name)
+            if (is_owed or period.timing.keeps_ledger) and (ticks := period.ticks(after, until)):
+                state = TickState.OWED if is_owed else TickState.DROPPED
+                self.put_where_empty(Span(*ticks, state, period.timing.grid))
+        self.through = max(until, self.through or until)
+        if self.spans and present.owes_ticks:
+            self.change(
+                self.spans[0].first, present.oldest_owed(now) - INSTANT, [TickState.OWED], TickState.MISSING
+            )
+        elif self.spans:
+            self.change(self.spans[0].first, until, [TickState.OWED], TickState.DROPPED)
+
+    def change(self, start: datetime, end: datetime, states: Collection[TickState], state: TickState) -> bool:
+        """Give the ticks from `start` to `end` that are in one of `states` another. Tell if any were."""
+        for part in (parts := self.parts(start, end, states)):
+            self.put(replace(part, state=state))
+        return bool(parts)
+
+    def put_where_empty(self, new: Span) -> None:
+        kept = self.parts(new.first, new.last, list(TickState))
+        starts = [new.first, *(span.last + INSTANT for span in kept)]
+        ends = [*(span.first - INSTANT for span in kept), new.last]
+        for part in filter(None, map(new.within, starts, ends)):
+            self.put(part)
+
+    def _tick_meant(self, timing: Timing, moment: datetime, request: RunRequest) -> datetime | None:
+        """A run that was started between ticks stands for that day's latest, if their parameters agree."""
+        if self.state_of(moment):
+            return moment
+        tick = timing.grid.schedule.latest_tick(moment)
+        is_meant = timing.grid.day(tick) == timing.grid.day(moment) and timing.are_alike(tick, moment)
+        return tick if is_meant and tick <= request.started else None
+
+    def _repair_alike(self, timing: Timing, tick: datetime, now: datetime) -> None:
+        """A success also stands for incomplete ticks with the same parameters, up to the end of its day."""
+        day = timing.grid.day(tick)
+        start, end = timing.grid.start_of(day), timing.grid.start_of(day + timedelta(days=1)) - INSTANT
+        for part in self.parts(self.spans[0].first, min(end, now), INCOMPLETE) if self.spans else ():
+            # A long stretch is not worth walking unless it reaches into the parameters' own time.
+            if part.last >= start or timing.are_alike(tick, part.last):
+                for other in [each for each in part.ticks() if timing.are_alike(tick, each)]:
+                    self.put(Span(other, other, TickState.SUCCEEDED, part.grid))
+
+    def put(self, new: Span) -> None:
+        """Enter a span in place of whatever its ticks had."""
+        before = [part for span in self.spans if (part := span.within(span.first, new.first - INSTANT))]
+        after = [part for span in self.spans if (part := span.within(new.last + INSTANT, span.last))]
+        if before and before[-1].state is new.state and before[-1].adjoins(new):
+            new = replace(new, first=before.pop().first)
+        if after and after[0].state is new.state and new.adjoins(after[0]):
+            new = replace(new, last=after.pop(0).last)
+        self.spans = [*before, new, *after]
+        while len(self.spans) > MAX_SPANS:
+            self._condense()
+
+    def _condense(self) -> None:
+        """Join the oldest neighbours that are both complete or both not, or else the oldest."""
+
+        def cost(index: int) -> tuple[bool, bool, int]:
+            one, other = self.spans[index : index + 2]
+            return (one.state in INCOMPLETE) != (other.state in INCOMPLETE), not one.adjoins(other), index
+
+        index = min(range(len(self.spans) - 1), key=cost)
+        earlier, later = self.spans[index : index + 2]
+        # The worse state is kept, but no tick that has run may become owed again.
+        state = max(earlier.state, later.state, key=lambda state: state.severity)
+        state = TickState.MISSING if state is TickState.OWED else state
+        self.spans[index : index + 2] = [replace(later, first=earlier.first, state=state)]
+
+
+def ledger_journal(graph_store: Store, name: str) -> Journal[Ledger]:
+    return Journal(graph_store, name + LEDGER_SUFFIX, Ledger)
+
+
+def store_ledger(graph_store: Store, name: str, ledger: Ledger) -> None:
+    with ledger_journal(graph_store, name) as own:
+        own.spans, own.through = ledger.spans, ledger.through
+
+
+def spell_dates(ranges: DateRanges) -> str:
+    texts = [f"{first:%Y%m%d}" + (f" to {last:%Y%m%d}" if last > first else "") for first, last in ranges]
+    return ", ".join(texts[-_SPELLED_RANGES:]) + (" and earlier ones" if len(texts) > _SPELLED_RANGES else "")
+
+
+def missing_dates_advice(name: str, ranges: DateRanges) -> str:
+    return (
+        f"These business dates failed or never ran: {spell_dates(ranges)}. Clear their runs or backfill them "
+        f"in Airflow, or give one up with ALTER TASK {name} WAIVE '{ranges[0][0]:%Y%m%d}'."
+    )

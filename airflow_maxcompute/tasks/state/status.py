@@ -1,0 +1,61 @@
+"""A task's status: whether it may run, how its last runs went, and who has been told."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from datetime import date, datetime
+from enum import StrEnum
+
+from airflow_maxcompute.tasks.state.alerts import Subscription
+from airflow_maxcompute.tasks.state.journal import Journal, Store
+
+# Part of the stored format.
+STATUS_SUFFIX = ".health"
+
+
+class Status(StrEnum):
+    ACTIVE = "ACTIVE"
+    SUSPENDED = "SUSPENDED"
+    QUARANTINED = "QUARANTINED"
+
+
+@dataclass
+class StatusRecord:
+    """Kept apart from the task's in-flight state, because task statements write it too."""
+
+    status: Status = Status.ACTIVE
+    """Of a root on Airflow, the DAG's pause switch has the last word."""
+    reason: str | None = None
+    """Why the task stopped itself."""
+    paused_dag: bool = False
+    """The DAG was paused for that reason. So if it runs again, someone has turned it back on."""
+    failures: int = 0
+    counted_run: str | None = None
+    alerted: bool = False
+    """Someone has heard of the failures, and is owed the news that they are over."""
+    posted: bool = False
+    """Set when a dead worker's alert was sent. Its delivery is not confirmed."""
+    alerted_date: date | None = None
+    """The business date of the last failure that someone has heard of."""
+    missing_through: date | None = None
+    """The latest missing date that an alert has named."""
+    held: datetime | None = None
+    """The tick of the last unfinished run that an alert has named."""
+    delayed: datetime | None = None
+    """When the last delay alert was raised."""
+    replaced: datetime | None = None
+    """When the task took the name of a deleted one, whose runs are not its own."""
+    subscribers: dict[str, Subscription] = field(default_factory=dict)
+    """By user id."""
+
+    def suspend(self) -> None:
+        if self.status is Status.ACTIVE:
+            self.status = Status.SUSPENDED
+
+    def resume(self) -> None:
+        self.status, self.reason, self.paused_dag = Status.ACTIVE, None, False
+        self.failures, self.counted_run = 0, None
+
+
+def status_journal(task_store: Store, name: str) -> Journal[StatusRecord]:
+    return Journal(task_store, name + STATUS_SUFFIX, StatusRecord)

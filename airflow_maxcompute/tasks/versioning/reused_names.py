@@ -1,0 +1,16 @@
+"""Tells a task that was deleted and has come back from a new task that has taken its name."""
+
+from __future__ import annotations
+
+from airflow_maxcompute.tasks.model.graph import TaskGraph
+from airflow_maxcompute.tasks.model.signatures import signatures
+
+
+def is_namesake(deleted: TaskGraph, new: TaskGraph) -> bool:
+    """Files also go missing by accident, as in a slow deploy, and then some of their SQL comes back."""
+    return _sql(deleted).isdisjoint(_sql(new))
+
+
+def _sql(graph: TaskGraph) -> set[str]:
+    bodies = {" ".join(task.body.text.split()) for task in graph.tasks.values() if task.body.text}
+    return bodies | {each.first_copy for each in signatures(graph).values() if each.first_copy}

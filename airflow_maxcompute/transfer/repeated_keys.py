@@ -1,0 +1,38 @@
+"""Finding the rows of a file that share a primary key, once an upload has been refused for it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from airflow_maxcompute.tunnel import Field
+
+
+class Repeat(NamedTuple):
+    first: int
+    last: int
+    key: str
+
+
+def find_repeat(
+    numbered: Iterable[tuple[pa.Array, pa.RecordBatch]], fields: Sequence[Field]
+) -> Repeat | None:
+    """Each batch comes with the indexes of its rows in the file."""
+    keys = [field.name for field in fields if field.is_key]
+    if not keys:
+        return None
+    # Under names of our own, which cannot be those of the columns that grouping adds.
+    names = [f"key {key}" for key in keys]
+    rows = pa.Table.from_batches(
+        batch.select(keys).rename_columns(names).append_column("index", indexes)
+        for indexes, batch in numbered
+    )
+    groups = rows.group_by(names).aggregate([("index", "min"), ("index", "max")])
+    repeats = groups.filter(pc.not_equal(groups["index_min"], groups["index_max"]))
+    for row in repeats.sort_by("index_max").slice(0, 1).to_pylist():
+        key = ", ".join(f"{key}={row[name]}" for key, name in zip(keys, names, strict=True))
+        return Repeat(row["index_min"], row["index_max"], key)
+    return None

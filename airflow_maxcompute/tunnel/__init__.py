@@ -1,1 +1,0 @@
-"""Rows in and out of tables in bulk: what the emulator and the real service have in common."""

@@ -1,0 +1,105 @@
+"""Many conditions as the columns of one query."""
+
+from __future__ import annotations
+
+import asyncio
+import re
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import accumulate
+
+from airflow_maxcompute.backend import Job
+from airflow_maxcompute.errors import Error
+from airflow_maxcompute.sql.flags import LOWEST_PRIORITY, PRIORITY, without_script_mode
+from airflow_maxcompute.sql.jobs import Step
+from airflow_maxcompute.tasks.running.answers import Answer
+
+MAX_CONDITIONS = 250
+MAX_CHARACTERS = 100_000
+
+# These say how to read tables, and a condition reads none.
+_TUNING = re.compile(r"odps\.(stage\.|sql\.(mapper\.|reducer\.|joiner\.|skew|groupby\.|allow\.fullscan$))")
+
+
+@dataclass(eq=False)
+class Question:
+    task: str
+    step: Step
+    on_sent: Callable[[], None]
+    answer: asyncio.Future[Answer] = field(default_factory=asyncio.Future)
+
+    @property
+    def condition(self) -> str:
+        return self.step.job.sql[self.step.prefix :]
+
+    @property
+    def hints(self) -> dict[str, str]:
+        """Those that can bear on the answer. Any other would only keep it out of a batch."""
+        hints = self.step.job.hints
+        return {flag: value for flag, value in hints.items() if flag != PRIORITY and not _TUNING.match(flag)}
+
+    def settle(self, outcome: Answer | Exception) -> None:
+        if self.answer.done():
+            return
+        if isinstance(outcome, Exception):
+            self.answer.set_exception(outcome)
+        else:
+            self.answer.set_result(outcome)
+
+
+class Batch:
+    """Questions that have the same hints."""
+
+    def __init__(self, questions: Iterable[Question]) -> None:
+        self.questions = list(questions)
+        self.conditions = list(dict.fromkeys(question.condition for question in self.questions))
+        self.tasks = {question.task for question in self.questions}
+
+    @property
+    def is_shared(self) -> bool:
+        return len(self.conditions) > 1
+
+    def job(self, default_hints: Mapping[str, str]) -> Job:
+        priorities = (question.step.job.priority for question in self.questions)
+        priority = min(LOWEST_PRIORITY if each is None else each for each in priorities)
+        columns = ",\n".join(f"({condition})" for condition in self.conditions)
+        hints = without_script_mode({**default_hints, **self.questions[0].hints})
+        # No condition is on the first line, where an error lands that has no place of its own.
+        return Job(f"SELECT\n{columns}", hints, priority)
+
+    def named_by(self, error: Error) -> set[str]:
+        """Return the conditions at the positions that an error of `job` gives."""
+        lines = [place.line for place in error.locations]
+        starts = list(accumulate((condition.count("\n") + 1 for condition in self.conditions), initial=2))
+        return {
+            self.conditions[bisect_right(starts, line) - 1]
+            for line in lines
+            if starts[0] <= line < starts[-1]
+        }
+
+    def only(self, conditions: Container[str]) -> Batch:
+        return Batch(question for question in self.questions if question.condition in conditions)
+
+    def split(self, count: int) -> list[Batch]:
+        starts = range(min(count, len(self.conditions)))
+        return [self.only(set(self.conditions[start::count])) for start in starts]
+
+
+def fewest_batches(questions: Iterable[Question], isolated: Container[str]) -> Iterator[Batch]:
+    """The condition of a task among the `isolated` shares a query with no other."""
+    groups = defaultdict(list)
+    for question in questions:
+        alone = question.condition if question.task in isolated else None
+        groups[alone, frozenset(question.hints.items())].append(question)
+    for group in map(Batch, groups.values()):
+        taken: set[str] = set()
+        characters = 0
+        for condition in group.conditions:
+            if len(taken) == MAX_CONDITIONS or (taken and characters + len(condition) > MAX_CHARACTERS):
+                yield group.only(taken)
+                taken, characters = set(), 0
+            taken.add(condition)
+            characters += len(condition)
+        yield group.only(taken)

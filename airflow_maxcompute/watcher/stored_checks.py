@@ -1,0 +1,79 @@
+"""Stores what a watcher's WHEN last gave, sparingly: each write costs the triggerer a pass of its loop."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from dataclasses import replace
+from datetime import timedelta
+from functools import cache
+from typing import Any, Protocol
+
+from airflow_maxcompute.tasks.model.stored import from_stored, to_stored
+from airflow_maxcompute.tasks.state.checks import CHECK_SUFFIX, Check
+
+_REFRESH_EVERY = timedelta(minutes=1)
+# Writes share a channel with events, so they trickle out.
+_BETWEEN_CHANGES_SECONDS = 0.03
+_BETWEEN_REFRESHES_SECONDS = 0.6
+
+log = logging.getLogger(__name__)
+
+
+class AsyncStore(Protocol):
+    async def aget(self, key: str) -> Any: ...
+
+    async def aset(self, key: str, value: Any) -> None: ...
+
+
+@cache
+def store_queue(pause: float, loop: asyncio.AbstractEventLoop) -> asyncio.Lock:
+    """Return the queue of the calls that each hold it for this pause."""
+    return asyncio.Lock()
+
+
+class CheckKeeper:
+    """Change `check`, then call `keep()`. A new answer never queues behind the refreshes of old ones."""
+
+    def __init__(self, store: AsyncStore, name: str) -> None:
+        self.check = Check()
+        self._store = store
+        self._key = name + CHECK_SUFFIX
+        self._stored: Check | None = None
+        self._has_read = False
+        self._writes: dict[float, asyncio.Task[None]] = {}
+
+    def keep(self) -> None:
+        if self._has_changed():
+            self._write_soon(_BETWEEN_CHANGES_SECONDS)
+        elif self._is_old():
+            self._write_soon(_BETWEEN_REFRESHES_SECONDS)
+
+    def close(self) -> None:
+        for write in self._writes.values():
+            write.cancel()
+
+    def _has_changed(self) -> bool:
+        stored = self._stored
+        return stored is None or (stored.holds, stored.error) != (self.check.holds, self.check.error)
+
+    def _is_old(self) -> bool:
+        stored_at = self._stored and self._stored.at
+        return not (stored_at and self.check.at) or self.check.at - stored_at >= _REFRESH_EVERY
+
+    def _write_soon(self, pause: float) -> None:
+        if pause not in self._writes or self._writes[pause].done():
+            self._writes[pause] = asyncio.create_task(self._write(pause))
+
+    async def _write(self, pause: float) -> None:
+        async with store_queue(pause, asyncio.get_running_loop()):
+            try:
+                if not self._has_read and (earlier := await self._store.aget(self._key)):
+                    self.check.continue_from(from_stored(Check, earlier))
+                self._has_read = True
+                check = replace(self.check)
+                await self._store.aset(self._key, to_stored(check))
+                self._stored = check
+            except Exception:
+                log.exception("The last check could not be stored under %s", self._key)
+            await asyncio.sleep(pause)

@@ -1,0 +1,214 @@
+"""The trigger that checks one task's WHEN on each tick, and starts a run when there is work."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Mapping
+from contextlib import closing
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from functools import cache
+from typing import Any, cast
+
+from airflow.sdk import conf
+from airflow.triggers.base import BaseEventTrigger, TriggerEvent
+
+from airflow_maxcompute.backend import Backend
+from airflow_maxcompute.errors import START, Error
+from airflow_maxcompute.hooks import MaxComputeHook
+from airflow_maxcompute.tasks.model.definition import Fragment, TaskDefinition
+from airflow_maxcompute.tasks.model.graph import TaskGraph
+from airflow_maxcompute.tasks.model.masked_tasks import masked_tasks
+from airflow_maxcompute.tasks.model.registration import Registration
+from airflow_maxcompute.tasks.model.stored import from_stored, to_stored
+from airflow_maxcompute.tasks.running.answers import (
+    ANSWER_LIFE,
+    Answer,
+    StreamWatchers,
+    is_still_at_work,
+    takes_answers,
+)
+from airflow_maxcompute.tasks.running.plan import Plan
+from airflow_maxcompute.tasks.running.runner import MAX_STORED_ERROR
+from airflow_maxcompute.tasks.state.checks import Check
+from airflow_maxcompute.tasks.state.journal import TaskState
+from airflow_maxcompute.tasks.state.stream_runs import can_stop_halfway
+from airflow_maxcompute.watcher.batching import Batcher, BusyError, SlowConditionError, is_outage
+from airflow_maxcompute.watcher.stored_checks import AsyncStore, CheckKeeper
+from airflow_maxcompute.watcher.unfinished_poll import UnfinishedPoll
+
+_OUTAGE_PAUSE = timedelta(seconds=5)
+_OUTAGE_GRACE = timedelta(seconds=15)
+_BUSY_PAUSE = timedelta(seconds=10)
+_BUSY_GRACE = timedelta(minutes=5)
+_BETWEEN_OUTAGE_RUNS = timedelta(minutes=5)
+_BEARING_ON_WHEN = ("timezone", "start_date", "end_date", "template")
+
+_watchers = StreamWatchers()
+
+log = logging.getLogger(__name__)
+
+
+@cache
+def _batcher(conn_id: str, loop: asyncio.AbstractEventLoop) -> Batcher:
+    def connect() -> tuple[Backend, Mapping[str, str]]:
+        hook = MaxComputeHook(conn_id)
+        return hook.impatient_backend(), hook.hints
+
+    return Batcher(connect, conf.getint("maxcompute", "when_timeout"))
+
+
+def _without_secrets(graph: TaskGraph) -> TaskDefinition:
+    """Return the root without what holds a secret, since a trigger's arguments lie in the serialized DAG.
+
+    If that takes WHEN away, every tick makes a run, which checks it.
+    """
+    root, shown = graph.root, masked_tasks(graph.tasks)[graph.name]
+    if shown == root:
+        return root
+    hidden = [name for name, text in root.parameters.items() if shown.parameters[name] != text]
+
+    def is_public(text: str, shown_text: str) -> bool:
+        return text == shown_text and not any(f"${{{name}}}" in text for name in hidden)
+
+    def public(texts: Mapping[str, str], shown_texts: Mapping[str, str]) -> dict[str, str]:
+        return {key: text for key, text in texts.items() if is_public(text, shown_texts[key])}
+
+    keeps_when = root.condition and shown.condition and is_public(root.condition.text, shown.condition.text)
+    return replace(
+        root,
+        condition=root.condition if keeps_when else None,
+        flags=public(root.flags, shown.flags),
+        property_texts=public(root.property_texts, shown.property_texts),
+    )
+
+
+class WhenWatcher(BaseEventTrigger):
+    """Fires on each tick on which WHEN is true or fails, or a run is unfinished."""
+
+    def __init__(
+        self, task: str, priority: int, can_stop_halfway: bool = False, takes_answers: bool = False
+    ) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.registration = task
+        self.priority = priority
+        self.can_stop_halfway = can_stop_halfway
+        self.takes_answers = takes_answers
+        self._last_outage_run = datetime.min.replace(tzinfo=UTC)
+
+    @classmethod
+    def of(cls, graph: TaskGraph, conn_id: str) -> WhenWatcher:
+        """Keep only what bears on WHEN: Airflow needs two parses to restart a watcher that changes."""
+        root = _without_secrets(graph)
+        task = replace(
+            root,
+            location=START,
+            body=Fragment("SELECT 1", START),
+            condition=root.condition and Fragment(root.condition.text, START),
+            comment="",
+            property_texts={
+                key: text
+                for key, text in root.property_texts.items()
+                if "." in key or key in _BEARING_ON_WHEN
+            },
+        )
+        registration = Registration(task, conn_id, timezone=graph.default_timezone)
+        return cls(
+            registration.to_json(), graph.priority(root.name), can_stop_halfway(graph), takes_answers(graph)
+        )
+
+    def serialize(self) -> tuple[str, dict[str, Any]]:
+        arguments = {
+            "task": self.registration,
+            "priority": self.priority,
+            "can_stop_halfway": self.can_stop_halfway,
+            "takes_answers": self.takes_answers,
+        }
+        # Airflow stores this path, so it is the package's and not this module's.
+        return f"{__package__}.{type(self).__name__}", arguments
+
+    async def run(self) -> AsyncIterator[TriggerEvent]:
+        task = Registration.from_json(self.registration)
+        graph = TaskGraph({task.definition.name: task.definition}, task.timezone)
+        batcher = _batcher(task.conn_id, asyncio.get_running_loop())
+        store = cast(AsyncStore, self.asset_state_store)
+        keeper, unfinished = (
+            CheckKeeper(store, graph.name),
+            UnfinishedPoll(store, graph.name, self.can_stop_halfway),
+        )
+        fired: datetime | None = None
+        with closing(keeper), closing(unfinished), _watchers.joined_by(graph):
+            while tick := next(graph.ticks_after(datetime.now(UTC)), None):
+                while (wait := (tick - datetime.now(UTC)).total_seconds()) > 0:
+                    await asyncio.sleep(wait)
+                plan = Plan(graph, graph.name, tick)
+                event = await self._ask(batcher, plan, keeper.check)
+                if isinstance(event, Answer):
+                    is_taken = self.takes_answers and _watchers.is_alone(graph)
+                    event = (
+                        await _event_with(event, graph, store, fired, datetime.now(UTC)) if is_taken else {}
+                    )
+                if event is not None:
+                    fired = tick
+                    yield TriggerEvent({"tick": tick.isoformat(), **event})
+                keeper.keep()
+                if event is None and await unfinished.ask(until=graph.schedule.next_tick(tick)):
+                    yield TriggerEvent({"tick": tick.isoformat()})
+            # Airflow would start a watcher that ends again at once.
+            await asyncio.Event().wait()
+
+    async def _ask(self, batcher: Batcher, plan: Plan, check: Check) -> Answer | dict[str, Any] | None:
+        """Return a true answer, else what to tell the run, or None for no run.
+
+        While the project is busy or out of reach, keep asking until the next tick.
+        """
+        check.at = plan.tick
+        while True:
+            try:
+                if (step := plan.condition()) is None:
+                    check.note(datetime.now(UTC), True)
+                    return {}
+                step = replace(step, job=replace(step.job, priority=self.priority))
+                answer = await batcher.ask(plan.name, step, check.count_query)
+            except Error as error:
+                now, is_busy = datetime.now(UTC), isinstance(error, BusyError)
+                check.note(now, None, error.message[:MAX_STORED_ERROR])
+                pause, grace = (_BUSY_PAUSE, _BUSY_GRACE) if is_busy else (_OUTAGE_PAUSE, _OUTAGE_GRACE)
+                if not (is_busy or is_outage(error)) or self._outage_needs_a_run(now, check, grace):
+                    # To ask again, the run would wait as long, or add to the project's load.
+                    return (
+                        {"error": error.message} if isinstance(error, SlowConditionError | BusyError) else {}
+                    )
+                following = next(plan.graph.ticks_after(now), None)
+                if following and now + pause >= following:
+                    return None
+                await asyncio.sleep(pause.total_seconds())
+            else:
+                check.note(datetime.now(UTC), answer.holds)
+                return answer if answer.holds else None
+
+    def _outage_needs_a_run(self, now: datetime, check: Check, grace: timedelta) -> bool:
+        """An outage must raise alerts, but a run for every task on every tick would bury Airflow."""
+        lasting = now - (check.since or now) > grace
+        if due := lasting and now - self._last_outage_run > _BETWEEN_OUTAGE_RUNS:
+            self._last_outage_run = now
+        return due
+
+
+async def _event_with(
+    answer: Answer, graph: TaskGraph, store: AsyncStore, fired: datetime | None, now: datetime
+) -> dict[str, Any] | None:
+    """Return None to leave the work to the next tick, because a run queued now would have to ask again.
+
+    Only for a while, since the run for the tick `fired` may never come.
+    """
+    following = next(graph.ticks_after(now), None)
+    if fired and following and following - fired <= ANSWER_LIFE:
+        try:
+            stored = await store.aget(graph.name)
+            if is_still_at_work(from_stored(TaskState, stored) if stored else TaskState(), fired, answer):
+                return None
+        except Exception:
+            log.exception("The state of task %s could not be read", graph.name)
+    return {"answer": to_stored(answer)}

@@ -1,0 +1,57 @@
+"""Lets a watcher learn that a run of its graph is unfinished, at a bounded cost to the triggerer."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from datetime import UTC, datetime
+
+from airflow_maxcompute.tasks.model.stored import from_stored
+from airflow_maxcompute.tasks.state.stream_runs import STREAM_RUN_SUFFIX, StreamRun
+from airflow_maxcompute.watcher.stored_checks import AsyncStore, store_queue
+
+_BETWEEN_READS_SECONDS = 0.1
+_MARGIN_SECONDS = 1
+
+log = logging.getLogger(__name__)
+
+
+class UnfinishedPoll:
+    """The reads of all watchers share one queue, so among very many an answer may take several ticks."""
+
+    def __init__(self, store: AsyncStore, name: str, can_stop_halfway: bool) -> None:
+        self._store = store
+        self._key = name + STREAM_RUN_SUFFIX
+        self._can_stop_halfway = can_stop_halfway
+        # Even a single statement may be left over from a larger graph, so every watcher asks once.
+        self._is_worth_asking = True
+        self._read: asyncio.Task[bool] | None = None
+
+    async def ask(self, until: datetime) -> bool:
+        """Return False also if no answer has come shortly before `until`. A later call then takes it."""
+        if not self._is_worth_asking:
+            return False
+        read = self._read = self._read or asyncio.create_task(self._is_unfinished())
+        await asyncio.wait(
+            [read], timeout=max(0, (until - datetime.now(UTC)).total_seconds() - _MARGIN_SECONDS)
+        )
+        if not read.done():
+            return False
+        self._read = None
+        return read.result()
+
+    def close(self) -> None:
+        if self._read:
+            self._read.cancel()
+
+    async def _is_unfinished(self) -> bool:
+        async with store_queue(_BETWEEN_READS_SECONDS, asyncio.get_running_loop()):
+            await asyncio.sleep(_BETWEEN_READS_SECONDS)
+            try:
+                stored = await self._store.aget(self._key)
+            except Exception:
+                log.exception("The record %s could not be read", self._key)
+                return False
+        is_unfinished = stored is not None and from_stored(StreamRun, stored).needs_run
+        self._is_worth_asking = self._can_stop_halfway or is_unfinished
+        return is_unfinished

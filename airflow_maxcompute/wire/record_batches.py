@@ -1,0 +1,74 @@
+"""Between Arrow batches and the tunnel's records."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from datetime import tzinfo
+from typing import Any
+
+import pyarrow as pa
+
+from airflow_maxcompute.backend import Row
+from airflow_maxcompute.errors import DataError
+from airflow_maxcompute.sql.column_types import ColumnType
+from airflow_maxcompute.tunnel import Field
+from airflow_maxcompute.wire.arrow_types import arrow_schema, conform, scalar_type
+from airflow_maxcompute.wire.records import EXACT, RecordReader, RecordWriter
+
+_BATCH_ROWS = 8192
+_BATCH_BYTES = 8 * 2**20
+
+
+class BatchEncoder:
+    """Encodes one stream: any number of batches, then the footer."""
+
+    def __init__(self, fields: Sequence[Field], zone: tzinfo) -> None:
+        self._schema = arrow_schema(fields)
+        self._plain = arrow_schema(fields, _times_as_integers)
+        self._writer = RecordWriter([field.type for field in fields], zone, EXACT)
+
+    def encode(self, batch: pa.RecordBatch) -> bytes:
+        columns = [
+            # Asking for dicts slows every type down.
+            column.to_pylist(maps_as_pydicts="strict" if column.type.num_fields else None)
+            for column in conform(batch, self._schema).cast(self._plain).columns
+        ]
+        return self._writer.encode(zip(*columns, strict=True))
+
+    def footer(self) -> bytes:
+        return self._writer.footer()
+
+
+def _times_as_integers(of: ColumnType) -> pa.DataType:
+    held = scalar_type(of)
+    return pa.int32() if pa.types.is_date(held) else pa.int64() if pa.types.is_timestamp(held) else held
+
+
+def decode_batches(stream: Any, fields: Sequence[Field], zone: tzinfo) -> Iterator[pa.RecordBatch]:
+    """Decode one stream from an object with a `read` method."""
+    reader = RecordReader(stream, [field.type for field in fields], zone, EXACT)
+    schema = arrow_schema(fields)
+    rows: list[Row] = []
+    start = 0
+    try:
+        for row in reader:
+            rows.append(row)
+            if len(rows) == _BATCH_ROWS or reader.bytes_read - start > _BATCH_BYTES:
+                yield batch_of(rows, schema)
+                rows, start = [], reader.bytes_read
+    except UnicodeDecodeError:
+        raise DataError("a STRING is not valid UTF-8; keep such values as BINARY") from None
+    if rows:
+        yield batch_of(rows, schema)
+
+
+def batch_of(rows: Sequence[Row], schema: pa.Schema) -> pa.RecordBatch:
+    columns = []
+    for cells, field in zip(zip(*rows, strict=True), schema, strict=True):
+        try:
+            columns.append(pa.array(cells, field.type))
+        except (pa.ArrowException, OverflowError) as error:
+            raise DataError(
+                f"a value of the column {field.name} does not fit {field.type}: {error}"
+            ) from error
+    return pa.record_batch(columns, schema=schema)

@@ -1,0 +1,109 @@
+import asyncio
+import inspect
+from contextlib import aclosing
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import pytest
+from airflow.dag_processing.manager import DagFileInfo, DagFileProcessorManager
+from airflow.dag_processing.processor import DagFileParsingResult
+
+from airflow_maxcompute.tasks.loading.folder import read_folder
+from airflow_maxcompute.tasks.model.stored import to_stored
+from airflow_maxcompute.tasks.running.answers import Answer
+from airflow_maxcompute.tasks.state.checks import Check
+from airflow_maxcompute.tasks.state.journal import TaskState
+from airflow_maxcompute.tasks.state.progress import Progress
+from airflow_maxcompute.watcher import trigger as watcher
+from airflow_maxcompute.watcher.stored_checks import CheckKeeper
+from tests.tries import graph_of
+
+NOON = datetime(2026, 3, 1, 12, tzinfo=UTC)
+SECOND = timedelta(seconds=1)
+
+
+class Store(list):
+    """Every value that was written."""
+
+    async def aget(self, key):
+        return self[-1] if self else None
+
+    async def aset(self, key, value):
+        self.append(value)
+
+
+def test_a_tick_outlives_a_brief_outage(hook, proxy, write_files, monkeypatch):
+    monkeypatch.setattr(watcher, "_OUTAGE_PAUSE", timedelta(seconds=0.1))
+    text = "CREATE TASK t SCHEDULE='10 seconds' WHEN true AS SELECT 1"
+    (graph,) = read_folder(write_files({"t.sql": text}), Path()).graphs
+    trigger = watcher.WhenWatcher.of(graph, "maxcompute_default")
+    trigger.asset_state_store = Store()
+    dropped = []
+    proxy.inject("submit", lambda call: dropped.append(datetime.now(UTC)), times=2)
+
+    async def first_event():
+        async with aclosing(trigger.run()) as events:
+            return await anext(events)
+
+    tick = datetime.fromisoformat(asyncio.run(first_event()).payload["tick"])
+    assert [tick <= moment for moment in dropped] == [True, True]
+
+
+@pytest.mark.parametrize(
+    ("state", "seconds_since_event", "fires"),
+    [
+        (TaskState(), 10, False),
+        (TaskState(progress=Progress(tick=NOON, when=True)), 10, False),
+        (TaskState(progress=Progress(tick=NOON, finished=True), last_ended=NOON + 11 * SECOND), 10, False),
+        (TaskState(progress=Progress(tick=NOON, finished=True), last_ended=NOON + 8 * SECOND), 10, True),
+        (TaskState(progress=Progress(tick=NOON, failure="no such table")), 10, True),
+        (TaskState(last_idle=NOON), 10, True),
+        (TaskState(), 60, True),
+    ],
+    ids=["queued", "running", "ended after the check", "ended", "failed", "found WHEN false", "never came"],
+)
+def test_a_watcher_leaves_a_tick_to_its_last_run_for_a_while(state, seconds_since_event, fires):
+    tick = NOON + seconds_since_event * SECOND
+    graph = graph_of("CREATE TASK t SCHEDULE='10 seconds' WHEN stream_has_data('s') AS SELECT 1")
+    event = watcher._event_with(Answer(True, "", tick), graph, Store([to_stored(state)]), NOON, tick)
+    assert (asyncio.run(event) is not None) is fires
+
+
+@pytest.mark.parametrize(("seconds_before_end", "fires"), [(19, False), (8, True)])
+def test_a_watcher_leaves_nothing_to_a_last_tick_that_passed_during_the_check(seconds_before_end, fires):
+    graph = graph_of("""CREATE TASK t SCHEDULE='10 seconds' TASKPROPERTIES ('end_date'='2026-03-01')
+        WHEN stream_has_data('s') AS SELECT id FROM s""")
+    asked, answered = graph.end - 19 * SECOND, graph.end - seconds_before_end * SECOND
+    event = watcher._event_with(Answer(True, "", asked), graph, Store(), asked - 10 * SECOND, answered)
+    assert (asyncio.run(event) is not None) is fires
+
+
+def test_a_check_is_stored_when_it_changes_or_once_a_minute_and_survives_a_restart():
+    store = Store([to_stored(Check(False, None, NOON - timedelta(days=1), sent=100))])
+
+    async def check(answers):
+        keeper = CheckKeeper(store, "t")
+        for number, holds in enumerate(answers):
+            keeper.check.at = NOON + timedelta(seconds=10 * number)
+            keeper.check.count_query()
+            keeper.check.note(keeper.check.at, holds)
+            keeper.keep()
+            await asyncio.gather(*asyncio.all_tasks() - {asyncio.current_task()})
+
+    asyncio.run(check([False] * 8 + [True]))
+    assert [(value["at"][11:19], value["holds"], value["since"][:10]) for value in store[1:]] == [
+        ("12:00:00", False, "2026-02-28"),
+        ("12:01:00", False, "2026-02-28"),
+        ("12:01:20", True, "2026-03-01"),
+    ]
+    assert [value["sent"] for value in store[1:]] == [101, 107, 109]
+
+
+def test_the_dag_processor_still_calls_the_methods_that_we_wrap():
+    parameters = inspect.signature(DagFileProcessorManager.persist_parsing_result).parameters
+    for name in ("bundle_name", "relative_fileloc", "parsing_result"):
+        assert parameters[name].kind is inspect.Parameter.KEYWORD_ONLY
+    assert "serialized_dags" in DagFileParsingResult.model_fields
+    assert "self.persist_parsing_result(" in inspect.getsource(DagFileProcessorManager.handle_parsing_result)
+    assert "self.prepare_file_queue(known_files=known_files)" in inspect.getsource(DagFileProcessorManager)
+    assert DagFileInfo(Path("a.py"), "bundle", Path("/dags")).absolute_path == Path("/dags/a.py")
