@@ -1,6 +1,4 @@
-"""WHEN checks: the same answers and errors as any query, and no trace in the history."""
-
-import pytest
+"""WHEN checks follow their streams, and leave no trace in the history."""
 
 from airflow_maxcompute.backend import Job, run_job, wait_for
 from airflow_maxcompute.errors import Error
@@ -10,42 +8,12 @@ MARK = {WHEN_CHECK: "true"}
 HISTORY = "SELECT operation_text FROM information_schema.tasks_history"
 
 
-def outcome(db, sql, hints=MARK):
+def outcome(db, sql):
     try:
-        result = run_job(db.emulator, Job(sql, hints))
+        result = run_job(db.emulator, Job(sql, MARK))
     except Error as error:
         return str(error)
     return list(result.columns), list(result.rows)
-
-
-@pytest.mark.parametrize(
-    "conditions",
-    [
-        "true, 1 > 2, true, hour(getdate()) > 3, CAST(NULL AS BOOLEAN), 1 IN (2, 1)",
-        "array(true, false)[1], any_match(array(1, 2), x -> x > 1), ',' = ','",
-        "true AS a, false b",
-        "DISTINCT true, true",
-        "true WHERE false",
-        "true LIMIT 0",
-        "count(*) > 0, NULL, 1",
-        "(SELECT true), true FROM VALUES (1), (2) t(n)",
-        "true,\n  stream_has_data('missing')",
-        "true, CAST('x' AS BIGINT) > 0",
-        "true, table_exists(CAST(CAST('x' AS BIGINT) AS STRING))",
-        "true,, false",
-        "true, (false",
-        "*",
-        "",
-    ],
-)
-def test_the_mark_changes_no_answer(calc, conditions):
-    sql = f"SELECT {conditions}"
-    assert outcome(calc, sql) == outcome(calc, sql) == outcome(calc, sql, {})
-
-
-def test_random_conditions_are_drawn_apart(calc):
-    _, [row] = outcome(calc, "SELECT " + ", ".join(["rand() < 0.5"] * 100))
-    assert set(row) == {True, False}
 
 
 def test_answers_follow_the_stream(db):

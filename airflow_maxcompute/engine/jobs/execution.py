@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import importlib
 import pkgutil
-from dataclasses import replace
 
 from airflow_maxcompute.backend import Result
 from airflow_maxcompute.engine import compiler, functions, statements
 from airflow_maxcompute.engine.context import Context, Footprint, Project
-from airflow_maxcompute.engine.jobs.condition_batches import answer_conditions
 from airflow_maxcompute.engine.jobs.plans import Plan
 from airflow_maxcompute.engine.script.execution import execute_script
 from airflow_maxcompute.engine.statements.registry import execute_statement
@@ -40,12 +38,6 @@ def execute_job(
     )
     if is_script_mode(flags):
         return execute_script(context, plan.statements)
-    if plan.is_check and not others:
-        if answers := answer_conditions(context):
-            return answers
-        transaction.start_over()
-        footprint.read.clear()
-        context = replace(context, catalog=Catalog(transaction))
     assignments(others)  # A SET at the end changes nothing, but must be well formed.
     if extra := [statement for statement in others if not sets_a_flag(statement)]:
         detail = f"a job holds one statement; submit them one at a time, or set {SUBMIT_MODE}=script"
