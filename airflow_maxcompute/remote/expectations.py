@@ -9,6 +9,7 @@ from airflow_maxcompute.remote.submission import statements_of
 from airflow_maxcompute.sql.analysis.lineage import is_query
 from airflow_maxcompute.sql.analysis.select_lists import SelectList, read_select_list
 from airflow_maxcompute.sql.flags import TIMEZONE, WHEN_CHECK, is_on, is_script_mode
+from airflow_maxcompute.sql.openers import QUERY_OPENERS
 from airflow_maxcompute.sql.printouts import Layout, layout_of
 from airflow_maxcompute.sql.split import Statement
 
@@ -45,4 +46,4 @@ def expectation_of(job: Job) -> Expectation:
 
 def _is_query(statement: Statement) -> bool:
     opener = statement.tokens[0].key
-    return opener in ("SELECT", "VALUES", "(") or (opener in ("WITH", "FROM") and is_query([statement]))
+    return is_query([statement]) if opener in ("WITH", "FROM") else opener in QUERY_OPENERS

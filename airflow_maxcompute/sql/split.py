@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from airflow_maxcompute.errors import Location, ProgrammingError, parse_error
+from airflow_maxcompute.sql.brackets import closing_index
 from airflow_maxcompute.sql.tokens import Source, Token, UnfinishedError, tokenize, unfinished
 
 MAX_BLOCK_DEPTH = 50
@@ -148,12 +149,9 @@ class _Splitter:
         return self.statement_end(start, depth + 1, in_block)
 
     def _bracket_end(self, opening: int) -> int:
-        brackets = 0
-        for index in range(opening, len(self._tokens)):
-            brackets += {"(": 1, ")": -1}.get(self._keys[index], 0)
-            if not brackets:
-                return index + 1
-        raise unfinished("this bracket is never closed; add )", self._locate(opening))
+        if (closing := closing_index(self._keys, opening + 1)) is None:
+            raise unfinished("this bracket is never closed; add )", self._locate(opening))
+        return closing + 1
 
     def _locate(self, index: int) -> Location:
         return self._source.locate(self._tokens[index].start)

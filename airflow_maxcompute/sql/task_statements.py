@@ -9,10 +9,9 @@ from datetime import date
 from itertools import pairwise
 
 from airflow_maxcompute.errors import Location, parse_error, semantic_error
+from airflow_maxcompute.sql.openers import QUERY_OR_DML_OPENERS
 from airflow_maxcompute.sql.reader import Property, TokenReader
 from airflow_maxcompute.sql.split import Statement, split_tokens
-
-_BODY_OPENERS = frozenset({"INSERT", "UPDATE", "DELETE", "MERGE", "SELECT", "WITH", "FROM", "VALUES", "("})
 
 
 @dataclass
@@ -201,7 +200,7 @@ def _parse_clauses(reader: TokenReader, keywords: tuple[str, ...]) -> Clauses:
 def _parse_body(reader: TokenReader) -> Statement:
     body = reader.rest("the task's statement")
     if not body.starts_with("BEGIN"):
-        if body.tokens[0].key not in _BODY_OPENERS:
+        if body.tokens[0].key not in QUERY_OR_DML_OPENERS:
             detail = (
                 f"a task's statement cannot start with {body.tokens[0].text}; write a query, INSERT, "
                 "UPDATE, DELETE or MERGE, or put other statements between BEGIN and END"

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from airflow_maxcompute.backend import Backend, Job, run_job
 from airflow_maxcompute.errors import Error, ProgrammingError
 from airflow_maxcompute.sql.column_types import ColumnType, parse_type
+from airflow_maxcompute.sql.inserts import insert_head, value_lists
 from airflow_maxcompute.sql.literals import literal
 from airflow_maxcompute.sql.tokens import quote_dotted, quote_name, quote_string
 
@@ -36,11 +37,9 @@ def insert_rows(backend: Backend, table: str, rows: Iterable[GivenRow], flags: M
     hints = {**flags, **_STRICT}
     try:
         columns = _columns(backend, table, hints)
-        values = ",\n".join(_row(columns, row, number) for number, row in enumerate(rows, 1))
-        keys = ", ".join(quote_name(column.name) for column in columns if column.is_partition)
-        target = f"{quote_dotted(table)} PARTITION ({keys})" if keys else quote_dotted(table)
-        if values:
-            run_job(backend, Job(f"INSERT INTO {target} VALUES\n{values}", hints))
+        head = insert_head(table, [quote_name(column.name) for column in columns if column.is_partition])
+        if values := ",\n".join(value_lists(rows, lambda row: _cells(columns, row))):
+            run_job(backend, Job(f"{head}\n{values}", hints))
     except Error as error:
         raise type(error)(f"cannot insert into {table}: {error.detail}") from None
 
@@ -54,12 +53,9 @@ def _columns(backend: Backend, table: str, hints: Mapping[str, str]) -> list[_Co
     ]
 
 
-def _row(columns: Sequence[_Column], row: GivenRow, number: int) -> str:
-    try:
-        given = _by_name(row, [column.name for column in columns])
-        return f"({', '.join(_cell(column, given) for column in columns)})"
-    except Error as error:
-        raise ProgrammingError(f"row {number}: {error.detail}") from None
+def _cells(columns: Sequence[_Column], row: GivenRow) -> list[str]:
+    given = _by_name(row, [column.name for column in columns])
+    return [_cell(column, given) for column in columns]
 
 
 def _by_name(row: GivenRow, names: Sequence[str]) -> dict[str, Any]:

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from airflow_maxcompute.engine.script.syntax import QUERY_OPENERS, Choice, Item, Role, read_items, role_of
+from airflow_maxcompute.engine.script.syntax import Choice, Item, Role, read_items, role_of
 from airflow_maxcompute.sql.exports import COMMAND_VERBS
+from airflow_maxcompute.sql.openers import QUERY_WORDS
 from airflow_maxcompute.sql.parser import dialect
 from airflow_maxcompute.sql.split import Statement
 from airflow_maxcompute.sql.task_statements import is_task_statement, parse_task_statement
@@ -33,7 +34,7 @@ def _query_in(statement: Statement) -> Statement | None:
     role = role_of(statement)
     if role in (Role.CREATE_AS, Role.VARIABLE):
         pairs = enumerate(pairwise(token.key for token in statement.tokens), 1)
-        start = next((at for at, (key, then) in pairs if key in ("AS", ":=") and then in QUERY_OPENERS), None)
+        start = next((at for at, (key, then) in pairs if key in ("AS", ":=") and then in QUERY_WORDS), None)
         return Statement(statement.source, statement.tokens[start:]) if start else None
     is_command = role in (Role.SET, Role.COMMAND) or statement.tokens[0].key in COMMAND_VERBS.split()
     return None if is_command else statement

@@ -9,13 +9,13 @@ from sqlglot import exp
 from airflow_maxcompute.engine.compiler.scope import Scope
 from airflow_maxcompute.engine.compiler.variables import table_variable, variable
 from airflow_maxcompute.engine.context import Context
-from airflow_maxcompute.engine.script.syntax import QUERY_OPENERS
 from airflow_maxcompute.engine.semantics.conversions import convert
 from airflow_maxcompute.engine.statements.table_clauses import read_type
 from airflow_maxcompute.engine.types import DataType
 from airflow_maxcompute.engine.values import Output, Query, Value, comma_separated
 from airflow_maxcompute.engine.variables import Declared, TableType, TableValue, Variables
 from airflow_maxcompute.errors import ProgrammingError, semantic_error
+from airflow_maxcompute.sql.openers import QUERY_WORDS
 from airflow_maxcompute.sql.parser import dialect
 from airflow_maxcompute.sql.reader import TokenReader
 from airflow_maxcompute.sql.split import Statement
@@ -75,7 +75,7 @@ def _read_table_type(context: Context, reader: TokenReader) -> TableType:
 
 
 def _parse_value(text: Statement, name: str, declared: Declared) -> exp.Expr:
-    if text.tokens[0].key in QUERY_OPENERS:
+    if text.tokens[0].key in QUERY_WORDS:
         if isinstance(declared, DataType):
             raise _table_for_scalar(name, declared)
         return dialect.parse(text)

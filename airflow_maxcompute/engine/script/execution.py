@@ -16,7 +16,7 @@ from airflow_maxcompute.backend import Result
 from airflow_maxcompute.engine.context import Context, read_after_write
 from airflow_maxcompute.engine.script.bindings import declare_or_assign
 from airflow_maxcompute.engine.script.flow import check_statement, statements_taken
-from airflow_maxcompute.engine.script.syntax import Item, Role, check_order, outer_keys, read_items, role_of
+from airflow_maxcompute.engine.script.syntax import Item, Role, check_order, read_items, role_of
 from airflow_maxcompute.engine.statements.parameterised_views import (
     create_parameterised_view,
     creates_parameterised_view,
@@ -30,6 +30,7 @@ from airflow_maxcompute.engine.tables import storage
 from airflow_maxcompute.engine.values import Value, literal
 from airflow_maxcompute.engine.variables import TableValue, Variables
 from airflow_maxcompute.errors import DataError, Error, IntegrityError, cancelled, ddl_failed, semantic_error
+from airflow_maxcompute.sql.brackets import outer_keys
 from airflow_maxcompute.sql.flags import STEP_MODE
 from airflow_maxcompute.sql.reader import TokenReader
 from airflow_maxcompute.sql.split import Statement
@@ -193,7 +194,7 @@ class _Script:
         if stale := read & context.footprint.unreadable:
             raise read_after_write(min(stale))
         context.footprint.unreadable.update(written)
-        modes = {"INTO", "OVERWRITE"}.intersection(outer_keys(context.statement))
+        modes = {"INTO", "OVERWRITE"}.intersection(outer_keys(context.statement.tokens))
         if role is Role.INSERT and len(modes) == 1:
             [mode] = modes
             for name in written:

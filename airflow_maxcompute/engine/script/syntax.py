@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from enum import Enum, auto
 from itertools import pairwise
 from typing import NamedTuple
 
 from airflow_maxcompute.errors import parse_error, semantic_error
+from airflow_maxcompute.sql.brackets import outer_keys
 from airflow_maxcompute.sql.flags import STEP_MODE
+from airflow_maxcompute.sql.openers import QUERY_OPENERS
 from airflow_maxcompute.sql.reader import TokenReader
 from airflow_maxcompute.sql.split import Statement, split_branches, split_tokens
 from airflow_maxcompute.sql.tokens import Kind
@@ -40,8 +42,6 @@ class Choice(NamedTuple):
 
 Item = Statement | Choice
 
-QUERY_OPENERS = ("SELECT", "WITH", "FROM", "VALUES")
-
 _COMMANDS = "ADD COST DESC DESCRIBE EXPLAIN GRANT LIST READ REVOKE SETPROJECT SHOW UNSET USE WHOAMI"
 _ROLES = {
     "SET": Role.SET,
@@ -58,11 +58,11 @@ def role_of(statement: Statement) -> Role:
     if first.kind is Kind.VARIABLE:
         return Role.VARIABLE
     if first.key in ("WITH", "FROM"):
-        verbs = (_ROLES.get(key) for key in outer_keys(statement))
+        verbs = (_ROLES.get(key) for key in outer_keys(statement.tokens))
         return next((role for role in verbs if role in (Role.INSERT, Role.CHANGE)), Role.QUERY)
-    if first.key in (*QUERY_OPENERS, "("):
+    if first.key in QUERY_OPENERS:
         return Role.QUERY
-    if first.key == "CREATE" and _creates_table_as(list(outer_keys(statement))):
+    if first.key == "CREATE" and _creates_table_as(outer_keys(statement.tokens)):
         return Role.CREATE_AS
     return _ROLES.get(first.key, Role.DDL)
 
@@ -70,15 +70,6 @@ def role_of(statement: Statement) -> Role:
 def _creates_table_as(keys: Sequence[str]) -> bool:
     is_table = "TABLE" in keys[:4] and {"STREAM", "TASK", "VIEW"}.isdisjoint(keys[:4])
     return is_table and any(key == "AS" and before != "STORED" for before, key in pairwise(keys))
-
-
-def outer_keys(statement: Statement) -> Iterator[str]:
-    """Yield the keys of the tokens that are in no brackets."""
-    depth = 0
-    for token in statement.tokens:
-        depth += (token.key == "(") - (token.key == ")")
-        if not depth:
-            yield token.key
 
 
 def read_items(statements: Sequence[Statement]) -> list[Item]:

@@ -12,9 +12,10 @@ from cachetools import LRUCache, cached
 from airflow_maxcompute.backend import Job
 from airflow_maxcompute.engine.jobs.plans import check_text
 from airflow_maxcompute.engine.jobs.syntax_errors import check_syntax
-from airflow_maxcompute.engine.script.syntax import Role, outer_keys, role_of
+from airflow_maxcompute.engine.script.syntax import Role, role_of
 from airflow_maxcompute.errors import Error, parse_error
 from airflow_maxcompute.server.exchange import RefusalError, error_text, invalid_argument, invalid_xml
+from airflow_maxcompute.sql.brackets import outer_keys
 from airflow_maxcompute.sql.console_commands import console_command
 from airflow_maxcompute.sql.flags import CONSOLE, LOWEST_PRIORITY, SUBMIT_MODE, is_on, is_script_mode
 from airflow_maxcompute.sql.split import Statement, split
@@ -103,7 +104,7 @@ def _handling(job: Job) -> Handling:
 
 
 def _is_answered_at_once(statement: Statement) -> bool:
-    if statement.starts_with("ALTER", "TABLE") and ("RENAME", "TO") in pairwise(outer_keys(statement)):
+    if statement.starts_with("ALTER", "TABLE") and ("RENAME", "TO") in pairwise(outer_keys(statement.tokens)):
         return False
     return any(statement.starts_with(*words.split()) for words in _ANSWERED_AT_ONCE)
 

@@ -8,12 +8,14 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from itertools import pairwise
 
-from airflow_maxcompute.sql.analysis.select_lists import Part, select_items
+from airflow_maxcompute.sql.analysis.select_lists import select_items
 from airflow_maxcompute.sql.analysis.table_uses import CONSTANTS, WRITES, Action, table_uses
+from airflow_maxcompute.sql.brackets import Part
+from airflow_maxcompute.sql.openers import SELECT_WORDS
 from airflow_maxcompute.sql.split import Statement
 from airflow_maxcompute.sql.tokens import Kind, Token
 
-_VERBS = frozenset(["FROM", "INSERT", "MERGE", "SELECT", "WITH"])
+_VERBS = SELECT_WORDS | {"FROM", "INSERT", "MERGE"}
 # Each of these can write, or give a row, although its input has none.
 _UNSAFE_WORDS = frozenset(["CUBE", "GROUPING", "JOIN", "OVERWRITE", "ROLLUP"])
 _UNSAFE_PAIRS = frozenset([("BY", "SOURCE"), ("FROM", "VALUES"), ("(", "VALUES")])

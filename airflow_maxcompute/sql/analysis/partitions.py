@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 from airflow_maxcompute.sql.analysis.table_uses import Use, table_uses
+from airflow_maxcompute.sql.brackets import outer_tokens
 from airflow_maxcompute.sql.split import Statement
 from airflow_maxcompute.sql.tokens import Kind, Token
 
@@ -35,7 +36,7 @@ def _fixed(partition: Iterable[str]) -> dict[str, str]:
 
 def _dynamic_values(tokens: Sequence[Token]) -> dict[str, str]:
     """The dynamic columns take the last items of the SELECT list, in their order."""
-    outer = list(_outside_brackets(tokens))
+    outer = outer_tokens(tokens)
     keys = [token.key for token in outer]
     is_plain = all(keys.count(key) == 1 for key in ("INSERT", "PARTITION", "SELECT"))
     if not is_plain or any(key in _SEVERAL_QUERIES for key in keys):
@@ -80,15 +81,6 @@ def _is_constant(term: Sequence[Token]) -> bool:
 
 def _text(tokens: Iterable[Token]) -> str:
     return "".join(token.text.strip("'\"`").lower() for token in tokens)
-
-
-def _outside_brackets(tokens: Iterable[Token]) -> Iterator[Token]:
-    depth = 0
-    for token in tokens:
-        depth -= token.key == ")"
-        if depth <= 0:
-            yield token
-        depth += token.key == "("
 
 
 def _split(tokens: Iterable[Token], *separators: str) -> list[list[Token]]:

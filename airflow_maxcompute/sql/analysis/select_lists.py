@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import groupby, takewhile
 from typing import NamedTuple
 
+from airflow_maxcompute.sql.brackets import Part, outline
+from airflow_maxcompute.sql.openers import SELECT_WORDS
 from airflow_maxcompute.sql.split import Statement
 from airflow_maxcompute.sql.tokens import Kind, Token
 
@@ -20,10 +22,6 @@ _FUNCTION_TYPES = {
 _CAST_TYPES = {"BOOLEAN", "TINYINT", "SMALLINT", "INT", "BIGINT", "DOUBLE", "STRING", "DATE", "TIMESTAMP"}
 _SET_OPERATORS = {"UNION", "INTERSECT", "EXCEPT", "MINUS"}
 _AFTER_COLUMNS = {*_SET_OPERATORS, "FROM", "GROUP", "INSERT", "WHERE"}
-_DEPTHS = {"(": 1, "[": 1, ")": -1, "]": -1}
-
-Part = tuple[Token, Sequence[Token]]
-"""A token outside all brackets. An opening bracket comes with what is inside its pair."""
 
 
 class SelectList(NamedTuple):
@@ -34,11 +32,11 @@ class SelectList(NamedTuple):
 
 
 def read_select_list(query: Statement) -> SelectList:
-    outline = list(_outline(query.tokens))
-    keys = [token.key for token, _ in outline]
-    if keys[0] not in ("SELECT", "WITH") or "SELECT" not in keys or _SET_OPERATORS.intersection(keys):
+    parts = list(outline(query.tokens))
+    keys = [token.key for token, _ in parts]
+    if keys[0] not in SELECT_WORDS or "SELECT" not in keys or _SET_OPERATORS.intersection(keys):
         return SelectList()
-    items = select_items(query.tokens[query.tokens.index(outline[keys.index("SELECT")][0]) + 1 :])
+    items = select_items(query.tokens[query.tokens.index(parts[keys.index("SELECT")][0]) + 1 :])
     types = [_type_of(item) for item in items]
     counts = any(of and item[0][0].key in _COUNTS for item, of in zip(items, types, strict=True))
     return SelectList(types, "GROUP" not in keys and (counts or ("FROM" not in keys and all(types))))
@@ -46,20 +44,8 @@ def read_select_list(query: Statement) -> SelectList:
 
 def select_items(tokens: Sequence[Token]) -> list[list[Part]]:
     """Return the items of the list that the tokens after a SELECT start with."""
-    parts = takewhile(lambda part: part[0].key not in _AFTER_COLUMNS, _outline(tokens))
+    parts = takewhile(lambda part: part[0].key not in _AFTER_COLUMNS, outline(tokens))
     return [list(item) for is_comma, item in groupby(parts, lambda part: part[0].key == ",") if not is_comma]
-
-
-def _outline(tokens: Sequence[Token]) -> Iterator[Part]:
-    """Stop at a bracket that closes one from before the tokens."""
-    depth = opened = 0
-    for index, token in enumerate(tokens):
-        opened = opened if depth else index
-        depth += _DEPTHS.get(token.key, 0)
-        if depth < 0:
-            return
-        if not depth:
-            yield tokens[opened], tokens[opened + 1 : index]
 
 
 def _type_of(item: Sequence[Part]) -> str | None:

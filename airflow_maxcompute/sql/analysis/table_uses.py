@@ -12,6 +12,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from airflow_maxcompute.errors import Location
+from airflow_maxcompute.sql.openers import QUERY_OPENERS
 from airflow_maxcompute.sql.split import Statement
 from airflow_maxcompute.sql.tokens import Kind, string_value
 
@@ -294,7 +295,7 @@ class _Scanner:
     def _has_query(self, start: int) -> bool:
         keys = self._keys
         return any(
-            keys[index] == "AS" and keys[index + 1] in ("SELECT", "WITH", "FROM", "VALUES", "(")
+            keys[index] == "AS" and keys[index + 1] in QUERY_OPENERS
             for index in range(start, self._find(start, ";", "CREATE"))
         )
 

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 from sqlglot.tokenizer_core import Token, TokenType
 
+from airflow_maxcompute.sql.brackets import depths
+
 _FILTERS = (TokenType.WHERE, TokenType.GROUP_BY, TokenType.HAVING, TokenType.WINDOW, TokenType.QUALIFY)
 _NEW_QUERY = (TokenType.UNION, TokenType.INTERSECT, TokenType.EXCEPT, TokenType.INSERT)
 _AFTER_COLUMNS = (
@@ -18,7 +20,6 @@ _AFTER_COLUMNS = (
     TokenType.SORT_BY,
     TokenType.LIMIT,
 )
-_BRACKETS = {TokenType.L_PAREN: 1, TokenType.R_PAREN: -1}
 
 
 @dataclass
@@ -61,10 +62,9 @@ def _omits_columns(tokens: Sequence[Token], index: int) -> bool:
 
 
 def _end_of_columns(tokens: Sequence[Token], start: int) -> int:
-    depth = 0
-    for index in range(start, len(tokens)):
+    kinds = (tokens[index].token_type for index in range(start, len(tokens)))
+    for index, depth in enumerate(depths(kinds, TokenType.L_PAREN, TokenType.R_PAREN), start):
         kind = tokens[index].token_type
-        depth += _BRACKETS.get(kind, 0)
         if depth < 0 or (depth == 0 and kind in _AFTER_COLUMNS and not _omits_columns(tokens, index)):
             return index
     return len(tokens)

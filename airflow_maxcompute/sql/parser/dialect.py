@@ -19,6 +19,7 @@ from sqlglot.dialects.hive import Hive
 from sqlglot.errors import ParseError, SqlglotError
 
 from airflow_maxcompute.errors import DatabaseError, Location, parse_error
+from airflow_maxcompute.sql.openers import QUERY_OR_DML_OPENERS
 from airflow_maxcompute.sql.parser.clause_order import with_select_before_where
 from airflow_maxcompute.sql.parser.lateral_views import nest_lateral_views, with_lateral_views_joined
 from airflow_maxcompute.sql.parser.pairings import check_pairings
@@ -32,13 +33,12 @@ from airflow_maxcompute.sql.tokens import Kind
 _HIVE = Hive()
 # Otherwise sqlglot logs a warning about a misplaced `->`, which it takes for a JSON operator.
 _HIVE.STRICT_JSON_PATH_SYNTAX = False
-_STATEMENT_OPENERS = ("SELECT", "WITH", "FROM", "VALUES", "(", "INSERT", "UPDATE", "DELETE", "MERGE")
 _SPARE_NODES, _NODES_PER_TOKEN = 20_000, 8
 
 
 def parse(statement: Statement) -> exp.Expr:
     """Parse a query, or an INSERT, UPDATE, DELETE or MERGE."""
-    if statement.tokens[0].key not in _STATEMENT_OPENERS:
+    if statement.tokens[0].key not in QUERY_OR_DML_OPENERS:
         raise TokenReader(statement).expected("a query, INSERT, UPDATE, DELETE or MERGE")
     tree = _parse(statement, into=None)
     if not isinstance(tree, exp.Query | exp.Values | exp.DML | exp.MultitableInserts):

@@ -11,6 +11,8 @@ from sqlglot.tokenizer_core import Token as SqlglotToken
 from sqlglot.tokenizer_core import TokenType
 
 from airflow_maxcompute.errors import DatabaseError, parse_error
+from airflow_maxcompute.sql.brackets import closing_index, depths
+from airflow_maxcompute.sql.openers import SELECT_WORDS
 from airflow_maxcompute.sql.reader import TokenReader
 from airflow_maxcompute.sql.split import Statement
 from airflow_maxcompute.sql.tokens import Kind, Token, is_raw, string_value
@@ -52,7 +54,6 @@ _KNOWN_TO_SQLGLOT = {
 }
 DISGUISE = "\0"
 
-_BRACKETS = {"(": 1, ")": -1}
 _BAD_OCTAL = re.compile(r"\\(?:(0[1-7](?![0-7])|000[0-9])|.)", re.DOTALL)
 _HINT = re.compile(r"/\*\s*\+(.*?)\*/", re.DOTALL)
 
@@ -68,7 +69,7 @@ class _Converter:
         self._keys = [*(token.key for token in statement.tokens), "", "", ""]
 
     def tokens(self) -> Iterator[SqlglotToken]:
-        index, closing = 0, -1
+        index, closing = 0, None
         while index < len(self._tokens):
             token_type, text, count = self._convert(index)
             start, end = self._tokens[index].start, self._tokens[index + count - 1].end
@@ -78,7 +79,7 @@ class _Converter:
             if self._opens_incremental_read(index):
                 yield SqlglotToken(TokenType.FOR, "FOR", *span)
             elif self._opens_bucket_columns(index):
-                closing = self._closing(index)
+                closing = closing_index(self._keys, index)
                 yield SqlglotToken(TokenType.L_PAREN, "(", *span)
             elif index == closing:
                 yield SqlglotToken(TokenType.R_PAREN, ")", *span)
@@ -88,13 +89,6 @@ class _Converter:
     def _opens_bucket_columns(self, index: int) -> bool:
         """Spot the list in `OUT OF 4 ON a, b`, which sqlglot reads only in brackets."""
         return self._keys[index - 1] == "ON" and self._keys[index - 4 : index - 2] == ["OUT", "OF"]
-
-    def _closing(self, index: int) -> int:
-        """Return the index of the bracket that closes the one around `index`."""
-        depth = 1
-        while self._keys[index] and (depth := depth + _BRACKETS.get(self._keys[index], 0)):
-            index += 1
-        return index
 
     def _opens_incremental_read(self, index: int) -> bool:
         """Spot `t VERSION BETWEEN`, which sqlglot knows only as `t FOR VERSION BETWEEN`."""
@@ -172,7 +166,7 @@ class _Converter:
             case "FILTER":
                 return previous != ")"
             case "ANY":
-                return previous != "LIKE" and self._keys[index + 2] not in ("SELECT", "WITH")
+                return previous != "LIKE" and self._keys[index + 2] not in SELECT_WORDS
             case "REPLACE":
                 after_star = previous == "*" and self._keys[index - 2] in ("SELECT", "DISTINCT", ",", ".")
                 return not after_star and previous != ")"
@@ -181,12 +175,8 @@ class _Converter:
         return key not in _SYNTAX_WORDS
 
     def _brackets_hold(self, key: str, opening: int) -> bool:
-        depth = 0
-        for index in range(opening, len(self._tokens)):
-            depth += _BRACKETS.get(self._keys[index], 0)
-            if depth == 0 or (depth == 1 and self._keys[index] == key):
-                break
-        return depth == 1
+        inside = self._keys[opening + 1 : closing_index(self._keys, opening + 1)]
+        return (key, 0) in zip(inside, depths(inside), strict=True)
 
     def _hints(self, index: int) -> list[str]:
         following = self._tokens[min(index + 1, len(self._tokens) - 1)]

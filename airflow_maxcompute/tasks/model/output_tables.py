@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from airflow_maxcompute.errors import semantic_error
 from airflow_maxcompute.sql.analysis.lineage import tables_written
+from airflow_maxcompute.sql.openers import SELECT_WORDS
 from airflow_maxcompute.sql.reader import TokenReader
 from airflow_maxcompute.sql.split import Statement
 from airflow_maxcompute.sql.tokens import quote_dotted, quote_string
@@ -16,7 +17,7 @@ def check_query_body(statements: Sequence[Statement]) -> None:
         if tables_written([statement]):
             detail = "a task with an 'output_table' cannot write tables itself; keep only the query"
             raise semantic_error(detail, statement.location)
-    if not statements or statements[-1].tokens[0].key not in ("SELECT", "WITH", "("):
+    if not statements or statements[-1].tokens[0].key not in {*SELECT_WORDS, "("}:
         detail = "a task with an 'output_table' must end with the SELECT whose rows go there"
         raise semantic_error(detail, statements[-1].location if statements else None)
 

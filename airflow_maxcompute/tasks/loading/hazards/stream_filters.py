@@ -11,6 +11,7 @@ from sqlglot import exp
 
 from airflow_maxcompute.errors import Error, Location
 from airflow_maxcompute.sql.analysis.lineage import short_name
+from airflow_maxcompute.sql.openers import SELECT_WORDS
 from airflow_maxcompute.sql.parser import dialect
 from airflow_maxcompute.sql.split import Statement, split_branches
 from airflow_maxcompute.sql.task_statements import body_statements
@@ -153,7 +154,7 @@ def _trees(statements: Iterable[Statement]) -> Iterator[tuple[Statement, str | N
             query = statement
             variable = first.text.lower() if first.kind is Kind.VARIABLE else None
             if variable or first.key == "CREATE":
-                starts = (index for index, token in enumerate(rest) if token.key in ("SELECT", "WITH"))
+                starts = (index for index, token in enumerate(rest) if token.key in SELECT_WORDS)
                 query = Statement(statement.source, rest[next(starts, 0) :] or [first])
             with suppress(Error):
                 yield query, variable, dialect.parse(query)
