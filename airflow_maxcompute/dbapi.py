@@ -62,6 +62,8 @@ def connect(home: str | Path | None = None) -> Connection:
     """Open a fresh in-memory project or, with `home`, the stored one: through its server, if one runs.
 
     With no server, one connection at a time has a home open, and the next waits up to a minute for it.
+
+    :param home: The folder of the emulator's data, as given to ``up`` or ``serve``.
     """
     return _connect_in_memory() if home is None else _connect_to_home(Path(home).expanduser())
 
@@ -127,15 +129,18 @@ class Connection:
         return self._backend
 
     def cursor(self) -> Cursor:
+        """Return a new cursor. All cursors share the connection's SETs."""
         return Cursor(self)
 
     def commit(self) -> None:
         """Does nothing: MaxCompute has no transaction that spans submissions."""
 
     def rollback(self) -> None:
+        """Raise ``NotSupportedError``, since every statement has already committed."""
         raise NotSupportedError("every statement commits itself; use script mode for all or nothing")
 
     def close(self) -> None:
+        """End the session. A project in memory is lost."""
         if self._backend and self._on_close:
             self._on_close()
         self._backend = None
@@ -188,6 +193,8 @@ def _secrets_of(backend: Backend, instance_id: str) -> Secrets:
 
 
 class Cursor:
+    """Runs statements and holds the rows of the last. Iterate over it, or fetch from it."""
+
     arraysize = 1
     rowcount = -1
     description: Description | None = None
@@ -200,7 +207,12 @@ class Cursor:
     def execute(
         self, sql: str, parameters: Parameters | None = None, hints: Mapping[str, object] | None = None
     ) -> Self:
-        """Run one statement, or several in order. The cursor then holds the rows of the last."""
+        """Run one statement, or several in order. The cursor then holds the rows of the last.
+
+        :param sql: Statements, separated by semicolons.
+        :param parameters: A sequence for ``?`` or ``%s``, or a mapping for ``:name`` or ``%(name)s``.
+        :param hints: Flags for this call only.
+        """
         if self._closed:
             raise InterfaceError("the cursor is closed")
         self.description, self._rows, self.rowcount = None, None, -1
@@ -212,17 +224,28 @@ class Cursor:
         return self
 
     def executemany(self, sql: str, seq_of_parameters: Iterable[Parameters]) -> Self:
+        """Run the SQL once for each set of parameters, each time as a job of its own.
+
+        :param sql: As for ``execute``.
+        :param seq_of_parameters: The parameters of each execution.
+        """
         for parameters in seq_of_parameters:
             self.execute(sql, parameters)
         return self
 
     def fetchone(self) -> Row | None:
+        """Return the next row, or None after the last."""
         return next(iter(self), None)
 
     def fetchmany(self, size: int | None = None) -> list[Row]:
+        """Return the next rows.
+
+        :param size: The most rows to return. It defaults to ``arraysize``, which is 1.
+        """
         return list(islice(self, self.arraysize if size is None else size))
 
     def fetchall(self) -> list[Row]:
+        """Return the rows that have not been fetched yet."""
         return list(self)
 
     def setinputsizes(self, sizes: Any) -> None:
@@ -232,6 +255,7 @@ class Cursor:
         """Does nothing, as PEP 249 allows."""
 
     def close(self) -> None:
+        """Drop the rows, and refuse further statements. The connection stays open."""
         self._closed, self._rows = True, None
 
     def __iter__(self) -> Iterator[Row]:

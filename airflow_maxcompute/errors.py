@@ -44,7 +44,12 @@ class Warning(builtins.Warning):
 
 
 class Error(Exception):
-    """The base of every error that this package raises."""
+    """The base of every error that this package raises.
+
+    :param message: What went wrong, without the code and the place.
+    :param code: MaxCompute's error code, such as ``ODPS-0130131``, if there is one.
+    :param location: Where in the SQL the fault is, if that is known.
+    """
 
     def __init__(self, message: str, *, code: str | None = None, location: Location | None = None) -> None:
         super().__init__(message)

@@ -152,10 +152,14 @@ class MaxComputeHook(DbApiHook):
         return MaxComputeHook(self.get_conn_id(), schema=self.schema).address
 
     def get_conn(self) -> Connection:
+        """Return a PEP 249 connection to the project, with this hook's hints."""
         return Connection(self.backend, self.hints)
 
     def is_true(self, condition: str) -> bool:
-        """Evaluate a Boolean expression on the project. NULL counts as false."""
+        """Evaluate a Boolean expression on the project. NULL counts as false.
+
+        :param condition: Such as ``table_exists('sales')``.
+        """
         return evaluate_condition(self.backend, condition_step(condition, START, self.hints))
 
     @staticmethod
@@ -183,6 +187,10 @@ class MaxComputeHook(DbApiHook):
     ) -> None:
         """Insert rows as typed literals, in one job for every ``commit_every`` rows (0: as many as fit).
 
+        :param table: The table to insert into.
+        :param rows: The values of each row.
+        :param target_fields: The columns that the values are for. Without it, all of them in order.
+        :param commit_every: The most rows in one job.
         :param replace: Changes nothing: INSERT INTO already replaces the rows of a table with a primary key.
         :param partition: The partition to write, such as ``{"ds": "20260101"}``.
         """

@@ -32,8 +32,14 @@ _LOOPBACK_OF_WILDCARD = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 class Server:
     """Serves a backend on a background thread for the length of a `with` block. The port is bound at once.
 
+    Its ``address`` has the ``endpoint``, ``project``, ``access_id`` and ``secret`` that a client needs.
+
+    :param backend: The project to serve, such as ``connect().backend``.
     :param timezone: The project's zone, or a function that returns it if SETPROJECT may change it.
+    :param host: The address to listen on.
+    :param port: The port to listen on, or 0 for a free one.
     :param access_id: With `secret`, the one pair of keys that is accepted. Each is random unless given.
+    :param secret: The secret of that pair.
     :param conditions: Make an emulator as slow, as limited and as unreliable as the service.
     """
 

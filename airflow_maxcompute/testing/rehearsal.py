@@ -71,11 +71,13 @@ class Rehearsal:
         self._streams: set[str] = set()
 
     def close(self) -> None:
+        """Discard the project. The fixture does so after the test."""
         self._connection.close()
 
     def load(self, folder: str | Path, at: str | datetime | None = None, timezone: str | None = None) -> None:
         """Create what a folder declares, and start its tasks. Their first ticks come after this moment.
 
+        :param folder: A folder of task files, or a flow, relative to pytest's rootdir.
         :param at: Advance to this time first.
         :param timezone: As for `load_task_dags`, the zone of the graphs that name none.
         """
@@ -93,7 +95,11 @@ class Rehearsal:
         self._timeline.load(loaded.graphs, Path(folder))
 
     def insert(self, table: str, rows: Iterable[GivenRow]) -> None:
-        """Add dicts, or tuples that end with the partition columns. A column left out gets its default."""
+        """Add dicts, or tuples that end with the partition columns. A column left out gets its default.
+
+        :param table: The table to insert into.
+        :param rows: They go in as one INSERT.
+        """
         self._is_untouched = False
         insert_rows(self._emulator, table, rows, self._connection.flags)
 
@@ -121,30 +127,54 @@ class Rehearsal:
             _warn(self._retention.take_news())
 
     def sql(self, sql: str, parameters: Parameters | None = None) -> list[Row]:
-        """Run statements, task statements included, and return the rows of the last."""
+        """Run statements, task statements included, and return the rows of the last.
+
+        :param sql: Statements, separated by semicolons.
+        :param parameters: The values of its placeholders, as for ``Cursor.execute``.
+        """
         cursor = self._execute(sql, parameters)
         return cursor.fetchall() if cursor.description else []
 
     def records(self, sql: str, parameters: Parameters | None = None) -> list[dict[str, Any]]:
-        """Like `sql`, with each row as a dict."""
+        """Like `sql`, with each row as a dict.
+
+        :param sql: Statements, separated by semicolons.
+        :param parameters: The values of its placeholders, as for ``Cursor.execute``.
+        """
         cursor = self._execute(sql, parameters)
         names = [name for name, *_ in cursor.description or []]
         return [dict(zip(names, row, strict=True)) for row in (cursor if names else [])]
 
     def udf(self, name: str, function: Callable[..., Any], returns: str | None = None) -> None:
-        """Stand in for a scalar function. Without `returns`, the return annotation gives the type."""
+        """Stand in for a scalar function. Without `returns`, the return annotation gives the type.
+
+        :param name: The function's name in SQL.
+        :param function: Takes a row's arguments, and returns one value.
+        :param returns: A MaxCompute type, such as ``"STRING"``.
+        """
         self._emulator.stand_in(name, function, returns)
 
     def udtf(self, name: str, function: Callable[..., Iterable[Any]], returns: str | None = None) -> None:
-        """Stand in for a table function with one that yields rows. `returns` lists the columns' types."""
+        """Stand in for a table function with one that yields rows. `returns` lists the columns' types.
+
+        :param name: The function's name in SQL.
+        :param function: Takes a row's arguments, and yields tuples, or plain values for one column.
+        :param returns: Such as ``"BIGINT, STRING"``. Without it, the return annotation gives the types.
+        """
         self._emulator.stand_in(name, function, returns, "table")
 
     def udaf(self, name: str, function: Callable[..., Any], returns: str | None = None) -> None:
-        """Stand in for an aggregate with a function that takes a group's values, a list an argument."""
+        """Stand in for an aggregate with a function that takes a group's values, a list an argument.
+
+        :param name: The function's name in SQL.
+        :param function: Takes, for each argument, a list of the group's values, and returns one value.
+        :param returns: A MaxCompute type. Without it, the return annotation gives the type.
+        """
         self._emulator.stand_in(name, function, returns, "aggregate")
 
     @property
     def now(self) -> datetime:
+        """The time on the fake clock."""
         return self._local(self._clock.now)
 
     @property
@@ -156,7 +186,10 @@ class Rehearsal:
         ]
 
     def runs(self, task: str | None = None) -> list[TaskRun]:
-        """Return the runs of one task or of all, oldest first. As on Airflow, an idle tick makes none."""
+        """Return the runs of one task or of all, oldest first. As on Airflow, an idle tick makes none.
+
+        :param task: A task's name. Without it, all tasks.
+        """
         name = task and self._known(task)
         return [
             replace(run, tick=self._local(run.tick), tries=list(map(self._local, run.tries)))
@@ -165,7 +198,10 @@ class Rehearsal:
         ]
 
     def backlog(self, stream: str) -> Backlog:
-        """Tell how far a stream is behind its table, and whether that is past retention."""
+        """Tell how far a stream is behind its table, and whether that is past retention.
+
+        :param stream: The stream's name.
+        """
         if (backlog := read_backlog(self._emulator, stream)) is None:
             raise ValueError(f"there is no stream {stream}")
         return backlog
