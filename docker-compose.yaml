@@ -1,4 +1,4 @@
-# The demo on Airflow's Celery executor, with the emulator as a service. See docs/cluster.md.
+# The demo on Airflow's Celery executor, with the emulator as a service. See docs/reference/cluster.md.
 
 x-airflow: &airflow
   build: .
