@@ -2,6 +2,7 @@
 
 import re
 import runpy
+import shlex
 import shutil
 from datetime import datetime
 from itertools import count
@@ -10,17 +11,19 @@ from pathlib import Path
 import pytest
 
 from airflow_maxcompute.cli.commands import standalone_commands
+from airflow_maxcompute.cli.main import main
 from airflow_maxcompute.tasks.date_expressions import expand
 from airflow_maxcompute.tasks.folder import read_folder
 from airflow_maxcompute.tasks.ledger import TickState
 from airflow_maxcompute.tasks.schedules import parse_schedule
 
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+ROOT = Path(__file__).parents[2]
+DOCS = ROOT / "docs"
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(DOCS.rglob("*.md"))]
 
 
-def page(name):
-    return (ROOT / "docs" / name).read_text(encoding="utf-8")
+def page(name, folder="reference"):
+    return (DOCS / folder / name).read_text(encoding="utf-8")
 
 
 def blocks(text, language):
@@ -93,18 +96,93 @@ def test_each_command_is_documented_with_its_options(command):
     assert [flag for flag in flags if flag not in usage] in ([], ["--home"])
 
 
-@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
+def prose(path):
+    return re.sub(r"```.*?```", "", path.read_text(encoding="utf-8"), flags=re.DOTALL)
+
+
+def anchors(path):
+    """Return the anchors that GitHub gives a page's headings."""
+    headings = re.findall(r"^#+ (.*)", prose(path), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize("path", PAGES, ids=lambda path: str(path.relative_to(ROOT)))
 def test_links_lead_somewhere(path):
-    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", path.read_text(encoding="utf-8")):
-        linked = path.parent / target if target else path
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(path)):
+        linked = (path.parent / target).resolve() if target else path
         assert linked.exists()
-        if anchor:
-            headings = re.findall(r"^#+ (.*)", linked.read_text(encoding="utf-8"), re.MULTILINE)
-            assert anchor in [
-                re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings
-            ]
+        assert linked.is_relative_to(DOCS) or not path.is_relative_to(DOCS), "the site holds only docs/"
+        # GitHub and the site number a repeated heading differently.
+        assert not anchor or anchors(linked).count(anchor) == 1, f"{target}#{anchor}"
 
 
 def test_the_function_table_is_current():
     generator = runpy.run_path(ROOT / "docs" / "function_table.py")
     assert generator["current_page"]() == page("emulator.md"), "run `make docs`"
+
+
+def test_the_deployment_shows_the_demos_loader():
+    loader = (ROOT / "dags" / "loader.py").read_text(encoding="utf-8")
+    assert blocks(page("deploy.md", "how-to"), "python") == [loader]
+
+
+@pytest.mark.parametrize(
+    ("name", "command"),
+    [
+        ("deploy.md", "check"),
+        ("deploy.md", "apply"),
+        ("go-live.md", "verify"),
+        ("go-live.md", "apply"),
+        ("go-live.md", "render"),
+        ("upgrade.md", "check"),
+    ],
+)
+def test_a_how_tos_command_prints_what_is_shown(name, command, tmp_path, monkeypatch, capsys):
+    """A command of `airflow maxcompute` runs as its standalone twin, on the emulator."""
+    step = rf"```sh\nairflow[- ]maxcompute ({command} .*?)\n```\n[^`]*?```text\n(.*?)```"
+    line, shown = re.search(step, page(name, "how-to"), re.DOTALL).groups()
+    extra = {"apply": ["--home", str(tmp_path)], "verify": ["--home", str(tmp_path), "--yes"]}
+    monkeypatch.chdir(ROOT)
+    assert main([*shlex.split(line), *extra.get(command, [])]) == 0
+    printed = capsys.readouterr().out
+    assert [line for line in shown.splitlines() if line not in printed] == []
+
+
+@pytest.mark.parametrize("name", ["deploy.md", "go-live.md", "upgrade.md"])
+def test_a_how_tos_statements_run_on_the_demo(maxcompute, name):
+    maxcompute.load("dags/tasks")
+    statements = re.findall(r'maxcompute sql -e "(.*)"', page(name, "how-to"))
+    assert statements
+    for sql in statements:
+        maxcompute.sql(sql)
+
+
+def test_the_recovery_from_unknown_publishes_each_row_once(maxcompute):
+    tables = blocks(page("runs.md"), "sql")[0].partition("CREATE TASK")[0]
+    maxcompute.sql(f"""{tables}
+        CREATE TASK publish SCHEDULE = '10 seconds'
+        TASKPROPERTIES ('odps.sql.submit.mode' = 'script', 'odps.sql.step.script.mode' = 'true')
+        WHEN stream_has_data('new_events')
+        AS BEGIN
+          INSERT INTO facts SELECT id FROM new_events;
+          SELECT failif(count(*) = 1, 'on purpose') FROM facts;
+        END
+    """)
+    maxcompute.insert("events", [(1,)])
+    maxcompute.advance("10 seconds", may_fail=True)
+    manual = page("recover-from-unknown.md", "how-to")
+    assert maxcompute.alerts[-1].subject.removeprefix("MaxCompute task publish ") in " ".join(manual.split())
+
+    *steps, last_look = blocks(manual, "sql")
+    [before] = maxcompute.records(last_look)
+    assert before["Status"] == "SUSPENDED"
+    assert before["Unfinished"]
+    assert "statement 1" in before["StoppedBecause"]
+
+    for sql in steps:
+        maxcompute.sql(sql)
+    maxcompute.insert("events", [(2,)])
+    maxcompute.advance("20 seconds")
+    [after] = maxcompute.records(last_look)
+    assert (after["Status"], after["Unfinished"], after["MissingDates"]) == ("ACTIVE", "", "")
+    assert maxcompute.sql("SELECT id FROM facts ORDER BY id LIMIT 9") == [(1,), (2,)]
