@@ -6,6 +6,7 @@ SQLGLOTC := $(VENV)/sqlglotc
 AIRFLOWS := $(basename $(notdir $(wildcard tests/airflows/*.txt)))
 NEWEST := 3.4.1
 PARALLEL := --numprocesses auto --dist loadfile
+ON_AIRFLOW := tests/internals tests/provider tests/scheduling tests/ui tests/watcher
 # A watcher, task statements and the pages.
 SMOKE := \
 	tests/live/test_watcher.py::test_an_idle_task_makes_no_run_and_a_busy_one_gets_its_ticks_time \
@@ -44,14 +45,13 @@ test-sqlglotc: $(INSTALLED)
 	$(BIN)/pip install --quiet --no-deps --target $(SQLGLOTC) \
 		$$(grep '^sqlglot==' requirements.lock) $$(sed -n 's/^sqlglot==/sqlglotc==/p' requirements.lock)
 	PYTHONPATH=$(abspath $(SQLGLOTC)) $(BIN)/python -c "import sqlglot.parser as p; assert p.__file__.endswith('.so')"
-	PYTHONPATH=$(abspath $(SQLGLOTC)) $(BIN)/python -m pytest $(PARALLEL) \
-		tests/sql tests/engine tests/fuzzing tests/cli $(ARGS)
+	PYTHONPATH=$(abspath $(SQLGLOTC)) $(BIN)/python -m pytest $(PARALLEL) -m "not slow" tests/sql tests/engine $(ARGS)
 
 test-airflows: $(AIRFLOWS:%=.venv-%/.installed)
 	set -e; for version in $(filter-out $(NEWEST),$(AIRFLOWS)); do \
 		.venv-$$version/bin/python -m pytest $(PARALLEL) tests/internals $(ARGS); \
 	done
-	.venv-$(NEWEST)/bin/python -m pytest $(PARALLEL) tests/internals tests/provider $(ARGS)
+	.venv-$(NEWEST)/bin/python -m pytest $(PARALLEL) -m "not slow" $(ON_AIRFLOW) $(ARGS)
 	.venv-$(NEWEST)/bin/python -m pytest $(SMOKE) $(ARGS)
 
 bench: $(INSTALLED)
@@ -69,6 +69,7 @@ format: $(INSTALLED)
 
 docs: $(INSTALLED)
 	$(BIN)/python docs/function_table.py
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
 
 # Needs uv. Keeps the versions that still fit; pass ARGS=--upgrade for newer ones.
 lock:

@@ -14,8 +14,10 @@ from airflow_maxcompute.cli.commands import standalone_commands
 from airflow_maxcompute.cli.main import main
 from airflow_maxcompute.tasks.loading.folder import read_folder
 from airflow_maxcompute.tasks.model.date_expressions import expand
+from airflow_maxcompute.tasks.model.properties import KEYS
 from airflow_maxcompute.tasks.model.schedules import parse_schedule
 from airflow_maxcompute.tasks.state.ledger import TickState
+from tests.docs.pages import blocks, run_test
 
 ROOT = Path(__file__).parents[2]
 DOCS = ROOT / "docs"
@@ -24,10 +26,6 @@ PAGES = [*sorted(ROOT.glob("*.md")), *sorted(DOCS.rglob("*.md"))]
 
 def page(name, folder="reference"):
     return (DOCS / folder / name).read_text(encoding="utf-8")
-
-
-def blocks(text, language):
-    return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
 
 
 def table(text, heading):
@@ -66,15 +64,18 @@ def test_each_date_expression_gives_the_printed_value():
         assert {expand(text, datetime(2026, 3, 1, 2, 30)) for text in expressions} == set(values)
 
 
+def test_each_task_property_is_in_the_table():
+    rows = table(page("tasks.md"), "Key")
+    assert KEYS <= {key for keys, *_ in rows for key in keys}
+
+
 def test_the_drivers_example_runs():
     exec(blocks(page("emulator.md"), "python")[0], {})
 
 
 @pytest.mark.parametrize("example", blocks(page("testing.md"), "python"), ids=count())
 def test_the_fixtures_examples_pass(maxcompute, example):
-    exec(example, names := {})
-    [test] = [names[name] for name in names if name.startswith("test_")]
-    test(maxcompute)
+    run_test(example, maxcompute)
 
 
 def test_the_readme_shows_the_demos_test():

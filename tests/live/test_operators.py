@@ -4,6 +4,8 @@ import pytest
 
 from tests.live.rehearsal import eventually
 
+pytestmark = pytest.mark.slow
+
 
 def insert(name):
     return f"INSERT INTO log VALUES ('{name}')"

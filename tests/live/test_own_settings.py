@@ -133,7 +133,7 @@ def test_a_worker_with_an_unsupported_setting_names_it_and_sends_nothing(up):
     assert logged(up, "offloaded") == []
 
 
-def test_a_task_whose_health_is_a_reference_is_not_listed_as_active(up):
+def test_a_task_whose_status_is_a_reference_is_not_listed_as_active(up):
     eventually(lambda: up.runs("offloaded", state="failed") or not up.runs("offloaded"))
     (asset,) = up.api("GET", "assets", params={"name_pattern": "maxcompute.state.offloaded"})["assets"]
     reference = {"value": {"__airflow_state_ref__": "s3://state/health"}}

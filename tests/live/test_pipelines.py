@@ -41,7 +41,7 @@ def busy_database(up):
         writer.result()
 
 
-def test_a_backfill_and_a_manual_run_take_turns_through_the_whole_graph(up):
+def test_a_backfill_and_a_manual_run_go_one_at_a_time_through_the_whole_graph(up):
     days = {"from_date": "2026-03-01T00:00:00+08:00", "to_date": "2026-03-03T12:00:00+08:00"}
     with busy_database(up):
         up.api("POST", "backfills", json={"dag_id": "nightly", "max_active_runs": 10, **days})

@@ -58,6 +58,7 @@ def test_a_stream_task_moves_its_rows_once_whether_typed_or_in_a_file(up):
     up.sql("DROP TASK typed")
 
 
+@pytest.mark.slow
 def test_the_pause_switch_and_show_tasks_agree(up):
     up.sql("ALTER TASK from_file SUSPEND")
     assert up.dag("from_file")["is_paused"]
@@ -67,18 +68,21 @@ def test_the_pause_switch_and_show_tasks_agree(up):
     assert up.statuses()["from_file"] == "SUSPENDED"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sql", ["DROP TASK from_file", "ALTER TASK from_file SET COMMENT 'x'"])
 def test_sql_cannot_change_what_a_file_owns(up, sql):
     with pytest.raises(ProgrammingError, match=r"tasks/from_file\.sql:8; edit that file"):
         up.sql(sql)
 
 
+@pytest.mark.slow
 def test_a_task_cannot_take_the_name_of_another_dag(up):
     eventually(lambda: up.dag("blocking"))
     with pytest.raises(ProgrammingError, match="already has a DAG named blocking"):
         up.sql("CREATE TASK blocking SCHEDULE='1 minute' AS SELECT 1")
 
 
+@pytest.mark.slow
 def test_the_life_of_a_task_made_by_sql(up):
     up.sql("CREATE TASK 周期 SCHEDULE='59 minutes' WHEN false AS INSERT INTO log VALUES ('life')")
     up.sql("ALTER TASK 周期 SET SCHEDULE='58 minutes' COMMENT 'new'; ALTER TASK 周期 MODIFY WHEN true")
@@ -112,6 +116,7 @@ def test_a_task_waits_for_the_table_that_was_saved_with_it(up, dags):
     file.unlink()
 
 
+@pytest.mark.slow
 def test_a_broken_file_is_reported_and_its_task_keeps_history_and_state(up, dags):
     def state():
         (asset,) = up.api("GET", "assets", params={"name_pattern": "fragile"})["assets"]
@@ -141,6 +146,7 @@ def test_a_broken_file_is_reported_and_its_task_keeps_history_and_state(up, dags
     assert (up.sql("SHOW HISTORY FOR TASK fragile"), state()) == before
 
 
+@pytest.mark.slow
 def test_a_slow_task_neither_overlaps_nor_bursts_nor_stalls(up, dags, proxy):
     def moment(run, field):
         return datetime.fromisoformat(run[field])

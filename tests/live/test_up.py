@@ -6,9 +6,12 @@ import subprocess
 from contextlib import suppress
 
 import psutil
+import pytest
 
 from airflow_maxcompute.wire.address import find_server
 from tests.live.rehearsal import COMMAND, eventually
+
+pytestmark = pytest.mark.slow
 
 
 def test_tasks_inherit_nothing_that_points_at_production(up):

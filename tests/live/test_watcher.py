@@ -11,6 +11,8 @@ from airflow_maxcompute.cli.up.private_airflow import airflow_command
 from airflow_maxcompute.scheduling.names import state_asset_name
 from tests.live.rehearsal import Run, eventually
 
+pytestmark = pytest.mark.slow
+
 
 def described(up, task):
     return up.sql(f"DESC EXTENDED TASK {task}")[0]
@@ -55,7 +57,6 @@ def test_an_idle_task_makes_no_run_and_a_busy_one_gets_its_ticks_time(up):
     eventually(lambda: not has_watcher(up, "quiet"))
 
 
-@pytest.mark.slow
 def test_a_deleted_file_takes_its_watcher_away_and_brings_it_back(up, dags, proxy):
     def checks():
         return sum("'deleted'" in submission.sql for submission in proxy.submissions)
@@ -77,7 +78,6 @@ def test_a_deleted_file_takes_its_watcher_away_and_brings_it_back(up, dags, prox
     file.unlink()
 
 
-@pytest.mark.slow
 def test_a_watcher_follows_edits_and_the_pause_switch_and_its_failures_count(up):
     up.sql("""
         CREATE TASK edited SCHEDULE='10 seconds' TASKPROPERTIES ('quarantine'='2') WHEN false AS SELECT 1;
@@ -91,7 +91,6 @@ def test_a_watcher_follows_edits_and_the_pause_switch_and_its_failures_count(up)
     up.sql("DROP TASK edited")
 
 
-@pytest.mark.slow
 def test_a_triggerer_that_is_missing_or_full_is_reported(up, airflow, tmp_path):
     up.sql("CREATE TASK unwatched SCHEDULE='10 seconds' WHEN false AS SELECT 1")
     await_checks(up, "unwatched")
@@ -123,7 +122,6 @@ def test_a_triggerer_that_is_missing_or_full_is_reported(up, airflow, tmp_path):
     up.sql("DROP TASK unwatched")
 
 
-@pytest.mark.slow
 def test_clean_removes_old_runs_of_tasks_with_their_logs_and_nothing_else(up, airflow, dags):
     (dags / "foreign.py").write_text(
         "from airflow.sdk import DAG, task\nwith DAG('foreign'):\n    task(task_id='nothing')(lambda: 1)()"

@@ -7,17 +7,15 @@ import sqlite3
 import subprocess
 from contextlib import closing
 from datetime import UTC, date, datetime, timedelta
-from pathlib import Path
 
 import pytest
 
 from airflow_maxcompute.home import FORMAT_FILE
 from tests.live.rehearsal import COMMAND, Rehearsal, eventually
+from tests.upgrade.released import extract
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
 
-ROOT = Path(__file__).parents[2]
-LAST_COMMIT_OF_FORMAT_1 = "f21e15a"
 DAILY = ("daily", "suspended")
 # This puts the next run of a daily task five days back.
 OUTAGE = timedelta(days=6)
@@ -44,9 +42,7 @@ class EarlierRelease(Rehearsal):
 
     def __init__(self, arguments, home, source):
         source.mkdir()
-        archive = ["git", "archive", LAST_COMMIT_OF_FORMAT_1, "airflow_maxcompute"]
-        files = subprocess.run(archive, cwd=ROOT, check=True, stdout=subprocess.PIPE).stdout
-        subprocess.run(["tar", "-x"], cwd=source, check=True, input=files)
+        extract(source, "airflow_maxcompute")
         self._source = source
         super().__init__([*COMMAND, *arguments], home, {"PYTHONPATH": str(source)}, cwd=source)
 
