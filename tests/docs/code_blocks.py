@@ -12,6 +12,16 @@ class Block(NamedTuple):
     text: str
 
 
-def code_blocks(page):
-    fenced = re.findall(r"^```(.*)\n((?s:.*?))^```$", page.read_text(encoding="utf-8"), re.MULTILINE)
-    return [Block(*parts) for parts in fenced]
+def code_blocks(markdown):
+    return [Block(*parts) for parts in re.findall(r"^```(.*)\n((?s:.*?))^```$", markdown, re.MULTILINE)]
+
+
+def blocks(markdown, language):
+    return [block.text for block in code_blocks(markdown) if block.language == language]
+
+
+def run_test(example, maxcompute):
+    """Call the one test function that an example defines."""
+    exec(example, names := {})
+    [test] = [names[name] for name in names if name.startswith("test_")]
+    test(maxcompute)

@@ -6,7 +6,6 @@ import shlex
 import shutil
 from datetime import datetime
 from itertools import count
-from pathlib import Path
 
 import pytest
 
@@ -17,9 +16,8 @@ from airflow_maxcompute.tasks.model.date_expressions import expand
 from airflow_maxcompute.tasks.model.properties import KEYS
 from airflow_maxcompute.tasks.model.schedules import parse_schedule
 from airflow_maxcompute.tasks.state.ledger import TickState
-from tests.docs.pages import blocks, run_test
+from tests.docs.code_blocks import ROOT, blocks, run_test
 
-ROOT = Path(__file__).parents[2]
 DOCS = ROOT / "docs"
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(DOCS.rglob("*.md"))]
 
@@ -66,7 +64,7 @@ def test_each_date_expression_gives_the_printed_value():
 
 def test_each_task_property_is_in_the_table():
     rows = table(page("tasks.md"), "Key")
-    assert KEYS <= {key for keys, *_ in rows for key in keys}
+    assert {key for keys, *_ in rows for key in keys} >= KEYS
 
 
 def test_the_drivers_example_runs():

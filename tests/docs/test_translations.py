@@ -15,7 +15,8 @@ def original(translation):
 
 
 def test_the_code_blocks_are_the_english_ones(translation):
-    assert code_blocks(translation) == code_blocks(original(translation)) != []
+    chinese, english = (page.read_text(encoding="utf-8") for page in (translation, original(translation)))
+    assert code_blocks(chinese) == code_blocks(english) != []
 
 
 def test_it_links_to_the_english_page(translation):

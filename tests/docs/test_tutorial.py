@@ -5,8 +5,9 @@ import pytest
 from tests.docs.code_blocks import ROOT, code_blocks
 from tests.docs.tutorial_reader import Reader, matches
 
+TUTORIAL = (ROOT / "docs" / "tutorial.md").read_text(encoding="utf-8")
 # The `sh` blocks make and activate a virtual environment. Installing into one is left to tests/packaging.
-STEPS = [block for block in code_blocks(ROOT / "docs" / "tutorial.md") if block.language != "sh"]
+STEPS = [block for block in code_blocks(TUTORIAL) if block.language != "sh"]
 
 
 def follow(steps, tmp_path):

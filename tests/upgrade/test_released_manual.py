@@ -10,7 +10,7 @@ from airflow.sdk import DAG
 from airflow_maxcompute import load_task_dags
 from airflow_maxcompute.testing.rehearsal import Rehearsal
 from airflow_maxcompute.wire.address import write_server_file
-from tests.docs.pages import blocks, run_test
+from tests.docs.code_blocks import blocks, run_test
 from tests.upgrade.released import extract
 
 
