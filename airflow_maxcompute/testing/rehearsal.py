@@ -42,7 +42,7 @@ class RehearsalWarning(UserWarning):
 
 class _InProcess(Emulator):
     def submit(self, job: Job) -> str:
-        # Only a task's statements have keys. A test's own may be commands of the console.
+        # Only a task's statements have idempotency keys. A test's own SQL may use odpscmd's commands.
         if job.key and (command := console_command(split(job.sql)[0])):
             raise RejectedError(console_advice(command), code=parse_error.code)
         # No reply can be lost here, and storing idempotency keys would take a fifth of a busy tick.
@@ -215,7 +215,7 @@ class Rehearsal:
         self._retention.forget()
 
     def _namesakes(self, loaded: TaskFolder, folder: Path) -> list[Problem]:
-        """Within the folder that is loaded again, a task may have moved to another file."""
+        """Return a problem for each task whose name is taken. A task may move within a reloaded folder."""
         return [
             Problem(task.location, f"task {task.name} is already defined at {other.definition.location}")
             for task in loaded.tasks
@@ -225,7 +225,7 @@ class Rehearsal:
         ]
 
     def _apply(self, loaded: TaskFolder) -> None:
-        """Leave alone what the test or another folder has made, but refuse a stream that the test dropped."""
+        """Create what the folder declares and the project lacks. Refuse a stream that the test dropped."""
         declarations, hints = loaded.declarations, self._connection.flags
         streams = {each.name for each in declarations if each.kind == "stream"}
         new = streams - self._streams

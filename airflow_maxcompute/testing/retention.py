@@ -1,4 +1,4 @@
-"""Notices streams that fall behind their table's retention, which the emulator forgives."""
+"""Warns of streams that fall behind their table's retention, since the emulator keeps their changes."""
 
 from __future__ import annotations
 
@@ -13,12 +13,12 @@ from airflow_maxcompute.tasks.state.alerts import Alert
 from airflow_maxcompute.tasks.state.journal import MemoryStore
 from airflow_maxcompute.testing.timeline import Clock, Timeline
 
-# Retention is set in hours, so a change that is yet to be written cannot near it sooner.
+# Retention is set in whole hours, so a change that is yet to be written cannot near it sooner than this.
 _LONGEST_PAUSE = timedelta(hours=1) * NEARLY_EXPIRED
 
 
 class RetentionWatch:
-    """Raises the alerts that Airflow would, and has news of any stream that is past its retention."""
+    """Raises the retention alerts that Airflow would, and gathers warnings of streams past retention."""
 
     def __init__(self, backend: Backend, clock: Clock, timeline: Timeline) -> None:
         self.declared: set[str] = set()
@@ -58,11 +58,12 @@ class RetentionWatch:
         return news
 
     def _check(self) -> timedelta | None:
-        """Return the time until a stream next changes stage."""
+        """Look at every stream, raise what is due, and return the time until one next changes stage."""
         if self._readers is None:
             self._readers = self._find_readers()
         others = map(Source, sorted(self.declared | stream_names(self._backend)))
-        # The faults are left: a stream whose table was dropped fails whoever reads it, which says enough.
+        # `check.faults` is ignored: a stream whose table was dropped fails its reader, which is report
+        # enough.
         check = RetentionCheck(self._backend, self._store, "streams", self._notify, self._clock, True)
         check.run({source: [] for source in others} | self._readers)
         for name, backlog in check.backlogs.items():

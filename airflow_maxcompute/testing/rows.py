@@ -107,7 +107,10 @@ def _typed(value: Any, of: ColumnType) -> str:
 
 
 def _time(text: str) -> datetime | str:
-    """Read ISO's other formats for CAST, which has one. A fraction may be finer than Python can hold."""
+    """Parse an ISO time, since CAST reads only one format.
+
+    A text with a fraction is left as it is, since that may be finer than Python can hold.
+    """
     try:
         return text if "." in text else datetime.fromisoformat(text)
     except ValueError:
@@ -115,7 +118,7 @@ def _time(text: str) -> datetime | str:
 
 
 def _spelled(of: ColumnType) -> str:
-    """A field's name may be a keyword, so it is quoted."""
+    """Return a type as SQL. Field names are quoted, since one may be a keyword."""
     fields = [f"{quote_name(name)}:{_spelled(item)}" for name, item in of.fields] if of.field_names else []
     items = fields or list(map(_spelled, of.items))
     return f"{of.name}<{','.join(items)}>" if items else str(of)

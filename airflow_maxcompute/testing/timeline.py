@@ -42,7 +42,7 @@ class Clock:
 
 
 @dataclass
-class _Lane:
+class _GraphQueue:
     """A graph's ticks and runs, which go one at a time."""
 
     graph: TaskGraph
@@ -52,7 +52,7 @@ class _Lane:
     was_paused: bool = False
 
     def unpause(self, now: datetime) -> None:
-        if self.was_paused and self.graph.is_watched:  # A watcher sleeps through a pause.
+        if self.was_paused and self.graph.is_watched:  # A watcher drops the ticks of a pause.
             self.due = next(self.graph.timing.ticks_after(now), None)
         self.was_paused = False
 
@@ -67,28 +67,28 @@ class _Lane:
 
 
 class Timeline(MemoryScheduler):
-    """A statement takes no time on the clock, so only a wait for a retry makes a run last."""
+    """Runs ticks and retries as the clock moves. Statements take no time, so only retries make a run last."""
 
     def __init__(self, backend: Backend, clock: Clock) -> None:
         super().__init__(backend, clock)
         self.runs: list[TaskRun] = []
         self.failures: list[TaskRun] = []
-        """The failed runs that no EXECUTE TASK has raised. Whoever reports one takes it away."""
+        """The failed runs that no EXECUTE TASK has raised. The caller that reports them empties the list."""
         self._move_to = clock.move_to
         self._watcher = Watcher(backend, self._state)
-        self._lanes: dict[str, _Lane] = {}
-        """Also those of deleted graphs, which go on where they were if they come back."""
+        self._queues: dict[str, _GraphQueue] = {}
+        """By root. Deleted graphs are kept too, so that they go on where they were if they come back."""
         self._awaited: GraphRun | None = None
 
     @property
     def retrying(self) -> list[TaskRun]:
-        runs = (run for lane in self._present_lanes for each in lane.runs for run in each.tasks.values())
+        runs = (run for queue in self._present_queues for each in queue.runs for run in each.tasks.values())
         return [run for run in runs if run.error and not run.outcome]
 
     def find(self, name: str) -> Task | None:
         task = super().find(name)
         return task and (
-            task if task.graph.is_watched else replace(task, due=self._lanes[task.graph.name].due)
+            task if task.graph.is_watched else replace(task, due=self._queues[task.graph.name].due)
         )
 
     def resume(self, task: Task) -> None:
@@ -101,8 +101,10 @@ class Timeline(MemoryScheduler):
         self._start_owed_run(task.graph)
 
     def execute(self, task: Task) -> None:
-        """The clock moves on for as long as the run waits, for an earlier run or for a retry."""
-        run = self._awaited = self._enqueue(self._lanes[task.graph.name], task.request_by_hand(self._clock()))
+        """Run a task by hand, moving the clock on while it waits for an earlier run or for a retry."""
+        run = self._awaited = self._enqueue(
+            self._queues[task.graph.name], task.request_by_hand(self._clock())
+        )
         try:
             for _ in self.play(_FOR_EVER):
                 if self._awaited is None:
@@ -115,81 +117,81 @@ class Timeline(MemoryScheduler):
     def play(self, until: datetime) -> Iterator[None]:
         """Take every tick and try up to a moment, by time and then priority, and yield after each."""
         self._watcher.forget()
-        agenda = [entry for lane in self._present_lanes if (entry := self._next(lane))]
+        agenda = [entry for queue in self._present_queues if (entry := self._next(queue))]
         heapq.heapify(agenda)
-        watchers = StreamWatchers(lane.graph for lane in self._present_lanes)
+        watchers = StreamWatchers(queue.graph for queue in self._present_queues)
         while agenda and agenda[0][0].time <= until:
             due_try, name, run = heapq.heappop(agenda)
             self._move_to(due_try.time)
             if run:
                 self._take(run, due_try)
             else:
-                self._tick(self._lanes[name], watchers)
-            if entry := self._next(self._lanes[name]):
+                self._tick(self._queues[name], watchers)
+            if entry := self._next(self._queues[name]):
                 heapq.heappush(agenda, entry)
             yield
         self._move_to(until)
 
     @property
-    def _present_lanes(self) -> list[_Lane]:
-        return [lane for name, lane in self._lanes.items() if self._graphs.get(name) == lane.graph]
+    def _present_queues(self) -> list[_GraphQueue]:
+        return [queue for name, queue in self._queues.items() if self._graphs.get(name) == queue.graph]
 
     def _forget(self, name: str) -> None:
         super()._forget(name)
-        self._lanes.pop(name, None)
+        self._queues.pop(name, None)
 
     def _follow_version(self, graph: TaskGraph) -> None:
         super()._follow_version(graph)
-        lane = self._lanes.setdefault(graph.name, _Lane(graph))
-        lane.graph = graph
-        for run in lane.runs:
+        queue = self._queues.setdefault(graph.name, _GraphQueue(graph))
+        queue.graph = graph
+        for run in queue.runs:
             run.graph = graph
-        if follow_timing(self._state, graph, lane.last, self._clock()):
-            lane.due = roster_journal(self._state, graph.name).record.first_tick
+        if follow_timing(self._state, graph, queue.last, self._clock()):
+            queue.due = roster_journal(self._state, graph.name).record.first_tick
         self._start_owed_run(graph)
 
-    def _next(self, lane: _Lane) -> tuple[DueTry, str, GraphRun | None] | None:
-        """Return a lane's next try, with its run, or else its next tick."""
-        now, root = self._clock(), lane.graph.name
-        while ended := next((run for run in lane.runs if run.next_try(now) is None), None):
-            self._close(lane, ended)
+    def _next(self, queue: _GraphQueue) -> tuple[DueTry, str, GraphRun | None] | None:
+        """Return a queue's next try, with its run, or else its next tick."""
+        now, root = self._clock(), queue.graph.name
+        while ended := next((run for run in queue.runs if run.next_try(now) is None), None):
+            self._close(queue, ended)
         # As under a paused DAG, a run that is under way waits too.
         is_paused = self._status(root) is not Status.ACTIVE
-        run = next((run for run in lane.runs if run is self._awaited or not is_paused), None)
+        run = next((run for run in queue.runs if run is self._awaited or not is_paused), None)
         if is_paused:
-            lane.was_paused = True
+            queue.was_paused = True
         else:
-            lane.unpause(now)
+            queue.unpause(now)
         if run and (due_try := run.next_try(now)):
             return due_try, root, run
-        if is_paused or lane.due is None:
+        if is_paused or queue.due is None:
             return None
-        return DueTry(max(lane.due, now), lane.graph.priority(root), root), root, None
+        return DueTry(max(queue.due, now), queue.graph.priority(root), root), root, None
 
-    def _close(self, lane: _Lane, run: GraphRun) -> None:
-        lane.runs.remove(run)
+    def _close(self, queue: _GraphQueue, run: GraphRun) -> None:
+        queue.runs.remove(run)
         request = self._end(run).follow_up
-        # An owed tick is found again when the next run ends.
-        is_wanted = request and not (request.is_scheduled and lane.runs)
-        follow_up = self._enqueue(lane, request) if request and is_wanted else None
+        # Queue an owed tick only if no other run is waiting. It is found again when the next run ends.
+        is_wanted = request and not (request.is_scheduled and queue.runs)
+        follow_up = self._enqueue(queue, request) if request and is_wanted else None
         if run is self._awaited:
             self._awaited = follow_up if request and not request.is_scheduled else None
 
     def _start_owed_run(self, graph: TaskGraph) -> None:
-        lane = self._lanes[graph.name]
-        if not lane.runs and (request := next_owed_run(self._state, graph, self._clock())):
-            self._enqueue(lane, request)
+        queue = self._queues[graph.name]
+        if not queue.runs and (request := next_owed_run(self._state, graph, self._clock())):
+            self._enqueue(queue, request)
 
-    def _tick(self, lane: _Lane, watchers: StreamWatchers) -> None:
-        graph, tick = lane.graph, lane.pop_tick(self._clock())
+    def _tick(self, queue: _GraphQueue, watchers: StreamWatchers) -> None:
+        graph, tick = queue.graph, queue.pop_tick(self._clock())
         wanted = not graph.is_watched or self._watcher.wants_run(Plan(graph, graph.name, tick), self._clock())
         if wanted:
-            run = self._enqueue(lane, RunRequest("", tick, self._clock(), is_scheduled=True))
+            run = self._enqueue(queue, RunRequest("", tick, self._clock(), is_scheduled=True))
             run.answer = wanted if isinstance(wanted, Answer) and watchers.is_alone(graph) else None
 
-    def _enqueue(self, lane: _Lane, request: RunRequest) -> GraphRun:
-        run = self._new_run(lane.graph, request)
-        lane.runs.append(run)
+    def _enqueue(self, queue: _GraphQueue, request: RunRequest) -> GraphRun:
+        run = self._new_run(queue.graph, request)
+        queue.runs.append(run)
         self.runs += run.tasks.values()
         return run
 

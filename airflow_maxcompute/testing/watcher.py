@@ -18,7 +18,7 @@ from airflow_maxcompute.tasks.state.journal import Store
 from airflow_maxcompute.tasks.state.stream_runs import StreamRunJournal
 
 # A condition with any other word is checked on every tick, for it may read the clock.
-_TIMELESS_WORDS = """
+_CLOCKLESS_WORDS = """
     AND CONCAT FALSE GET_LATEST_VERSION MAX_PT NOT OR PARTITION_EXISTS SELECT STREAM_HAS_DATA
     TABLE_EXISTS TRUE
 """
@@ -36,14 +36,18 @@ class Watcher:
         self._false.clear()
 
     def wants_run(self, plan: Plan, now: datetime) -> Answer | bool:
-        """An unfinished run gets one, and so does a WHEN that fails: the run counts that failure."""
+        """Check WHEN, and return a true value if the tick needs a run.
+
+        A graph with an unfinished run gets one regardless. So does a WHEN that fails, so that the run counts
+        the failure.
+        """
         if StreamRunJournal(self._task_store, plan.graph).record.needs_run:
             return True
         with check_journal(self._task_store, plan.name) as check:
             try:
                 if (step := plan.condition()) is None:
                     return True
-                check.count_query()  # Also one that is spared here, since Airflow would send it.
+                check.count_query()  # Count a check that is skipped here too, since Airflow would send it.
                 holds = self._holds(plan.name, step)
             except Error:
                 return True
@@ -56,23 +60,26 @@ class Watcher:
             return False
         if evaluate_condition(self._backend, step):
             return True
-        if self._is_timeless(step.job):
+        if self._ignores_the_clock(step.job):
             self._false[name] = step.job
         return False
 
-    def _is_timeless(self, job: Job) -> bool:
+    def _ignores_the_clock(self, job: Job) -> bool:
         tokens = split(job.sql)[0].tokens
         for index, token in enumerate(tokens):
-            if token.kind in (Kind.WORD, Kind.QUOTED_NAME) and token.key not in _TIMELESS_WORDS.split():
+            if token.kind in (Kind.WORD, Kind.QUOTED_NAME) and token.key not in _CLOCKLESS_WORDS.split():
                 return False
             if token.key == "STREAM_HAS_DATA":
                 name, closing = tokens[index + 2 : index + 4]
-                if closing.key != ")" or not self._is_settled(string_value(name.text), job):
+                if closing.key != ")" or not self._has_no_late_changes(string_value(name.text), job):
                     return False
         return True
 
-    def _is_settled(self, stream: str, job: Job) -> bool:
-        """Asynchronous CDC shows a change only some time after it was written."""
+    def _has_no_late_changes(self, stream: str, job: Job) -> bool:
+        """Tell whether a stream can gain data only by a further write.
+
+        That is not so for a CDC stream behind its table, since asynchronous CDC shows a change late.
+        """
         fields = describe_stream(self._backend, stream, dict(job.hints))
         if fields is None:
             return False

@@ -24,9 +24,9 @@ class TaskRun:
     outcome: RunOutcome | None = None
     """None until its last try has ended."""
     tries: list[datetime] = field(default_factory=list)
-    """When each began."""
+    """When each try began."""
     error: Error | None = None
-    """That of the latest try."""
+    """The error of the latest try."""
 
 
 class DueTry(NamedTuple):
@@ -49,13 +49,13 @@ class GraphRun:
 
     @property
     def outcomes(self) -> dict[str, str | None]:
-        """A task that has left the graph is `removed`, as on Airflow."""
+        """Each task's outcome. A task that has left the graph is `removed`, as on Airflow."""
         return {
             name: run.outcome if name in self.graph.tasks else "removed" for name, run in self.tasks.items()
         }
 
     def next_try(self, now: datetime) -> DueTry | None:
-        """Return None once the run has ended."""
+        """Return the try that is to start next, or None once the run has ended."""
         return min(self._due_tries(now), default=None)
 
     def raise_for_failure(self) -> None:

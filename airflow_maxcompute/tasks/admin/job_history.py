@@ -38,7 +38,7 @@ class HistoryView(NamedTuple):
         return list(result.rows) if result else []
 
 
-# Projects made since March 2024 have only the first. Older ones have both, but grant them apart.
+# Projects made since March 2024 have only the first view. Older ones have both, with separate grants.
 HISTORY_VIEWS = (
     HistoryView(
         "SYSTEM_CATALOG.INFORMATION_SCHEMA.TASKS_HISTORY",

@@ -63,7 +63,7 @@ class _Record:
 
 
 class MemoryScheduler:
-    """It sends no mail: the alerts that tasks ask for are logged, and kept in `alerts`."""
+    """Keeps tasks and their state in memory. It sends no mail: alerts are logged, and kept in `alerts`."""
 
     def __init__(self, backend: Backend, clock: Callable[[], datetime] = lambda: datetime.now(UTC)) -> None:
         self.alerts: list[Alert] = []
@@ -127,7 +127,7 @@ class MemoryScheduler:
             record.resume()
 
     def execute(self, task: Task) -> None:
-        """Nothing moves the clock here, so retries come at once."""
+        """Run a task to its end. Retries come at once, since nothing moves the clock here."""
         with self._running:
             request: RunRequest | None = task.request_by_hand(self._clock())
             while request and not request.is_scheduled:

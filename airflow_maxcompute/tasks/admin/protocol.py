@@ -30,19 +30,19 @@ class Task:
     modified: datetime
     status: Status
     graph_status: Status
-    """The root's."""
+    """The status of the graph's root."""
     conn_id: str | None = None
     due: datetime | None = None
     """The tick that the scheduler has down as the next, which may have passed. A watched graph has none."""
     history_starts: datetime | None = None
-    """Runs from before this were a namesake's."""
+    """Runs from before this time belong to a deleted task of the same name."""
 
     @property
     def definition(self) -> TaskDefinition:
         return self.graph.tasks[self.name]
 
     def request_by_hand(self, now: datetime) -> RunRequest:
-        """A root runs with its graph, and a child alone."""
+        """Return the request for a manual run: of the whole graph for a root, and of itself for a child."""
         return RunRequest("", now, now, only=(self.name,) if self.definition.after else ())
 
     def next_tick(self, now: datetime) -> datetime | None:
@@ -58,7 +58,7 @@ class Ancestor(NamedTuple):
 
 
 def ancestors_of(task: Task, task_store: Store) -> list[Ancestor]:
-    """Return how each task before this one stands, the root first."""
+    """Return the status and the last check of each of a task's ancestors, the root first."""
     return [
         Ancestor(
             name,
@@ -88,7 +88,7 @@ class Activity:
     ancestors: Sequence[Ancestor] = ()
     hold: Hold | None = None
     ledger: Ledger = field(default_factory=Ledger)
-    """Up to now, so with the ticks that have passed since the last run."""
+    """The task's ledger, including the ticks that have passed since its last run."""
 
 
 class Run(NamedTuple):
@@ -146,7 +146,7 @@ class Scheduler(Protocol):
 
 
 def instances_of(runs: Iterable[Run]) -> Iterator[Entry]:
-    """Yield the instances of runs that come newest first. A run may have finished an earlier run's."""
+    """Yield each instance once, from runs given newest first. A run may also list an earlier run's."""
     seen = set()
     for run in runs:
         for attempt in reversed(run.progress.attempts):

@@ -33,7 +33,7 @@ class Reports:
     timezone: str
 
     def describe(self, task: Task, activity: Activity | None) -> Result:
-        """With `activity`, this is DESC EXTENDED."""
+        """Return the row of DESC TASK or, with `activity`, of DESC EXTENDED TASK."""
         definition = masked_tasks(task.graph.tasks)[task.name]
         fields = {
             "Owner": task.owner,
@@ -91,7 +91,7 @@ class Reports:
         return self._table(DATES_FIELDS, rows)
 
     def instance(self, instance: Instance, logview: str | None) -> Result:
-        """For an instance that has terminated."""
+        """Return the row of WAIT, for an instance that has terminated."""
         return self._record(
             {
                 "InstanceId": instance.id,

@@ -92,7 +92,7 @@ class SchedulingBackend:
         return answer.result if answer else self._backend.result(instance_id)
 
     def stop(self, instance_id: str) -> None:
-        """A task statement is never left half done, so it goes on."""
+        """Stop an instance, unless it is a task statement, which must not be left half done."""
         if instance_id not in self._answers:
             self._backend.stop(instance_id)
 

@@ -1,4 +1,4 @@
-"""Plans a session's statements, so that the text of a task file means at a prompt what it means there."""
+"""Plans a session's statements, so that a task file's text means the same when typed at a prompt."""
 
 from __future__ import annotations
 
@@ -44,6 +44,9 @@ def _may_stand_alone(statement: Statement) -> bool:
 
 
 def _after_settings(step: Step, settings: Mapping[str, str]) -> Step:
-    """Send them as text, since a server cannot tell such hints from those that a client adds by itself."""
+    """Put the settings before a step's SQL as SET statements.
+
+    Sent as hints, a server could not tell them from those that a client adds by itself.
+    """
     prefix = "".join(format_assignment(*setting) for setting in settings.items())
     return replace(step, job=replace(step.job, sql=prefix + step.job.sql), prefix=len(prefix))

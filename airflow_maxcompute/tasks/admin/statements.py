@@ -137,7 +137,7 @@ class TaskCommands:
                 raise semantic_error(detail, location)
         made_by_sql = [other for other in others.values() if other.location.file is None]
         for error in build_graphs([definition, *made_by_sql])[1]:
-            # The place may be in the text of an earlier statement.
+            # The error's place may be in another task's CREATE statement, so point at this statement.
             if error.location not in definition.after.values():
                 error.location = statement.location
             raise error

@@ -1,4 +1,4 @@
-"""Giving up what a task owes: business dates, or its part in an unfinished run."""
+"""Waives what a task owes: business dates, or its part in an unfinished run."""
 
 from __future__ import annotations
 
@@ -54,7 +54,7 @@ def waive_unfinished(graph_store: Store, graph: TaskGraph, name: str) -> bool:
 
 
 def waive_statement(graph_store: Store, graph: TaskGraph, name: str) -> bool:
-    """Count the statement at which a task's part in the unfinished run has stopped as done, if it has."""
+    """Count as done the statement at which a task stopped in the unfinished run. Tell if there was one."""
     journal = StreamRunJournal(graph_store, graph)
     with TaskJournal(graph_store, name) as state:
         progress = state.progress
@@ -79,7 +79,7 @@ def waive_marked(
         if names is None:
             _waive_missing(graph_store, graph, journal)
         if journal.record.request and journal.record.request.id != request.id:
-            return  # It was trying to finish that run, and has not begun on its own tick.
+            return  # The marked run was finishing an earlier one, and has not begun its own tick.
     for name in filter(request.includes, graph.tasks if names is None else names):
         record_tick(graph_store, graph, name, request, TickState.WAIVED)
 

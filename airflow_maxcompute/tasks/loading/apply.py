@@ -103,7 +103,7 @@ class _Lookups:
     def in_order(self, declarations: Sequence[Declaration]) -> Generator[_Lookup, None, None]:
         pool = ThreadPoolExecutor(_LOOKUPS_AT_ONCE)
         try:
-            # A stream is judged by whether its table was just created, so each kind waits for the last.
+            # A stream is judged by whether its table was just created, so the kinds go one after another.
             for _, of_one_kind in groupby(declarations, attrgetter("kind")):
                 for lookup in pool.map(self._look_up, of_one_kind):
                     is_repeated = lookup.declaration.name in self.created

@@ -51,7 +51,7 @@ def stored_definition(backend: Backend, declaration: Declaration) -> Result | No
         try:
             return run_job(backend, Job(f"DESC STREAM {name}", hints))
         except ProgrammingError:
-            return None  # If that was not the reason, CREATE STREAM fails and changes nothing.
+            return None  # If the stream exists after all, CREATE STREAM fails and changes nothing.
     exists = run_job(backend, Job(f"SELECT table_exists({quote_string('.'.join(declaration.name))})", hints))
     return run_job(backend, Job(f"SHOW CREATE TABLE {name}", hints)) if exists and exists.rows[0][0] else None
 
@@ -144,7 +144,7 @@ def _facts(ddl: str, hints: Mapping[str, str], scratch: ScratchProject) -> Facts
 
 
 def _columns(definition: str, hints: Mapping[str, str], scratch: ScratchProject) -> Facts:
-    """Make the table, since DESC spells every way of writing a column alike."""
+    """Describe a table's columns by creating it in the scratch project, since DESC spells them uniformly."""
     rows, columns = scratch.describe(definition, hints), {}
     for number, (name, data_type, nullable, _, is_key, is_partition, *_) in enumerate(rows, 1):
         traits = compress(

@@ -63,7 +63,7 @@ class _Content:
     """The names of the tasks in bad files."""
     held: list[TaskDefinition] = field(default_factory=list)
     flow_tables: list[Declaration] = field(default_factory=list)
-    """What flows create if it does not exist. Unlike other declarations, these may disagree."""
+    """The tables of flows' CREATE TABLE IF NOT EXISTS. Unlike other declarations, these may disagree."""
     virtual: set[str] = field(default_factory=set)
 
     def add(self, other: _Content) -> None:
@@ -84,7 +84,7 @@ class TaskFolder:
     declarations: list[Declaration]
     problems: list[Problem]
     held: list[TaskDefinition]
-    """The sound files of flows that cannot run until another file is mended."""
+    """The valid files of flows that cannot run until another file is mended."""
     virtual: set[str]
     """The names of the flows' files that are meant to send nothing."""
 
@@ -145,7 +145,7 @@ def read_folder(
 def _without_secrets(
     problems: list[Problem], content: _Content, path: Path, shown_as: Path
 ) -> Iterator[Problem]:
-    """A message may quote any secret of its file or flow, or whatever stands at its place."""
+    """Mask the problems' messages, which may quote a secret of the file or flow, or the faulty line."""
     of_flows = secrets_of_tasks([task for task in (*content.tasks, *content.held) if task.flow])
 
     @cache
@@ -165,7 +165,10 @@ def _without_secrets(
 
 
 def _files_of_graph(root: str, search: WordSearch, content: _Content) -> Iterator[str]:
-    """Yield the files to parse into `content`. Each child's file names a parent, so none is missed."""
+    """Yield the files that may hold a graph's tasks, for the caller to parse into `content`.
+
+    It searches for the names of the tasks found so far. A child's file names its parent, so none is missed.
+    """
     sought = {root, *(task.name for task in content.tasks)}
     for _ in range(_SEARCH_ROUNDS):
         known = len(content.tasks)

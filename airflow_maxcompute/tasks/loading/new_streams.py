@@ -1,6 +1,6 @@
 """Tells a new stream from one that was dropped, which would come back at the wrong offset.
 
-A project keeps no trace of a dropped stream. But what it gave is still in the tables that it fed.
+A project keeps no trace of a dropped stream, but the tables that the stream fed still hold its rows.
 """
 
 from __future__ import annotations

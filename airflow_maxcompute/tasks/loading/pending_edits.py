@@ -38,11 +38,11 @@ def stamp_files(files: Iterable[str]) -> Stamps:
 class AppliedEdits:
     folder: Path
     record: Path
-    """Holds a digest of the stamps that `up` last applied. Before its first, no task runs."""
+    """The file with a digest of the stamps that `up` last applied. Loaders wait only once it exists."""
 
     @property
     def environment(self) -> dict[str, str]:
-        """What makes a loader wait."""
+        """The environment variables that make a loader wait for these edits."""
         return {_FOLDER: str(self.folder), _RECORD: str(self.record)}
 
     def stamps(self) -> Stamps:
@@ -57,7 +57,7 @@ class AppliedEdits:
 
 
 def await_applied_edits(parse_began: float) -> None:
-    """Call it after reading the files. Outside `up` it does nothing.
+    """Wait until `up` has applied the files, which the caller has just read. Outside `up`, do nothing.
 
     :param parse_began: By `time.monotonic`. The loaders of one DAG file share its time limit.
     """

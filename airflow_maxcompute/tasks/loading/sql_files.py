@@ -38,7 +38,7 @@ def find_task_files(folder: Path, on_error: Callable[[OSError], None] | None = N
 def find_files(
     folder: Path, is_wanted: Callable[[str], bool], on_error: Callable[[OSError], None] | None = None
 ) -> Iterator[str]:
-    """Yield plain strings, since making a thousand Paths would double a worker's cost.
+    """Yield the wanted files below a folder, as strings: a thousand Paths would double a worker's cost.
 
     :param is_wanted: It gets each file's name in lower case.
     """
@@ -88,7 +88,7 @@ class WordSearch:
 
 
 def salvage_text(file: str) -> str:
-    """Return what can be made of any file. Names in ASCII survive every encoding."""
+    """Return what text can be read from a file, whatever its encoding. Names in ASCII survive."""
     try:
         with io.FileIO(file) as raw:
             return raw.readall().decode(errors="replace").replace("\0", "")

@@ -28,7 +28,7 @@ _LONGEST_CLOCK_CHANGE = timedelta(hours=3)
 
 class Rule(Protocol):
     def times(self, around: datetime, direction: Direction) -> Iterator[datetime]:
-        """Yield naive times in order, from `around` or from somewhat short of it."""
+        """Yield naive times in order, starting at `around` or a little short of it."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class _EveryDays:
 
 @dataclass(frozen=True)
 class _EveryMonths:
-    """Counts from one date each time, so that a short month does not pull later ones back."""
+    """Counts every tick from `first`, so that a short month does not move later ticks to an earlier day."""
 
     first: datetime
     months: int
@@ -92,7 +92,11 @@ class Calendar:
         return filter(None, map(self._instant, self.rule.times(around, direction)))
 
     def _instant(self, local: datetime) -> datetime | None:
-        """A repeated time is its first pass. A skipped one is the gap's end, or its start near midnight."""
+        """Turn a local time into UTC, also when a clock change repeats or skips it.
+
+        A repeated time gives its first occurrence. A skipped time gives the end of the gap or, if that is on
+        the next day, the minute before the gap.
+        """
         for step in (timedelta(minutes=1), timedelta(minutes=-1)):
             candidate = local
             while candidate.date() == local.date():
@@ -110,7 +114,7 @@ def parse_zone(name: str) -> ZoneInfo:
 
 
 def require_zone(name: str) -> ZoneInfo:
-    """For a zone that comes as an argument."""
+    """Parse a `timezone` argument, with an error that names the argument and its value."""
     try:
         return parse_zone(name)
     except ValueError as wanted:

@@ -54,7 +54,7 @@ def expand(text: str, scheduled: datetime) -> str:
         business, timed, name = match.groups()
         if (name := name or business) in BUILT_INS:
             return _business_month(scheduled) if name == "bizmonth" else expand(BUILT_INS[name], scheduled)
-        # The patterns below backtrack.
+        # Limit the length, since the patterns that parse an expression backtrack.
         if len(match[0]) > _MAX_LENGTH:
             raise ValueError(f"a date expression of at most {_MAX_LENGTH} characters")
         if business is not None:
@@ -96,7 +96,7 @@ def _taken_apart(business: str | None, timed: str | None, name: str | None) -> F
 
 
 def _business_month(scheduled: datetime) -> str:
-    """The business date's month, or the month before while that one is still running."""
+    """Return `$bizmonth`: the month before the one in which the tick falls."""
     return f"{scheduled - relativedelta(months=1):%Y%m}"
 
 
@@ -104,7 +104,7 @@ def _from_business_date(expression: str, day: datetime) -> str:
     pattern, offset = _split(expression)
     if offset.denominator != 1:
         raise ValueError("a whole offset in ${…}; hours and minutes need $[…]")
-    # The offset counts the smallest field of the format.
+    # The offset is in units of the format's smallest field: days, months or years.
     if "dd" in pattern.lower():
         day += relativedelta(days=int(offset))
     else:

@@ -1,4 +1,4 @@
-"""Which fields of which moment a date parameter shows, and what a value of it says about them."""
+"""Finds which fields (year, hour and so on) a date parameter shows, and reads them from a value."""
 
 from __future__ import annotations
 
@@ -25,19 +25,19 @@ _DAY = timedelta(days=1)
 
 
 class Moment(NamedTuple):
-    """A time that is counted from the tick."""
+    """A time relative to the tick: the tick moved by `months` and `shift`."""
 
     months: int
     shift: timedelta
 
     @property
     def is_own(self) -> bool:
-        """It is the tick, or the same time on the business date."""
+        """Whether this is the tick itself, or the same time on the business date."""
         return not self.months and self.shift in (timedelta(), -_DAY)
 
     @property
     def is_near(self) -> bool:
-        """It is less than a day from one of those two."""
+        """Whether this is less than a day from the tick, or from the same time on the business date."""
         return not self.months and -2 * _DAY < self.shift < _DAY
 
 

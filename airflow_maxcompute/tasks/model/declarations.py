@@ -30,7 +30,7 @@ class Declaration:
     name: tuple[str, ...]
     step: Step
     words: frozenset[str]
-    """Every name in the definition, and so all that it may depend on."""
+    """Every word of the definition, which includes the name of each object that it depends on."""
 
     def with_default_hints(self, hints: Mapping[str, str]) -> Declaration:
         job = replace(self.step.job, hints={**hints, **self.step.job.hints})

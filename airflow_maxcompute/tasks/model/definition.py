@@ -70,13 +70,13 @@ class Lineage:
     """The tables that give a file its place in a flow. Parameters are not filled in, as some are secret."""
 
     inputs: tuple[str, ...] = ()
-    """Those whose rows it takes from others, also through views."""
+    """The tables whose rows the file takes from others, directly or through views."""
     outputs: tuple[Output, ...] = ()
-    """One for each write that lasts."""
+    """One for each write to a table that the file does not drop afterwards."""
     views: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    """What each view or stream that it reads shows."""
+    """The sources of each view or stream that the file reads."""
     named: tuple[str, ...] = ()
-    """By `--@extra_input`, which takes files as well as tables."""
+    """The names given by `--@extra_input`, which may be files as well as tables."""
 
 
 @dataclass(frozen=True)
@@ -94,11 +94,11 @@ class TaskDefinition:
     flags: dict[str, str] = field(default_factory=dict)
     """What the SET statements above the task in its file or session had set."""
     flow: str | None = None
-    """The flow that it belongs to. A flow's root bears that name too, and has an empty body."""
+    """The flow that the task belongs to. A flow's root has the flow's name, and an empty body."""
     needs: tuple[str, ...] = ()
-    """The parents of which one must have run, if it also has some that only go first."""
+    """The parents of which at least one must have run. Set only if other parents merely go first."""
     lineage: Lineage | None = None
-    """For a flow's file, whose body shows neither its leading directives nor the views of other files."""
+    """Set for a flow's file, since its body shows neither its leading directives nor other files' views."""
 
     @cached_property
     def properties(self) -> Properties:
@@ -173,7 +173,7 @@ def define(statement: CreateTask, flags: Mapping[str, str] | None = None) -> Tas
         raise semantic_error(detail, statement.location)
     assignments(body_statements(statement.body))  # A bad SET in the body is refused now, not at each tick.
     body = Fragment.of(statement.body)
-    # That switch permits the statement, and is no hint for the task.
+    # The PERIODIC_TASKS flag only permits CREATE TASK, so it is not kept as a hint of the task.
     kept = {flag: value for flag, value in (flags or {}).items() if flag != PERIODIC_TASKS}
     blank = TaskDefinition(statement.name, statement.location, body, after=dict(clauses.after), flags=kept)
     return alter(blank, clauses)

@@ -19,16 +19,16 @@ from airflow_maxcompute.tasks.model.priority import priority_of_baseline
 from airflow_maxcompute.tasks.model.schedules import Interval, Schedule, parse_schedule, ticks_after
 from airflow_maxcompute.tasks.model.timing import Grid, Timing
 
-# Finding the nearest name costs a pass over all of them.
+# A "did you mean" costs a pass over all names, so only this many errors get one.
 _SUGGESTIONS = 20
 
 
 @dataclass(frozen=True)
 class TaskGraph:
-    """Answers what a task owes to the others: its zone, its priority, its relatives."""
+    """A root and its descendants. It works out what depends on other tasks, such as zone and priority."""
 
     tasks: Mapping[str, TaskDefinition]
-    """Each after its parents."""
+    """By name, with each task after its parents."""
     default_timezone: str | None = None
 
     @property
@@ -92,12 +92,16 @@ class TaskGraph:
         return ZoneInfo(self.named_timezone(name) or "UTC")
 
     def priority(self, name: str) -> int:
-        """The most urgent of the task's own and its descendants', unless it sets one explicitly."""
+        """Return the task's explicit priority, or else the most urgent of its own and its descendants'."""
         explicit = self.tasks[name].explicit_priority
         return self._inherited_priorities[name] if explicit is None else explicit
 
     def retry_delay(self, name: str) -> timedelta:
-        """A task with no retries is tried again only after a lost try, which needs no long pause."""
+        """Return the pause before a task's next try.
+
+        A task with no retries is tried again only when a try was lost with its worker, so its default pause
+        is short.
+        """
         properties = self.tasks[name].properties
         is_brief = isinstance(self.schedule, Interval) or not properties.schedule_strategy
         return properties.retry_delay or timedelta(seconds=10 if is_brief else 60)
@@ -221,7 +225,7 @@ def _root_for(
 
 
 def _check(graph: TaskGraph, task: TaskDefinition) -> None:
-    """`graph` holds just the task and its root."""
+    """Raise if a task's schedule, dates or time zone are invalid. `graph` holds just it and its root."""
     if task is graph.root:
         _ = graph.schedule
         if graph.start and graph.end and graph.start > graph.end:

@@ -66,11 +66,11 @@ def _masked(task: TaskDefinition, secrets: Secrets, parameters: set[str]) -> Tas
 
     def setting(key: str, text: str) -> str:
         if key.startswith(PARAMETER_PREFIX) and key.removeprefix(PARAMETER_PREFIX) in parameters:
-            # A date is no key, and the scheduler must see that the task has one.
+            # A date expression is no secret, and the scheduler must see that the task uses one.
             return text if _DATE.fullmatch(text) else MASK
         return secrets.hide_in_setting(key, text)
 
-    # The graph is built from the other keys, so they must stay valid.
+    # Mask only hints and parameters. The graph is built from the other keys, which must stay valid.
     masked = {key for key in task.property_texts if "." in key} - {PRIORITY, TIMEZONE}
     return replace(
         task,

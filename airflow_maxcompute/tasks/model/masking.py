@@ -1,4 +1,4 @@
-"""Finds and hides keys: what has a name that suggests a secret, and the login in an address."""
+"""Finds and hides secrets: values whose names suggest one, and the login in a URL."""
 
 from __future__ import annotations
 
@@ -20,20 +20,22 @@ _WORDS = r"secret|passw|passphrase|pwd|token|access.?id|(?:access|api|private).?
 _SECRET = re.compile(_WORDS, re.IGNORECASE)
 _SECRET_NAME = rf"(?=[\w.-]*?(?:{_WORDS}))[\w.-]++"
 _JINJA = r"\{\{[^{}]*+\}\}"
-# A key too may start with digits and a slash, so those are a port only if more of it looks like an address.
+# A password may start with digits and a slash, as a port does. So digits count as a port only if the text
+# around them looks like a URL too.
 _HOST_AND_PORT = r"""
     (?:localhost|[\w-]*+\.[\w.-]*+) : \d{1,5}/
   | [^\s'"/:@]*+ : \d{1,5} (?: \? | ;\w++= | /[^\s'"@?:]*+[?:] | /[^\s'"@{]{0,7}+@ )
 """
-# A key may hold a slash or an at sign. The last one is optional, so that no text is searched twice.
+# A password may hold a slash or an at sign. The closing at sign is optional in the pattern, so that no text
+# is searched twice.
 _LOGIN = re.compile(
     rf"""://(?!{_HOST_AND_PORT})
     ( (?:{_JINJA}|[^\s'"/:@]){{0,256}}+ : (?:{_JINJA}|[^\s'"@])++ (?:@[^\s'"/@]++(?=@))*+ ) (@)?""",
     re.VERBOSE,
 )
-# Outside a string, the end of a statement or of a comment ends an argument too.
+# Outside a string, a URL's argument also ends where the statement or the comment ends.
 _ARGUMENT_IN_SQL = re.compile(rf"""[?&;]{_SECRET_NAME}=((?:{_JINJA}|(?!\*/)[^\s'"&;\\])++)""", re.IGNORECASE)
-# Only the sign that parts the arguments ends one. After a semicolon, braces quote a value.
+# Inside a value, an argument runs to its own separator, `&` or `;`. In the `;` form, braces quote a value.
 _ARGUMENTS_IN_VALUE = (
     re.compile(rf"""[?&]{_SECRET_NAME}=((?:{_JINJA}|\\[^'"]|[^\s'"&\\])++)""", re.IGNORECASE),
     re.compile(rf""";[ ]?{_SECRET_NAME}=((?:\{{[^{{}}]*+\}}|{_JINJA}|\\[^'"]|[^'";\\])++)""", re.IGNORECASE),
@@ -47,7 +49,7 @@ _AFTER_NAME = re.compile(
     re.IGNORECASE,
 )
 _REFERENCE = re.compile(r"""(?<!\\)\$\{([^{}\s'";]+)\}""")
-# The brace ends a Jinja tag in an operator's SQL.
+# The tokens that a statement can follow. The brace ends a Jinja tag in an operator's SQL.
 _BEFORE_STATEMENT = (";", "BEGIN", "}")
 # A shorter value would blot out parts of unrelated words, so it is hidden only between quotes.
 _SHORTEST_SECRET = 4
@@ -88,7 +90,7 @@ class Secrets:
         return cls().including(values).with_words()
 
     def with_words(self) -> Secrets:
-        """A parser's error may quote a single token of a value."""
+        """Add each word of each secret, since a parser's error may quote a single token of one."""
         return self.including(re.findall(r"\w+", " ".join(self.values)))
 
     def including(self, values: Iterable[str]) -> Secrets:
@@ -106,7 +108,7 @@ class Secrets:
 
     @property
     def parameters(self) -> set[str]:
-        """The parameters that these secrets refer to, if they were found before those were filled in."""
+        """The names of the `${parameters}` inside these secrets, when those are not yet filled in."""
         return {name for value in self.values for name in _REFERENCE.findall(value)}
 
     def hide(self, text: str) -> str:
@@ -302,7 +304,7 @@ def _secret_hints(sql: str, tokens: Sequence[Token]) -> Iterator[_Span]:
 
 
 def _properties(tokens: Sequence[Token], is_wanted: Callable[[str], bool]) -> Iterator[_Span]:
-    """Yield where the value stands in each `'name'='value'`, as an external table has its keys."""
+    """Yield where the value stands in each `'name'='value'` whose name is wanted."""
     for name, sign, value in zip(tokens, tokens[1:], tokens[2:], strict=False):
         if sign.key == "=" and name.kind is value.kind is Kind.STRING and is_wanted(name.text[1:-1]):
             yield _inside(value)

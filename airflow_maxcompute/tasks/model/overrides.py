@@ -54,7 +54,7 @@ def checked_overrides(graph: TaskGraph, overrides: Mapping[str, object]) -> dict
 
 
 def moved_tick(graph: TaskGraph, name: str, tick: datetime, given: Mapping[str, str]) -> datetime:
-    """Return the tick on which the given values would have come about, so that other dates agree with them.
+    """Return the tick whose parameters would have the given values, so that the other dates agree with them.
 
     An offset, such as the start of a range, may disagree with that tick, and does not move it by itself.
     """
@@ -86,10 +86,11 @@ def moved_tick(graph: TaskGraph, name: str, tick: datetime, given: Mapping[str, 
 
 
 def _is_offset(expression: str, beside: Collection[str], unset: Collection[str]) -> bool:
-    """Tell whether a parameter stands apart from the run's own date or time, which another one shows.
+    """Tell whether a parameter is an offset, such as a range's start, from a date that another one shows.
 
     :param beside: The expressions of all the run's parameters.
-    :param unset: The expressions of those that it leaves alone. None of them may show the same moment.
+    :param unset: The expressions of those that the run does not set. If one shows the same moment, this
+    parameter is no offset.
     """
     shown = fields_shown(expression)
     own = [fields for text in beside for moment, fields in fields_shown(text).items() if moment.is_own]
@@ -115,7 +116,10 @@ def tick_served(graph: TaskGraph, request: RunRequest) -> datetime | None:
 
 
 def _near_fields(values: Mapping[str, str], expressions: Mapping[str, str]) -> _Fields:
-    """Gather what the values say of the moments around the tick. One may give a day, and another its hour."""
+    """Read from the values the date and time fields of the moments near the tick.
+
+    They are gathered by moment, since one value may give the day and another the hour.
+    """
     fields: dict[Moment, dict[str, int]] = {}
     for key, text in values.items():
         for moment, field, number in fields_read(expressions[key], text):
@@ -125,7 +129,11 @@ def _near_fields(values: Mapping[str, str], expressions: Mapping[str, str]) -> _
 
 
 def _candidates(graph: TaskGraph, zone: ZoneInfo, tick: datetime, fields: _Fields) -> Iterator[datetime]:
-    """Yield the local time that has the fields, and is otherwise the usual one; then its day's ticks."""
+    """Yield the local times that the given values may stand for, the likeliest first.
+
+    The first has the given fields, and takes the others from the usual tick. If the fields name a day, all
+    the ticks of that day follow.
+    """
     grid, names_a_day = graph.timing.grid, any(given.keys() >= DATE for given in fields.values())
     with suppress(ValueError, OverflowError):
         local = _with_fields(tick.astimezone(zone).replace(tzinfo=None), fields)

@@ -1,4 +1,4 @@
-"""Three scales for one idea: DataWorks' baseline, MaxCompute's priority and Airflow's weight."""
+"""Converts between DataWorks' baseline, MaxCompute's priority and Airflow's weight."""
 
 from __future__ import annotations
 

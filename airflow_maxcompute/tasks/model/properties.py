@@ -49,7 +49,7 @@ class Properties:
     alert_after: timedelta | None = None
     email: tuple[str, ...] = ()
     template: str | None = None
-    """The saved query that a task was made from in the pages, where its parameters came from a browser."""
+    """The saved query from which the pages made the task. Its parameters came from a browser: untrusted."""
     parameters: Mapping[str, str] = field(default_factory=dict)
     hints: Mapping[str, str] = field(default_factory=dict)
 

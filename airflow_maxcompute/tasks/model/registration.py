@@ -32,7 +32,7 @@ class Registration:
     conn_id: str
     origin: Origin | None = None
     timezone: str | None = None
-    """The loader's zone."""
+    """The loader's time zone, for a graph that names none."""
 
     def to_json(self) -> str:
         return json.dumps(to_stored(self), ensure_ascii=False, indent=1)

@@ -13,17 +13,17 @@ class RunRequest:
     tick: datetime
     started: datetime
     is_scheduled: bool = False
-    """It runs unasked: nobody triggered, backfilled or cleared it."""
+    """The scheduler started the run by itself: nobody triggered, backfilled or cleared it."""
     overrides: dict[str, Any] = field(default_factory=dict)
     """Values that whoever started it gave for the graph's parameters."""
     only: tuple[str, ...] = ()
     """The tasks to run, if not the whole graph."""
     is_follow_up: bool = False
-    """The end of another run, or RESUME, started it."""
+    """The run was started by the end of another run, or by RESUME."""
 
     @property
     def due(self) -> datetime:
-        """From when its delay counts."""
+        """The time from which the run's delay is counted."""
         return self.tick if self.is_scheduled else self.started
 
     def includes(self, name: str) -> bool:

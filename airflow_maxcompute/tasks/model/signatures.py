@@ -15,15 +15,15 @@ from airflow_maxcompute.tasks.model.stored import digest_of
 
 @dataclass(frozen=True)
 class Signature:
-    """Both digests take in the parameters, since tasks may share a body and differ in what fills it."""
+    """Digests of a task's SQL and parameters, since tasks may share a body and differ in those."""
 
     body: str
     first_copy: str | None = None
-    """Of the first statement that both reads and writes. It outlasts the mending of a later one."""
+    """The digest of the first statement that both reads and writes. It survives an edit of a later one."""
 
 
 def signatures(graph: TaskGraph) -> dict[str, Signature]:
-    """Of the masked tasks, which are all that Airflow's scheduler sees."""
+    """Return each task's signature, taken with its secrets masked, as Airflow's scheduler sees it."""
     return {name: _signature(task) for name, task in masked_tasks(graph.tasks).items()}
 
 
@@ -41,7 +41,7 @@ def recognise(before: Mapping[str, Signature], after: Mapping[str, Signature]) -
     """Return the present name of each earlier task whose SQL is still there."""
     names: dict[str, str] = {}
     for digest in (attrgetter("body"), attrgetter("first_copy")):
-        # Reversed, so that among equals a root is taken for a root.
+        # Reversed, so that of several tasks with one digest the first wins, and a root is matched to a root.
         taken = set(names.values())
         unclaimed = {digest(after[name]): name for name in reversed(list(after)) if name not in taken}
         for old in [name for name in before if name not in names and digest(before[name])]:
@@ -51,6 +51,6 @@ def recognise(before: Mapping[str, Signature], after: Mapping[str, Signature]) -
 
 
 def renames(before: Mapping[str, Signature], after: Mapping[str, Signature]) -> dict[str, str]:
-    """Like `recognise`, among the names that have gone and those that have come."""
+    """Return the new name of each renamed task. Only names that have gone are matched, to new ones."""
     gone = {name: signature for name, signature in before.items() if name not in after}
     return recognise(gone, {name: signature for name, signature in after.items() if name not in before})

@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 
 def digest_of(text: str) -> str:
-    """Stands for SQL in a record, which must stay small and hold no secret."""
+    """Return a short hash. Records store it in place of SQL, since they must be small and hold no secret."""
     return hashlib.sha256(text.encode()).hexdigest()[:12]
 
 
@@ -27,7 +27,11 @@ def to_stored(record: object) -> dict[str, Any]:
 
 
 def from_stored(kind: type[T], stored: Any) -> T:
-    """A field that an older format lacks takes its default. A kind that needs more has `from_format_1`."""
+    """Rebuild a record from its stored JSON.
+
+    A field that an older format lacks takes its default. A class that needs more than that defines
+    `from_format_1`.
+    """
     version = stored.get("format") if isinstance(stored, dict) else None
     # Every field of most records has a default, so any other object would pass for an empty record.
     if type(version) is not int or version < 1:

@@ -14,7 +14,7 @@ _ITS_BIZDATE = expand("$bizdate", _ANY_TICK)
 
 
 class Resolver:
-    """Spells each parameter in a table's name so that those with one value are equal."""
+    """Fills in the parameters of a table's name for one fixed tick, so that names can be compared."""
 
     def __init__(self, parameters: Mapping[str, str]) -> None:
         self._expressions = BUILT_INS | {name.lower(): text for name, text in parameters.items()}
@@ -26,5 +26,5 @@ class Resolver:
         if match[1] not in self._expressions:
             return match[0]
         value = expand(self._expressions[match[1]], _ANY_TICK)
-        # The usual one stays legible in messages.
+        # Keep `${bizdate}`, the commonest parameter, readable for the messages that quote the name.
         return "${bizdate}" if value == _ITS_BIZDATE else value

@@ -89,7 +89,7 @@ class Timing:
         return self._values(tick) == self._values(other)
 
     def last_alike(self, tick: datetime, now: datetime) -> datetime:
-        """Return the last of the missed ticks for which a run of `tick` that starts now also stands."""
+        """Return the last missed tick that a run of `tick` covers, since their parameters are equal."""
         last = tick
         if self.owes_ticks and not self.catchup:
             for later in self.ticks_after(tick):
@@ -108,7 +108,7 @@ class Timing:
         return following and self.first_to_run(self.still_due(following, now), now)
 
     def still_due(self, due: datetime, now: datetime) -> datetime:
-        """A graph that does not owe its ticks moves on to the latest."""
+        """Return the tick to run for `due`: itself, or the latest if the graph drops missed ticks."""
         if self.owes_ticks or self.catchup or due > now:
             return due
         return max(due, self.grid.schedule.latest_tick(min(now, self.end or now)))
@@ -122,7 +122,7 @@ class Timing:
     def first_tick(
         self, earlier: Sequence[Period], last_run: datetime | None, now: datetime
     ) -> datetime | None:
-        """Return the tick with which this timing takes over, so that no date comes twice or not at all."""
+        """Return the first tick to run after a change of timing, so that no date is repeated or lost."""
         if self.catchup:
             made = [period.timing for period in earlier if last_run and period.has_tick(last_run)]
             before = made[-1] if made else earlier[-1].timing if earlier else self
@@ -132,19 +132,19 @@ class Timing:
         passed = [(period.owed_timing, ticks[1]) for period in earlier if (ticks := period.ticks(None, now))]
         before, last = passed[-1] if passed else (self, None)
         latest = self.grid.schedule.latest_tick(now)
-        # Its date may have had its run, or lie before the graph was made.
+        # The latest tick needs no run if its date has had one, or if it is older than the graph.
         is_settled = self._is_same_date(before, last, latest) if last else latest <= (earlier[0].made or now)
         if not is_settled and self._would_lose(earlier[-1].owed_timing, latest, now):
             return next(self.ticks_after(latest - INSTANT), None)
         return self._after(before, last, now)
 
     def _would_lose(self, before: Timing, latest: datetime, now: datetime) -> bool:
-        """Moved to a time that has passed, a schedule would lose the date that was to come next."""
+        """Tell whether the past tick `latest` stands for the date that the old timing would run next."""
         coming = next(before.ticks_after(now), None) if before.owes_ticks and self.owes_ticks else None
         return coming is not None and self._is_same_date(before, coming, latest)
 
     def _after(self, before: Timing, last: datetime | None, moment: datetime) -> datetime | None:
-        """Return the first tick after `moment` that does not repeat the last of an earlier timing."""
+        """Return the first tick after `moment`, passing over one for the same date as the old tick `last`."""
         ticks = self.ticks_after(moment)
         first = next(ticks, None)
         if first and last and before.grid != self.grid and self._is_same_date(before, last, first):
@@ -158,7 +158,8 @@ class Timing:
             return False
         if before.grid.day(old) == day:
             return bool(self.grid.only_tick_on(day)) or self.are_alike(old, new)
-        # As under a monthly schedule. Where ticks share their values anyway, one more repeats nothing.
+        # Ticks on different days can stand for the same data, as under a monthly schedule. That is no repeat
+        # if the new tick shares its values with a neighbouring tick anyway.
         schedule = self.grid.schedule
         neighbours = (schedule.latest_tick(new - INSTANT), schedule.next_tick(new))
         is_alike = before._values(old) == self._values(new)
@@ -177,18 +178,18 @@ class Period:
 
     timing: Timing
     after: datetime
-    """Its first tick is the first after this."""
+    """The period's ticks are those later than this."""
     until: datetime | None = None
     absentees: tuple[str, ...] = ()
-    """Missing tasks that still owe its ticks, even if the graph uses no date without them."""
+    """Tasks missing from the files that still owe this period's ticks, even if the rest use no date."""
     absent_expressions: tuple[tuple[str, str], ...] = ()
-    """The graph's date expressions when it last had them."""
+    """The graph's date expressions from before those tasks went missing."""
     made: datetime | None = None
-    """When the edit was saved."""
+    """When the edit that began the period was saved."""
 
     @property
     def owed_timing(self) -> Timing:
-        """The timing as it would be with the absentees."""
+        """The timing as it would be if the missing tasks were still in the graph."""
         return replace(self.timing, expressions=self.timing.expressions or self.absent_expressions)
 
     def still_owed_by(self, earlier: Period, departed: Iterable[str]) -> Period:

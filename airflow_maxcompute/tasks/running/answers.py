@@ -1,8 +1,8 @@
-"""When a run may take its watcher's word that WHEN is true, and so send no check of its own.
+"""Decides when a run may rely on its watcher's answer that WHEN is true, and skip its own check.
 
-A stream that has data keeps it until something reads it. The graph's own statements are on record, so an
-answer is known to stand against those. Other readers are not all known, so an answer is taken only by a graph
-that would write nothing if the stream were empty after all.
+A stream that has data keeps it until something reads it. The graph's own statements are recorded, so a run
+can tell whether one has run since the answer. Other readers are not all known, so only a graph that would
+write nothing from an empty stream relies on an answer.
 """
 
 from __future__ import annotations
@@ -26,8 +26,9 @@ from airflow_maxcompute.tasks.state.progress import ENDED, IN_FLIGHT, Phase
 
 ANSWER_LIFE = timedelta(minutes=1)
 
-# Not AND: with it, a false condition would not mean that all its streams are empty.
-_LASTING_WORDS = frozenset(["STREAM_HAS_DATA", "OR", "(", ")"])
+# The words of a WHEN that stays true until a stream is read. AND is left out: with it, a false condition
+# would not mean that all its streams are empty.
+_STREAM_CONDITION_WORDS = frozenset(["STREAM_HAS_DATA", "OR", "(", ")"])
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class Answer:
         return state.last_ended is None or state.last_ended < self.asked
 
     def settles(self, question: str, graph: TaskGraph, states: Iterable[TaskState]) -> bool:
-        """:param states: Those of all the graph's tasks."""
+        """Tell whether a run may rely on this answer. `states` are those of all the graph's tasks."""
         is_current = question == self.question and all(map(self.is_newer_than, states))
         return self.holds and is_current and takes_answers(graph)
 
@@ -59,7 +60,7 @@ def question_digest(project: str, check: Job, default_hints: Mapping[str, str]) 
 
 def takes_answers(graph: TaskGraph) -> bool:
     condition = graph.root.condition
-    if condition is None or not all(map(_is_lasting, split(condition.text))):
+    if condition is None or not all(map(_stays_true_until_read, split(condition.text))):
         return False
     streams = streams_asked_about(graph.root)
     statements = (statement for task in graph.tasks.values() for statement in task.statements)
@@ -67,7 +68,7 @@ def takes_answers(graph: TaskGraph) -> bool:
 
 
 class StreamWatchers:
-    """Counts the graphs that wait for each stream. One that shares a stream may find it drained."""
+    """Counts the graphs whose WHEN names each stream. If two share one, either may find it consumed."""
 
     def __init__(self, graphs: Iterable[TaskGraph] = ()) -> None:
         self._counts = Counter(stream for graph in graphs for stream in _watched_streams(graph))
@@ -85,12 +86,12 @@ class StreamWatchers:
 
 
 def _watched_streams(graph: TaskGraph) -> set[str]:
-    """Without their projects and schemas, so that two spellings of one stream are equal."""
+    """Return the streams in the root's WHEN, without project and schema, so that two spellings are equal."""
     return {name.rpartition(".")[2].strip("`") for name in streams_asked_about(graph.root)}
 
 
 def is_still_at_work(root: TaskState, fired: datetime, answer: Answer) -> bool:
-    """Tell whether the run for the tick `fired` may yet take, or has just taken, what an answer has seen."""
+    """Tell whether the run for tick `fired` may yet consume, or just has, the changes `answer` saw."""
     progress = root.progress
     if progress and progress.failure:
         return False
@@ -99,6 +100,8 @@ def is_still_at_work(root: TaskState, fired: datetime, answer: Answer) -> bool:
     return not (has_ended and answer.is_newer_than(root))
 
 
-def _is_lasting(condition: Statement) -> bool:
+def _stays_true_until_read(condition: Statement) -> bool:
     """Tell whether nothing but the reading of a stream can turn a condition from true to false."""
-    return all(token.kind is Kind.STRING or token.key in _LASTING_WORDS for token in condition.tokens)
+    return all(
+        token.kind is Kind.STRING or token.key in _STREAM_CONDITION_WORDS for token in condition.tokens
+    )

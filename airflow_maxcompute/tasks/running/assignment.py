@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 class Work(NamedTuple):
     request: RunRequest
-    """Where the parameters come from."""
+    """The request that gives the parameters: the run's own, or that of an unfinished run."""
     stream_run: str | None = None
 
 
@@ -42,7 +42,7 @@ class Ending(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Assigner:
-    """Call `assign` once nothing that an earlier run sent is in flight. A repeat gives the same answer."""
+    """Decides a task's work. Call `assign` once no earlier run has a job in flight; it is safe to repeat."""
 
     graph: TaskGraph
     name: str
@@ -58,7 +58,8 @@ class Assigner:
         journal = StreamRunJournal(self.graph_store, self.graph, self.tasks)
         follows_failure = any(task.record.progress and task.record.progress.failure for task in self.tasks)
         if follows_failure and not journal.record.id:
-            journal.record.lookup = None  # It may have failed for want of a stream that has since been made.
+            # Ask the project again: a task may have failed for want of a stream that has since been made.
+            journal.record.lookup = None
         try:
             if journal.record.is_disowned:
                 journal.claim()
@@ -79,7 +80,7 @@ class Assigner:
         if journal.unfinished():
             self._take_up(journal)
             return self._part_in(journal)
-        return self._excuse_by_ledger() or self._begin(journal, self.request)
+        return self._ending_from_ledger() or self._begin(journal, self.request)
 
     def _for_child(self, journal: StreamRunJournal) -> Work | Ending:
         is_taken_up = journal.record.taken_up_by == self.request.id
@@ -92,10 +93,10 @@ class Assigner:
             return Ending("skipped", f"task {ahead[0]} has yet to finish its part")
         if is_taken_up or unfinished:
             return self._part_in(journal)
-        return self._excuse_by_ledger() or self._without_root(journal)
+        return self._ending_from_ledger() or self._without_root(journal)
 
     def _without_root(self, journal: StreamRunJournal) -> Work | Ending:
-        """For a child of a run that began no stream run, or whose stream run is no longer the latest."""
+        """Assign a child whose run began no stream run, or whose stream run is no longer the latest."""
         if self.request.only:
             return self._begin(journal, self.request)
         if not journal.record.id:
@@ -121,7 +122,8 @@ class Assigner:
             log.info("Going on with the unfinished run %s", request.id)
         return Work(request, run.id)
 
-    def _excuse_by_ledger(self) -> Ending | None:
+    def _ending_from_ledger(self) -> Ending | None:
+        """Return an ending if a scheduled tick is not to run: it is settled in the ledger, or too old."""
         timing, request = self.graph.timing, self.request
         if not (request.is_scheduled and timing.keeps_ledger) or self.progress.has_sent:
             return None

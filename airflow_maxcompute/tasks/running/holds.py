@@ -1,4 +1,4 @@
-"""Says in words what keeps a graph from taking further changes."""
+"""Explains in words which unfinished run keeps a graph from taking further changes, and why."""
 
 from __future__ import annotations
 
@@ -14,14 +14,14 @@ from airflow_maxcompute.tasks.state.stream_runs import StreamRunJournal
 
 class Hold(NamedTuple):
     tick: datetime
-    """Of the run that is unfinished."""
+    """The tick of the unfinished run."""
     cause: str
     is_by_suspension: bool = False
-    """Someone has suspended a task that it waits for, so no failure tells of it."""
+    """Someone has suspended a task that the run waits for, so no failure alert reports the hold."""
 
 
 def hold_on(graph_store: Store, graph: TaskGraph) -> Hold | None:
-    """Return None unless a run has ended unfinished. A run that is simply under way holds nothing."""
+    """Return what holds up a graph, if a run has ended unfinished. A run still under way is no hold."""
     journal = StreamRunJournal(graph_store, graph)
     run = journal.record
     left = journal.unfinished() if run.is_unfinished else []

@@ -1,4 +1,7 @@
-"""A flow's order comes from its tables, so a deleted file leaves no trace in it. A record remembers."""
+"""Remembers which file of a flow wrote each table, so that its readers fail if that file goes missing.
+
+A flow's order is inferred from the files that are there, so it cannot show that one was deleted.
+"""
 
 from __future__ import annotations
 
@@ -24,9 +27,9 @@ class Writers:
     outputs: dict[str, list[Output]] = field(default_factory=dict)
     """What each file of the latest version writes."""
     unfilled: dict[str, list[Output]] = field(default_factory=dict)
-    """What each missing or empty file wrote, until another takes that over or it is waived."""
+    """What each missing or empty file wrote, until another file writes that or someone waives it."""
     views: dict[str, list[str]] = field(default_factory=dict)
-    """What each view or stream shows. It stays in the project when the file that created it goes."""
+    """The sources of each view or stream, which stays in the project when the file that created it goes."""
 
     def follow(self, flow: TaskGraph) -> None:
         now = {name: outputs for name, task in flow.tasks.items() if (outputs := _outputs(task))}
@@ -60,14 +63,14 @@ class Writers:
     def _taken_over(
         self, new: Output, earlier: list[Output], just_left: Iterable[str]
     ) -> list[tuple[str, Output]]:
-        """Return what a file fills by beginning to write `new`, beside its `earlier` outputs."""
+        """Return the unfilled outputs that a file takes over when it adds `new` to its `earlier` ones."""
         gone = [
             (writer, output)
             for writer, outputs in self.unfilled.items()
             for output in outputs
             if may_be_same_table(output.table, new.table)
         ]
-        # A renamed file stands in for its old self, and not for the table's other writers.
+        # Prefer a writer that has just left: a renamed file replaces itself, not the table's other writers.
         if same := [(writer, output) for writer, output in gone if output.partition == new.partition]:
             return [(writer, output) for writer, output in same if writer in just_left] or same
         if may_be_among(new.table, (output.table for output in earlier)):
@@ -88,7 +91,7 @@ def follow_writers(graph_store: Store, flow: TaskGraph) -> None:
 
 
 def require_writers(graph_store: Store, flow: TaskGraph, name: str) -> None:
-    """Keep a task from succeeding on a table that nothing fills any more."""
+    """Raise if a task reads a table whose writer is missing or empty, so that it cannot succeed unnoticed."""
     writers = writers_journal(graph_store, flow).record
     # A worker may have read the files before the scheduler has.
     writers.follow(flow)
@@ -109,7 +112,7 @@ def waive_writers(graph_store: Store, flow: TaskGraph, names: Iterable[str]) -> 
 
 
 def _unfilled(writers: Writers, task: TaskDefinition) -> Iterator[tuple[str, Output]]:
-    """Yield each output that a task reads and whose writer has gone, after that writer's name."""
+    """Yield the missing writer's name and the output, for each unfilled output that a task reads."""
     if not (writers.unfilled and task.lineage):
         return
     resolve = _resolver(task)

@@ -30,7 +30,7 @@ class Monitor:
         self._task_store = task_store
         self._notify = notify
         self._unknown: str | None = None
-        with self._changing() as self._before:
+        with self._status_journal() as self._before:
             # A try that was already queued starts even though its DAG has been paused.
             if self._before.paused_dag and not dag_is_paused():
                 self._before.resume()
@@ -38,7 +38,7 @@ class Monitor:
     def obstacle(self) -> str | None:
         """Say which stopped task keeps this one from running, if one does."""
         name = self._plan.name
-        # With one parent, the parent's being skipped has already stopped this task.
+        # A child with one parent is skipped along with it, so only one with several looks at its ancestors.
         upstream = self._plan.graph.ancestors(name)[1:] if len(self._plan.definition.after) > 1 else []
         for task in (name, *upstream):
             record = self._before if task == name else status_journal(self._task_store, task).record
@@ -47,41 +47,44 @@ class Monitor:
         return None
 
     def announce_start(self) -> None:
-        """Not while the task is failing: a streak gets one message."""
+        """Raise the `start` alert, unless the task is failing: failures in a row get only one message."""
         if not self._before.failures:
             self._alert(AlertKind.START)
 
     def announce_delay(self, due: datetime, now: datetime, detail: str) -> None:
-        """Runs that were already due at the last such alert are late for the same reason, and get none."""
+        """Raise the `delay` alert, unless the task is failing.
+
+        A run that was already due at the last such alert is late for the same reason, and gets none.
+        """
         if not self._before.failures and not (self._before.delayed and due <= self._before.delayed):
-            with self._changing() as record:
+            with self._status_journal() as record:
                 record.delayed = now
             self._alert(AlertKind.DELAY, detail)
 
     def announce_missing(self, dates: DateRanges) -> None:
-        """Name the dates that need repair, unless that has been done for the latest of them."""
+        """Raise the `missing` alert for dates that need repair, unless one has named the latest of them."""
         if dates and dates[-1][1] != self._before.missing_through:
-            with self._changing() as record:
+            with self._status_journal() as record:
                 record.missing_through = dates[-1][1]
             self._alert(AlertKind.MISSING, missing_dates_advice(self._plan.name, dates))
 
     def announce_hold(self, tick: datetime, cause: str) -> None:
-        """Once for each unfinished run."""
+        """Raise the `held` alert, once for each unfinished run."""
         if tick != self._before.held:
-            with self._changing() as record:
+            with self._status_journal() as record:
                 record.held = tick
             self._alert(AlertKind.HELD, f"A run is unfinished, because {cause}.")
 
     def stop_in_doubt(self, reason: str) -> None:
         self._unknown = reason
-        with self._changing() as record:
+        with self._status_journal() as record:
             record.status, record.reason = Status.SUSPENDED, reason
 
     def count_success(self, missing: DateRanges = ()) -> None:
-        """A task has recovered only once none of its dates is missing."""
+        """Reset the failure count and raise `success`, or `recovered` if no date is missing any more."""
         has_recovered = (self._before.alerted or self._before.posted) and not missing
         if self._before.failures or has_recovered:
-            with self._changing() as record:
+            with self._status_journal() as record:
                 record.failures = 0
                 if has_recovered:
                     record.alerted, record.posted, record.missing_through = False, False, None
@@ -89,17 +92,20 @@ class Monitor:
         self.announce_missing(missing)
 
     def count_lost_try(self, business_date: date | None = None) -> None:
-        """Count a last try that ended without a worker seeing it."""
+        """Count the failure of a last try whose end no worker saw, as when the worker died."""
         if self._before.status is Status.SUSPENDED:
             self._unknown = self._before.reason
         self.count_failure(LOST_TRY, business_date, is_lost=True)
 
     def count_failure(self, detail: str, business_date: date | None = None, is_lost: bool = False) -> None:
-        """A streak gets one alert or, if its runs have business dates, one for each date."""
+        """Count a failed run, quarantine the task at its limit, and raise the alert.
+
+        Failures in a row get one alert or, if their runs have business dates, one for each date.
+        """
         limit = self._plan.definition.properties.quarantine
         stop = AlertKind.UNKNOWN if self._unknown else None
         # Stored first: a stop must hold even if the process dies while it talks to a mail server.
-        with self._changing() as record:
+        with self._status_journal() as record:
             if record.counted_run != self._run_id:
                 record.failures, record.counted_run = record.failures + 1, self._run_id
             if limit and record.failures >= limit and not stop:
@@ -111,11 +117,11 @@ class Monitor:
         if not told and not (self._before.failures and is_known):
             told = self._alert(AlertKind.FAILED, dated + detail)
         if told and not is_known:
-            with self._changing() as record:
+            with self._status_journal() as record:
                 record.alerted, record.posted, record.alerted_date = not is_lost, is_lost, business_date
 
-    def _changing(self) -> Journal[StatusRecord]:
-        """Read afresh each time, so as not to undo a SUSPEND or RESUME that came during the run."""
+    def _status_journal(self) -> Journal[StatusRecord]:
+        """Read the status afresh, so that saving does not undo a SUSPEND or RESUME made during the run."""
         return status_journal(self._task_store, self._plan.name)
 
     def _alert(self, kind: AlertKind, detail: str = "") -> bool:

@@ -1,4 +1,7 @@
-"""Each task keeps its own place in an unfinished run, so its statements must stay with it until the end."""
+"""Refuses an edit that moves a statement between tasks while a run is unfinished.
+
+Each task keeps its own place in the run, so a moved statement could run twice or never.
+"""
 
 from __future__ import annotations
 
@@ -22,29 +25,32 @@ def refuse_moved_statements(graph: TaskGraph, journal: StreamRunJournal) -> None
     bodies = {name: Body(plan.steps()) for name, plan in plans.items()}
     parts = {name: journal.progress_of(name) or Progress() for name in edited if name in run.tasks}
     for name in edited:
-        if fate := _fate_of_arrivals(name, bodies, parts):
+        if harm := _harm_of_moved_statements(name, bodies, parts):
             raise ProgrammingError(
-                f"a statement was moved into task {name} while a run is unfinished, and {fate}; "
+                f"a statement was moved into task {name} while a run is unfinished, and {harm}; "
                 f"undo that until the run has ended, or give it up with ALTER TASK {graph.name} WAIVE"
             )
 
 
-def _fate_of_arrivals(name: str, bodies: Mapping[str, Body], parts: Mapping[str, Progress]) -> str | None:
+def _harm_of_moved_statements(
+    name: str, bodies: Mapping[str, Body], parts: Mapping[str, Progress]
+) -> str | None:
+    """Say what would go wrong with the statements that were moved into a task, if anything."""
     own, body = parts.get(name, Progress()), bodies[name]
-    arrivals = _marks(body.digests, body.targets) - _marks(own.statements, own.targets)
+    moved_in = _digests(body.digests, body.targets) - _digests(own.statements, own.targets)
     for other, part in parts.items():
-        kept = _marks(bodies[other].digests, bodies[other].targets)
-        done = _marks(part.statements[: part.done], part.targets[: part.done]) - kept
-        owed = _marks(part.statements[part.done :], part.targets[part.done :]) - kept
-        if not own.finished and arrivals & done:
+        kept = _digests(bodies[other].digests, bodies[other].targets)
+        done = _digests(part.statements[: part.done], part.targets[: part.done]) - kept
+        owed = _digests(part.statements[part.done :], part.targets[part.done :]) - kept
+        if not own.finished and moved_in & done:
             return "would run twice"
-        # What a task had before it began is not known, so any statement more may have come from it.
+        # The old statements of a task that never began are not recorded, so any added one may be from it.
         is_unknown = not part.statements and len(body.steps) > len(own.statements)
-        if own.finished and (arrivals & owed or is_unknown):
+        if own.finished and (moved_in & owed or is_unknown):
             return "might never run"
     return None
 
 
-def _marks(statements: list[str], targets: list[str]) -> set[str]:
-    """A statement is known by its text or, if it was edited on the way, by the table that it fills."""
+def _digests(statements: list[str], targets: list[str]) -> set[str]:
+    """Return the digests that identify statements: of their text and, in case of an edit, their tables."""
     return {*statements, *filter(None, targets)}

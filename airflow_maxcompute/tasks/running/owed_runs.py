@@ -1,4 +1,4 @@
-"""Owed ticks that the schedule has passed, as after a child's suspension or an edit."""
+"""Finds the next run for owed ticks that the schedule has passed, as after a child's suspension."""
 
 from __future__ import annotations
 
@@ -22,14 +22,14 @@ from airflow_maxcompute.tasks.state.status import Status, status_journal
 def next_owed_run(graph_store: Store, graph: TaskGraph, now: datetime) -> RunRequest | None:
     """Return a run for the oldest tick that active tasks owe. Call it while no run is under way.
 
-    The ticks that can never run are marked so.
+    Owed ticks that can no longer run are marked MISSING or SKIPPED in the ledgers.
     """
     if not graph.timing.owes_ticks:
         return None
     with ExitStack() as journals:
         ledgers = {name: journals.enter_context(ledger_journal(graph_store, name)) for name in graph.tasks}
         roster = roster_journal(graph_store, graph.name).record
-        # Later ticks are still the schedule's to run.
+        # Fill the ledgers only as far as the schedule has come, since it will run the later ticks itself.
         passed = [
             *filter(None, [ledgers[graph.name].through]),
             *(period.after for period in roster.periods[-1:]),
@@ -84,7 +84,7 @@ def _obstacle(
         return TickState.SKIPPED
     if any(earlier.get(parent) in INCOMPLETE for parent in graph.tasks[name].after):
         return TickState.MISSING
-    # Run now, it would read what a later date has left there.
+    # The tick is missing if an ancestor's run for a later date has overwritten the task's input.
     later = {
         each: _ticks_run_after(ledgers[each], tick) for each in earlier if ledgers[each].has_run_after(tick)
     }

@@ -24,13 +24,13 @@ from airflow_maxcompute.tasks.running.runner import Body
 from airflow_maxcompute.tasks.running.when import condition_step, evaluate_condition
 from airflow_maxcompute.time_zones import in_zone
 
-# The dots inside a parameter's name do not part a table's name.
+# One part of a dotted table name. A dot inside `${…}` belongs to the parameter's name.
 _PART = re.compile(r"(?:\$\{[^}]*\}|[^.])+")
 
 
 @dataclass(frozen=True)
 class Plan:
-    """Depends on nothing but its fields, so every retry sends the same SQL."""
+    """Builds a task's SQL for one tick. It depends only on its fields, so every retry sends the same SQL."""
 
     graph: TaskGraph
     name: str
@@ -64,9 +64,9 @@ class Plan:
 
     @cached_property
     def filled_secrets(self) -> Secrets:
-        """What this run's parameters hold of secrets."""
+        """The secret values among this run's parameters."""
         texts = self.texts
-        # Only a defined parameter can be secret, and the search reads the whole graph.
+        # Only a parameter that the task defines can be secret. Without one, skip the search of the graph.
         has_own = texts.keys() & self.definition.properties.parameters.keys()
         names = secret_parameters(self.graph.tasks.values()) if has_own else set()
         return Secrets.of([], texts).including(texts[name] for name in names & texts.keys())
@@ -99,7 +99,8 @@ class Plan:
         return [replace(step, location=step.location.within(body.location)) for step in steps]
 
     def body(self, backend: Backend, follows_edits: bool = False) -> Body:
-        # Decided late, and after the digests were taken, so that a retry sees the same statements.
+        # Whether to create the output table is decided just before the last step is sent. The digests are
+        # those of the INSERT either way, so a retry sees the same statements.
         def create_missing_output(last: Step) -> Step:
             if self.definition.properties.output_mode != "create":
                 return last

@@ -1,4 +1,4 @@
-"""What earlier runs left in flight. It must end before a later run touches the same tables."""
+"""Settles what earlier runs left in flight, which must end before a later run touches the same tables."""
 
 from __future__ import annotations
 
@@ -29,13 +29,14 @@ def runner_of_predecessor(
     """Return a runner on another run's progress, for settling it. It saves to that task's state."""
     log.info("Settling what run %s of task %s left in flight", journal.record.last_run, journal.name)
     body = Body()
-    # For the secrets to hide in its error, and because a job that holds one was not stored.
+    # Rebuild the body to know which secrets to hide in errors, and to resend a job with a secret, which is
+    # not stored.
     with suppress(Error):
         body = Plan(graph, journal.name, progress.tick or this_try.clock(), default_hints=hints).body(backend)
 
     def save() -> None:
         progress.revision += 1
-        # It did not succeed, so clearing it must not start it over even if its last statement has run.
+        # Mark the run as failed, so that clearing it does not start it over even if its last statement ran.
         progress.failure = progress.failure or LOST_TRY
         journal.save()
         if progress.run and progress.attempts:

@@ -31,12 +31,14 @@ from airflow_maxcompute.tasks.state.alerts import Alert
 from airflow_maxcompute.tasks.state.journal import Journal, Store
 
 SHORT_PAUSE = timedelta(minutes=15)
-# Meanwhile someone may shorten a retention, rewind a stream, or replace a view.
+# The longest time between looks, since someone may shorten a retention, rewind a stream or replace a view.
 LONG_PAUSE = timedelta(hours=6)
 
-# Long enough that a task whose file was broken for a while is not told again.
-_KEEP = timedelta(days=7)
-# One record for a thousand streams would be over Airflow's limit, and one for each too many to fetch.
+# How long to keep an entry that no task reads, so that a task whose file was broken for a while is not
+# alerted again.
+_KEEP_UNREAD_FOR = timedelta(days=7)
+# The entries are spread over this many records. A single record for a thousand streams would be over
+# Airflow's size limit, and a record for each stream would take too many requests.
 _SHARDS = 16
 _JOBS_AT_ONCE = 8
 
@@ -56,6 +58,8 @@ class Source(NamedTuple):
 
 @dataclass
 class Resolution:
+    """The streams behind a source, and when to look them up again."""
+
     due: datetime
     streams: list[str] = field(default_factory=list)
 
@@ -66,7 +70,7 @@ class StreamState:
     offset: int | None = None
     oldest_change: datetime | None = None
     told: dict[str, Stage] = field(default_factory=dict)
-    """What each reader has heard about this offset."""
+    """The stage of which each reading task has been alerted, at this offset."""
 
 
 @dataclass
@@ -111,9 +115,9 @@ class RetentionCheck:
         everything: bool = False,
     ) -> None:
         self.backlogs: dict[str, Backlog] = {}
-        """Of the streams that were read, by full name."""
+        """The backlog of each stream that was looked at, by full name."""
         self.faults: dict[str, Error] = {}
-        """By the name that could not be read."""
+        """The error for each name that could not be looked at."""
         self._backend = backend
         self._store = store
         self._prefix = prefix
@@ -160,8 +164,8 @@ class RetentionCheck:
                 due[stream_source] = key, state
         for source, backlog in self._ask(lambda each: self._backlog(each, due[each][1]), due):
             key, state = due[source]
-            # A round may last, and counting from its start keeps the next look from being late.
-            state.due = now + self._judge(key, state, backlog, tasks[key])
+            # Count from the start of the round, which may be long, so that the next look is not late.
+            state.due = now + self._alert_readers(key, state, backlog, tasks[key])
 
     def _backlog(self, stream: Source, state: StreamState) -> Backlog | None:
         known_ages = {}
@@ -169,8 +173,10 @@ class RetentionCheck:
             known_ages[state.offset] = self._clock() - state.oldest_change
         return read_backlog(self._backend, stream.name, dict(stream.hints), known_ages)
 
-    def _judge(self, name: str, state: StreamState, backlog: Backlog | None, tasks: set[str]) -> timedelta:
-        """Tell the readers that have not heard of the stage, and return the time to the next look."""
+    def _alert_readers(
+        self, name: str, state: StreamState, backlog: Backlog | None, tasks: set[str]
+    ) -> timedelta:
+        """Alert the tasks that have not been told of the stream's stage. Return the time to the next look."""
         if backlog is None:
             state.told = dict.fromkeys(tasks, Stage.SAFE)
             return SHORT_PAUSE
@@ -178,7 +184,7 @@ class RetentionCheck:
         if backlog.offset != state.offset or backlog.stage is Stage.SAFE:
             state.offset, state.told = backlog.offset, {}
         state.oldest_change = None if backlog.age is None else self._clock() - backlog.age
-        # A change that is yet to be written cannot near the retention any sooner.
+        # With no stage ahead, wait as long as a change written now would take to near the retention.
         pause = backlog.until_next_stage or max(backlog.retention * NEARLY_EXPIRED, SHORT_PAUSE)
         for task in sorted(tasks):
             if state.told.setdefault(task, Stage.SAFE) >= backlog.stage:
@@ -191,7 +197,7 @@ class RetentionCheck:
         return min(pause, LONG_PAUSE)
 
     def _ask(self, ask: Callable[[Source], T], sources: Collection[Source]) -> Iterator[tuple[Source, T]]:
-        """Yield the answers. A source that gives none goes into `faults`, and stays due."""
+        """Call `ask` for the sources in parallel, and yield the answers. A failure goes into `faults`."""
         pool = ThreadPoolExecutor(_JOBS_AT_ONCE)
         try:
             for source, future in [(source, pool.submit(ask, source)) for source in sources]:
@@ -209,8 +215,11 @@ class RetentionCheck:
         return self._journals[number]
 
     def _forget_unread(self) -> None:
-        """Whatever a task still reads has just been given a later time, unless there was a fault."""
-        limit = self._clock() - _KEEP
+        """Drop the entries that are long overdue, which no task reads any more.
+
+        After a fault drop none, since an entry that is still read may not have been given a new due time.
+        """
+        limit = self._clock() - _KEEP_UNREAD_FOR
         for shard in (journal.record for journal in self._journals.values() if not self.faults):
             shard.sources = {key: each for key, each in shard.sources.items() if each.due > limit}
             shard.streams = {key: each for key, each in shard.streams.items() if each.due > limit}

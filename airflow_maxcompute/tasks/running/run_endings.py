@@ -30,7 +30,10 @@ def end_run(
     outcomes: Mapping[str, str | None],
     now: datetime,
 ) -> RunEnding:
-    """:param outcomes: Each task's state in Airflow's words, also of the tasks that never got to run."""
+    """Complete the records of a run that has ended, and return what to run next.
+
+    :param outcomes: Each task's state in Airflow's words, also of the tasks that never got to run.
+    """
     journal = StreamRunJournal(graph_store, graph)
     with journal as stream_run:
         if stream_run.taken_up_by == request.id:
@@ -48,13 +51,13 @@ def end_run(
     if is_displaced and _needs_own_run(graph, request):
         return RunEnding(is_whole, replace(request, is_follow_up=True))
     owed = next_owed_run(graph_store, graph, now)
-    # A run that has left its own tick owed would do so again.
+    # Do not repeat a run that has left its own tick owed: the repeat would leave it owed again.
     is_repeat = owed and not is_displaced and (owed.tick, owed.only) == (request.tick, request.only)
     return RunEnding(is_whole, None if is_repeat else owed)
 
 
 def _needs_own_run(graph: TaskGraph, request: RunRequest) -> bool:
-    """Tell whether a run that finished another's work has work that no owed or early tick will do."""
+    """Tell whether a run that finished another's work needs a follow-up, as no other tick will do its own."""
     if request.is_scheduled:
         return graph.timing.keeps_ledger and not graph.timing.owes_ticks
     return not request.only
@@ -63,7 +66,10 @@ def _needs_own_run(graph: TaskGraph, request: RunRequest) -> bool:
 def _complete_ledgers(
     graph_store: Store, graph: TaskGraph, request: RunRequest, outcomes: Mapping[str, str | None]
 ) -> Iterator[TickState]:
-    """Enter the tasks that no worker could, and yield the state of each that did not succeed."""
+    """Enter in the ledgers the tasks that did not succeed, and yield the state of each.
+
+    Some of them never reached a worker, so nothing else has entered them.
+    """
     if not graph.timing.keeps_ledger:
         return
     states: dict[str, TickState] = {}
@@ -78,6 +84,9 @@ def _complete_ledgers(
 
 
 def _reason_for_skip(parents: list[TickState], own: TickState | None) -> TickState:
-    """A task that was skipped along with its parents shares their reason. Any other has entered its own."""
+    """Return a skipped task's tick state: its parents' worst if it was skipped with them, else its own.
+
+    Any state but SKIPPED, DROPPED or OWED gives MISSING.
+    """
     worst = max(parents, key=lambda state: state.severity, default=own or TickState.MISSING)
     return worst if worst in (TickState.SKIPPED, TickState.DROPPED, TickState.OWED) else TickState.MISSING

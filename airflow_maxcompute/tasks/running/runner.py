@@ -83,11 +83,11 @@ class Body:
     condition: Step | None = None
     parameters: Mapping[str, str] = field(default_factory=dict)
     follows_edits: bool = False
-    """A retry goes on even if statements that are done now read differently."""
+    """Whether a retry goes on even if statements that are done have since been edited."""
     finalize: Callable[[Step], Step] = lambda step: step
-    """May put another step in the place of the last, just before that goes out."""
+    """May replace the last step, just before that is sent."""
     filled_secrets: Secrets = field(default_factory=Secrets)
-    """The values of the secret parameters. The SQL does not show which part of a secret one has filled."""
+    """The values of the secret parameters. The filled-in SQL does not show which text came from one."""
 
     @cached_property
     def digests(self) -> list[str]:
@@ -118,7 +118,7 @@ class Runner:
         self._save = save
         self._try = this_try
         self._unsent: Attempt | None = None
-        """An intent that this process has stored and not yet sent. No other process can know that."""
+        """The attempt that this process has stored and not yet sent. Other processes cannot know that."""
         if progress.done and body.steps:
             log.info("%d of %d statements are already done", progress.done, len(body.steps))
         if self.instance_id:
@@ -126,7 +126,7 @@ class Runner:
 
     @property
     def instance_id(self) -> str | None:
-        """Of the instance that the run is waiting for."""
+        """The id of the instance that the run is waiting for, if any."""
         progress = self.progress
         if progress.phase is Phase.RUNNING:
             return progress.attempts[-1].instance_id
@@ -176,7 +176,7 @@ class Runner:
         while awaited and self.instance_id == awaited:
             if (left := end - time.monotonic()) <= 0:
                 if self.progress.phase is Phase.CHECKING:
-                    self._save()  # A quick check is not worth a write, so this one has not had any.
+                    self._save()  # A check's instance id is saved only when it is slow, to spare a write.
                 return awaited
             self.step(min(left, _POLL_SECONDS))
         return None
@@ -242,7 +242,7 @@ class Runner:
         progress, digests = self.progress, self.body.digests
         if progress.has_done_only(digests):
             return progress.done
-        # A try that was put down while it waited must not fail because of a deploy in the meantime.
+        # A try that was deferred must not fail because of a deploy while it waited.
         is_same_try = any(attempt.try_number == self._try.number for attempt in progress.attempts[-1:])
         may_go_on = self.body.follows_edits or is_same_try
         place = progress.place_in(digests, self.body.targets) if may_go_on else None
@@ -271,7 +271,7 @@ class Runner:
         is_same_job = attempt.job is not None or not resender.in_doubt
 
         def submit() -> str:
-            # Before every resend, since a request that is never answered takes minutes.
+            # Look at the window before every resend, since a request that is never answered takes minutes.
             if resender.in_doubt and self._try.clock() - attempt.intended > self._try.resend_window:
                 raise self._give_up(
                     attempt, f"no reply came to the submission of {attempt.intended:%F %T %Z}"
@@ -326,19 +326,21 @@ class Runner:
             progress.done, progress.has_written = index + 1, progress.has_written or attempt.writes
             progress.finished = progress.done == len(progress.statements) and not self.is_cancelled
             progress.when_stands = False
-        # The next tick would send the statement again, and only a person can tell whether that is safe.
+        # After a partial commit in a stream run, the next tick would send the statement again. Only a person
+        # can tell whether that is safe.
         attempt.unknown = progress.stream_run is not None and isinstance(error, PartialCommitError)
         if error:
-            self._note_what_stays(attempt, error)
+            self._note_effects_of_failure(attempt, error)
         self._save()
-        # An earlier try has already failed or died, so this one sends the statement again if that can help.
+        # Raise an earlier try's error only if it is final. That try has already failed or died, so this one
+        # sends the statement again.
         if attempt.unknown:
             raise OutcomeUnknownError(attempt.error or "")
         if error and index is not None and (attempt.try_number == self._try.number or is_final(error)):
             raise error
 
-    def _note_what_stays(self, attempt: Attempt, error: Error) -> None:
-        """A script that fails is not wholly undone."""
+    def _note_effects_of_failure(self, attempt: Attempt, error: Error) -> None:
+        """Record what a failed script may have left behind, since MaxCompute does not undo all of it."""
         index, steps, condition = attempt.statement, self.body.steps, self.body.condition
         if attempt.instance_id is None or index is None or index >= len(steps):
             return

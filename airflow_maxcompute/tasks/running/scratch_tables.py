@@ -1,4 +1,4 @@
-"""Tables that pass rows from one statement to a later one, and that the next run overwrites."""
+"""Tells when a later run has overwritten the tables that an earlier run's remaining work would read."""
 
 from __future__ import annotations
 
@@ -25,8 +25,8 @@ _OVERWRITING = (*_EMPTYING, Action.WRITE)
 _CHANGING = (*_OVERWRITING, Action.APPEND)
 _REFERENCE = re.compile(r"\$\{([^{}]*)\}")
 _LATEST_PARTITION = re.compile(r"""\bmax_pt\s*\(\s*['"]([^'"]+)""", re.IGNORECASE)
-# Which runs have come between is not recorded. This many ticks show a partition that is named by the hour
-# of the day or the day of the month.
+# Which runs have come between is not recorded, so this many later ticks are compared. That is enough to reach
+# a repeat of a partition that is named by the hour of the day or the day of the month.
 _TICKS_COMPARED = 400
 
 
@@ -135,9 +135,10 @@ def _tables_read(
 
 
 def _may_feed_unseen(writer: _Script, reader: _Script, changes: Iterable[Use], read: set[str]) -> bool:
-    """Tell whether a name that only the project knows may be a view of a writer's tables.
+    """Tell whether a name that the graph does not know may be a view of a writer's tables.
 
-    A flow's order comes from all that its files read, so there only a parent that has no other reason may.
+    A flow's order comes from what its files read. So in a flow this holds only for a parent that writes
+    nothing that the reader is seen to read.
     """
     if reader.task.lineage is None:
         return True
@@ -169,7 +170,7 @@ def place_after_other_runs(plan: Plan, backend: Backend, done: int) -> int:
     by_others = _changes_of_other_runs(plan)
     place = done
     for index in reversed(range(min(done, len(steps)))):
-        # The steps that are sent again have inputs of their own.
+        # `place` moves back as the loop goes, since the steps that are sent again need their inputs too.
         rest = [use for each in uses[place:] for use in through_views(each, views)]
         changes = [use for use in uses[index] if use.action in _CHANGING]
         # A run of the same date writes the same rows, but its later steps may have changed them.
@@ -183,7 +184,10 @@ def place_after_other_runs(plan: Plan, backend: Backend, done: int) -> int:
 
 
 def _undoing(change: Use) -> Collection[Action]:
-    """Appended rows stay until the table is emptied, and to append them again would double them."""
+    """Return the actions that undo a change.
+
+    Appended rows stay until the table is emptied, and appending them again would double them.
+    """
     return _EMPTYING if change.action is Action.APPEND else _CHANGING
 
 
@@ -239,7 +243,7 @@ def _creates_view(statement: Statement) -> bool:
 
 
 def _filled(uses: Iterable[Use], values: Mapping[str, str]) -> list[Use]:
-    """A parameter may hold several parts of a PARTITION clause."""
+    """Fill in the parameters of each use. One parameter may hold several parts of a PARTITION clause."""
     return [
         use._replace(
             table=_fill(use.table, values),

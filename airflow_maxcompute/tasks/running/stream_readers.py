@@ -22,7 +22,7 @@ from airflow_maxcompute.tasks.state.stream_runs import StreamRunJournal
 class _Source(NamedTuple):
     name: str
     hints: tuple[tuple[str, str], ...]
-    """Those that decide what the name means."""
+    """The hints that decide which object the name means."""
 
     def __str__(self) -> str:
         return ",".join([self.name, *map("=".join, self.hints)])
@@ -46,7 +46,7 @@ class _Sources:
                 self._views[short_name(name)].update(_Source(beside(name, each), hints) for each in shown)
 
     def summary(self) -> list[str]:
-        """Return all on which the answer depends, apart from the project."""
+        """Return everything, apart from the project's own state, that decides whether a stream is read."""
         views = (f"{view}<{source}" for view, sources in self._views.items() for source in sources)
         return [*map(str, self.read), *views, *(f"{stream}<" for stream in self._streams)]
 

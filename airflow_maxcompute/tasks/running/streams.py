@@ -51,7 +51,7 @@ class Backlog:
     offset: int
     latest: int
     age: timedelta | None
-    """Of the oldest change that nothing has consumed."""
+    """The age of the oldest change that nothing has consumed."""
     retention: timedelta
 
     @property
@@ -62,7 +62,7 @@ class Backlog:
 
     @property
     def until_next_stage(self) -> timedelta | None:
-        """None if the passing of time alone changes nothing."""
+        """The time until the stage changes, or None if time alone will not change it."""
         if self.age is None or self.stage is Stage.PAST:
             return None
         if self.stage is Stage.SAFE:
@@ -122,7 +122,10 @@ def read_backlog(
     hints: Mapping[str, str] | None = None,
     known_ages: Mapping[int, timedelta] | None = None,
 ) -> Backlog | None:
-    """Return None for no such stream. `known_ages`, by offset, serve where the table does not tell."""
+    """Return a stream's backlog, or None if there is no such stream.
+
+    `known_ages` gives the oldest change's age by offset, for when the project cannot give it.
+    """
     hints = naming_hints(hints or {})
     fields = describe_stream(backend, name, hints)
     if fields is None:
@@ -152,7 +155,11 @@ def read_backlog(
 
 
 def _table_of(backend: Backend, stream: str, fields: Mapping[str, str], hints: Mapping[str, str]) -> str:
-    """DESC STREAM names no schema, so the table is looked for in each. Its id tells it from a namesake."""
+    """Return the name of a stream's table.
+
+    DESC STREAM names no schema, so the table is looked for in each. Its id tells it from other tables of the
+    same name.
+    """
     project, table = fields["reftableproject"], fields["reftablename"]
     is_beside = fields.get("project") == project
     if not (is_on(hints, USES_SCHEMAS) or stream.count(".") == 2):
@@ -191,7 +198,7 @@ def _value(backend: Backend, job: Job) -> Any:
 
 
 def _run(backend: Backend, job: Job) -> Result | None:
-    """Unlike `run_job`, give up in the end: a job that hangs must not keep other streams from being read."""
+    """Run a job, but stop it at a timeout, so that one that hangs does not hold up the other streams."""
     instance_id, deadline = backend.submit(job), time.monotonic() + JOB_TIMEOUT.total_seconds()
     while not (instance := backend.poll(instance_id, wait=5)).terminated:
         if time.monotonic() > deadline:
@@ -213,7 +220,7 @@ def naming_hints(hints: Mapping[str, str]) -> dict[str, str]:
 
 
 def full_name(name: str, project: str, hints: Mapping[str, str]) -> str:
-    """Return one spelling for the several that an object has."""
+    """Return an object's name with its project and any schema, so that all its spellings are equal."""
     schema = [hints.get(SCHEMA, "default")] if is_on(hints, USES_SCHEMAS) else []
     return beside(".".join([project, *schema, ""]), name).lower()
 
@@ -221,7 +228,7 @@ def full_name(name: str, project: str, hints: Mapping[str, str]) -> str:
 class StreamFinder:
     """Resolves names to streams, from any thread, and remembers the answers.
 
-    All bare names together cost one listing of the streams and, if some are none, one of the views.
+    All unqualified names together cost one SHOW STREAMS and, if some are not streams, one SHOW VIEWS.
     A qualified name costs one job if it is a stream, and else two.
     """
 
@@ -245,7 +252,7 @@ class StreamFinder:
         return reached
 
     def took_own_job(self, name: str) -> bool:
-        """Tell whether the listings were not enough to resolve a name."""
+        """Tell whether resolving a name took a job of its own, beyond the shared listings."""
         return any(f"{verb} {quote_dotted(name)}" in self._answers for verb in _DESCRIPTIONS.values())
 
     def _resolve(self, name: str, open_views: tuple[str, ...]) -> list[str]:
@@ -287,7 +294,7 @@ class StreamFinder:
         return None if isinstance(answer, Error) else answer
 
     def _ask(self, sql: str) -> Result | Error | None:
-        """Return a refusal, which is an answer too. Raise a failure that says nothing about the name."""
+        """Run SQL once, and return its result or the project's refusal. Raise a failure such as an outage."""
         if sql not in self._answers:
             try:
                 self._answers[sql] = _run(self._backend, Job(sql, self._hints))
@@ -311,7 +318,7 @@ class StreamFinders:
 
 
 def beside(name: str, other: str) -> str:
-    """Complete `other` with the project and schema of `name`, as a name in a view's text is."""
+    """Qualify `other` with the project and schema of `name`, as a name in a view's text is qualified."""
     parts = other.split(".")
     return ".".join([*name.split(".")[: -len(parts)], *parts])
 

@@ -1,6 +1,6 @@
 """One try of one task: settle what earlier runs left in flight, do the work that is due, record the end.
 
-A try can be put down while it waits for an instance. Everything that it needs to go on is in the stores.
+A try can be deferred while it waits for an instance. Everything that it needs to go on is in the stores.
 """
 
 from __future__ import annotations
@@ -65,7 +65,7 @@ class TickContext:
     run_store: Store
     graph_store: Store
     connect: Callable[[], tuple[Backend, Mapping[str, str]]]
-    """Gives the project and its default hints. Its failure is the try's."""
+    """Returns the backend and its default hints. If it raises, the try fails."""
     notify: Notify
     dag_is_paused: Callable[[], bool] = lambda: False
     is_first: bool = False
@@ -76,7 +76,7 @@ class TickContext:
     has_watcher: bool = False
     """A watcher checks this task's WHEN too, and keeps the record of its answers."""
     watcher_error: str | None = None
-    """Why the watcher got no answer to WHEN, if asking again would take as long."""
+    """The error of the watcher's check, if a second check would take as long. The try fails with it."""
     watcher_answer: Answer | None = None
     """What the watcher's check gave on this run's tick."""
 
@@ -91,7 +91,7 @@ class Waiting(NamedTuple):
 class Tick:
     def __init__(self, graph: TaskGraph, name: str, context: TickContext) -> None:
         self.runner: Runner | None = None
-        """The one that is waiting or working now."""
+        """The runner that is waiting or working at present."""
         self.has_failed = False
         """The run has failed for good, and that has been counted."""
         self._graph = graph
@@ -100,14 +100,14 @@ class Tick:
         self._clock = context.this_try.clock
         self._store = context.graph_store
         self._request = context.request
-        """That of the unfinished run, once this try turns out to be going on with one."""
+        """The run's own request, replaced by an unfinished run's if this try goes on with one."""
         self._task = TaskJournal(self._store, name)
         self._journal = RunJournal(context.run_store, self._request.id, self._task, context.is_first)
         if not context.is_first and context.this_try.round != self._journal.progress.round:
             self._journal.learn_how_it_was_settled()
         self._progress = self._journal.progress
         self._progress.begin_round(context.this_try.round)
-        self._is_overtaken = self._task.record.last_run not in (None, self._request.id)
+        self._follows_other_run = self._task.record.last_run not in (None, self._request.id)
         plan = Plan(graph, name, self._request.tick)
         self._monitor = Monitor(plan, self._request.id, self._store, context.notify, context.dag_is_paused)
 
@@ -154,14 +154,17 @@ class Tick:
         if self._is_answered(runner, backend, journals):
             log.info("WHEN is true: nothing of this graph has run since the watcher asked")
             self._progress.when = True
-        # WHEN may come second: a retry first settles what was in flight, and asks again if that has failed.
+        # A loop, since a retry first settles what was in flight, and checks WHEN again if that has failed.
         while self._progress.phase not in ENDED:
             if waiting := self._ask_condition(runner, patience) or self._run_body(runner, patience):
                 return waiting
         return self._end()
 
     def _skip_if_stopped(self) -> Ending | None:
-        """A run that has sent a statement goes on to its end or its next failure, whoever stops the task."""
+        """Skip the try if the task or an ancestor is suspended or quarantined.
+
+        A run that has sent a statement is not skipped: it goes on to its end or its next failure.
+        """
         progress = self._progress
         has_begun = progress.has_sent and not (progress.failure or progress.is_cleared)
         if has_begun or progress.phase is Phase.UNKNOWN or not (obstacle := self._monitor.obstacle()):
@@ -213,7 +216,7 @@ class Tick:
             progress.join(work.stream_run, earlier if earlier and earlier.run else None, body.digests)
         elif progress.is_cleared:
             progress.rewind(body.digests)
-            if self._is_overtaken:
+            if self._follows_other_run:
                 progress.done = place_after_other_runs(plan, backend, progress.done)
         if (other := self._journal.predecessor) and other.finished and other.statements == body.digests:
             progress.when_stands = False  # Another run has since done the same work.
@@ -228,7 +231,7 @@ class Tick:
         return Runner(backend, body, progress, self._journal.save, self._context.this_try)
 
     def _is_answered(self, runner: Runner, backend: Backend, journals: Collection[TaskJournal]) -> bool:
-        """Tell whether the watcher's answer stands. A retried, cleared or late run asks for itself."""
+        """Tell whether the watcher's answer spares the run's check. Never for a retried or late run."""
         answer, condition, request = self._context.watcher_answer, runner.body.condition, self._request
         if not (answer and condition and self._context.is_first and self._progress.phase is Phase.UNCHECKED):
             return False
@@ -258,12 +261,12 @@ class Tick:
         return None
 
     def _run_body(self, runner: Runner, patience: float) -> Waiting | None:
-        if self._progress.phase is Phase.READY and self._is_news(AlertKind.START):
+        if self._progress.phase is Phase.READY and self._note_first_alert(AlertKind.START):
             self._monitor.announce_start()
         return self._drive(runner, _WORKING, patience)
 
     def _drive(self, runner: Runner, phases: Collection[Phase], patience: float) -> Waiting | None:
-        """Step a runner for as long as it is in one of these phases, with an eye on the clock."""
+        """Step a runner while it is in one of these phases, enforcing the timeout and raising `delay`."""
         self.runner = runner
         while runner.progress.phase in phases:
             if self._is_out_of_time():
@@ -283,14 +286,15 @@ class Tick:
         due, threshold = self._context.request.due, self._properties.alert_after or USUAL_ALERT_AFTER
         if self._clock() < due + threshold:
             return due + threshold
-        if self._is_news(AlertKind.DELAY):
+        if self._note_first_alert(AlertKind.DELAY):
             self._monitor.announce_delay(due, self._clock(), f"It was due more than {threshold} ago.")
         return None
 
-    def _is_news(self, kind: AlertKind) -> bool:
-        if is_news := kind not in self._progress.announced:
+    def _note_first_alert(self, kind: AlertKind) -> bool:
+        """Note that this run raises an alert of a kind, and tell whether it is the first time."""
+        if is_new := kind not in self._progress.announced:
             self._progress.announced.append(kind)
-        return is_news
+        return is_new
 
     def _end(self) -> Ending:
         if self._progress.phase is Phase.FINISHED:
@@ -308,7 +312,11 @@ class Tick:
     def _stop_in_doubt(self, error: OutcomeUnknownError) -> OutcomeUnknownError:
         earlier = self._journal.predecessor
         doubtful = earlier if earlier and self._progress.phase is not Phase.UNKNOWN else self._progress
-        if doubtful is self._progress and self._is_overtaken and self._task.record.last_run != doubtful.run:
+        if (
+            doubtful is self._progress
+            and self._follows_other_run
+            and self._task.record.last_run != doubtful.run
+        ):
             advice = CHECK_AND_CLEAR  # A later run has settled it, so the task goes on.
         else:
             advice = _advice_to_resume(self._name, doubtful)
@@ -323,7 +331,7 @@ class Tick:
         secrets = self.runner.body.secrets if self.runner else Secrets()
         progress.failure = secrets.hide(str(error))[:MAX_STORED_ERROR]
         progress.failed_tries += not is_spared
-        # A retry asks WHEN again. A stream run does not, for the answer could strand what it has staged.
+        # A retry checks WHEN again, except in a stream run: a false answer could strand its staged rows.
         progress.check, progress.when = None, progress.when if progress.stream_run else None
         self._journal.save()
         is_out_of_retries = progress.failed_tries > self._properties.schedule_strategy
@@ -333,7 +341,7 @@ class Tick:
             self._monitor.count_failure(progress.failure, business_date_of(self._graph, self._request))
 
     def _costs_no_try(self, error: BaseException) -> bool:
-        """Tell whether a try ended through no fault of its own, as one does whose worker dies."""
+        """Tell whether a try failed through no fault of the task, and so uses up no retry."""
         if not isinstance(error, Error):
             return isinstance(error, Exception)  # Such as a failed call to Airflow's API.
         if self.runner and self.runner.is_cancelled and not self._is_out_of_time():
@@ -357,7 +365,8 @@ def _is_in_doubt(earlier: Progress) -> bool:
     """Tell whether another run's outcome is unknown, matters, and has not yet stopped the task."""
     if earlier.phase is not Phase.UNKNOWN or earlier.attempts[-1].reported:
         return False
-    # A forgotten instance is not running, which is all that a run with work of its own must know.
+    # An instance that the project no longer knows is not running. Outside a stream run that is enough, since
+    # this run does not go on with the other's work.
     is_forgotten = (last := earlier.attempts[-1]).instance_id is not None and last.outcome is None
     return earlier.stream_run is not None or not is_forgotten
 

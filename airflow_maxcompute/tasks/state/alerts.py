@@ -66,10 +66,10 @@ class Clearance:
     """The subscribers whose rights an API server has confirmed. Workers cannot ask, so they read this."""
 
     checked: dict[str, datetime] = field(default_factory=dict)
-    """When, by user id."""
+    """When each subscriber's rights were last confirmed, by user id."""
 
     def allows(self, user_id: str) -> bool:
-        """A clearance that nobody renews runs out, so that mail stops if the checks do."""
+        """Tell whether a user's rights were confirmed lately, so that mail stops if confirmations do."""
         return user_id in self.checked and datetime.now(UTC) - self.checked[user_id] < CLEARANCE_LIFE
 
 

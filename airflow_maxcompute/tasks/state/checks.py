@@ -17,11 +17,11 @@ class Check:
     holds: bool | None = None
     error: str | None = None
     since: datetime | None = None
-    """When it first gave that."""
+    """The time since which WHEN has given this result."""
     at: datetime | None = None
-    """When it last did. Only a watcher says, since otherwise each check is a run."""
+    """The time of the latest check. Only a watcher sets it, since without one each check is a run."""
     sent: int = 0
-    """How many queries a watcher has sent it in. The task's state counts those of its runs."""
+    """How many queries of a watcher have included this WHEN. `TaskState.checks` counts the runs' checks."""
 
     def count_query(self) -> None:
         self.sent += 1

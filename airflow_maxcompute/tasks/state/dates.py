@@ -1,4 +1,4 @@
-"""A task's ledger as its runs and its readers use it."""
+"""Updates a task's ledger as its runs end, and reads it by business date."""
 
 from __future__ import annotations
 
@@ -49,13 +49,19 @@ def record_tick(
 
 
 def fill_ledger(ledger: Ledger, roster: Roster, name: str, until: datetime, now: datetime) -> None:
-    """Enter a task's ticks up to `until`. One that the roster lacks starts with its first scheduled run."""
+    """Enter a task's ticks up to `until`.
+
+    Nothing is entered for a task that the roster lacks: its ledger starts with its first scheduled run.
+    """
     if name in roster.members and roster.periods:
         ledger.fill(name, roster.periods, roster.members[name].since, until, now)
 
 
 def dates_needing_repair(graph: TaskGraph, ledger: Ledger) -> DateRanges:
-    """Without a date parameter there are none: the next run does whatever a failed one would have."""
+    """Return the business dates that failed or are missing.
+
+    A graph without a date parameter has none, since its next run does whatever a failed one would have.
+    """
     return ledger.dates(NEEDING_REPAIR) if graph.timing.is_dated else []
 
 
@@ -87,7 +93,7 @@ def ledger_until_now(
 def shown_ledger(
     graph_store: Store, graph: TaskGraph, name: str, now: datetime, running: datetime | None
 ) -> Ledger:
-    """A flow's root sends nothing and stands for its files, so it shows the worst of their states."""
+    """Return the ledger to show for a task. A flow's root has no SQL, so it shows its files' worst states."""
     ledger = ledger_until_now(graph_store, graph, name, now, running)
     if graph.root.flow == name:
         files = [ledger_until_now(graph_store, graph, file, now, running) for file in graph.descendants(name)]

@@ -1,4 +1,4 @@
-"""Records in a store, and the two places in which a run's progress is kept."""
+"""Reads and writes records in a store. A run's progress is kept both with the run and with its task."""
 
 from __future__ import annotations
 
@@ -60,9 +60,9 @@ class TaskState:
     """What one run of a task leaves for the next."""
 
     last_run: str | None = None
-    """The run that submitted last."""
+    """The id of the run that submitted a statement last."""
     progress: Progress | None = None
-    """That of the latest run to have stored any."""
+    """The progress of the latest run that stored any."""
     instances: int = 0
     compute_seconds: float = 0
     checks: int = 0
@@ -74,12 +74,15 @@ class TaskState:
 
     @staticmethod
     def from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
-        """Format 1 kept only the attempt in flight. It becomes the progress of no run."""
+        """Convert format 1, which holds only the attempt in flight, to a `Progress` that has no run id."""
         left = stored.get("in_flight")
         return stored | {"progress": left and {"attempts": [left["attempt"] | {"job": left["job"]}]}}
 
     def forget(self) -> None:
-        """Leave a later task of this name only an instance to wait for, and its place in a stream run."""
+        """Reset the state of a deleted task.
+
+        A later task of this name keeps only a running instance to wait for, and the place in a stream run.
+        """
         left = self.progress or Progress()
         running = left.attempts[-1:] if left.phase is Phase.RUNNING else []
         kept = replace(left, failure=None) if left.stream_run else Progress()
@@ -88,7 +91,7 @@ class TaskState:
 
 
 class TaskJournal(Journal[TaskState]):
-    """A task's state, which adds each instance to its totals as that ends."""
+    """A task's stored state. Saving it adds an instance that has just ended to the task's totals."""
 
     def __init__(self, graph_store: Store, name: str) -> None:
         super().__init__(graph_store, name, TaskState)
@@ -147,7 +150,10 @@ class RunJournal:
         return None if shared is self.progress else shared
 
     def learn_how_it_was_settled(self) -> None:
-        """Before a cleared run goes on: its own copy may predate what a later run found out."""
+        """Update this run's progress with what a later run found out about its statement in flight.
+
+        Call it before a cleared run goes on, since the run's own copy may be older.
+        """
         for later in self._task.orphans().record.runs:
             if later.run == self.progress.run and later.revision > self.progress.revision:
                 settled = [each for each in self.progress.attempts if each.settled]
@@ -158,7 +164,7 @@ class RunJournal:
                 self.progress = self._own.record = replace(later, attempts=attempts)
 
     def take_over(self) -> None:
-        """Replace the predecessor from the next save on. It must have nothing in flight."""
+        """Make this run's progress the task's, from the next save on. The old must have nothing in flight."""
         self._replaced, self._task.record.progress = self._task.record.progress, self.progress
 
     def step_aside(self) -> None:

@@ -22,7 +22,7 @@ DateRanges = Sequence[tuple[date, date]]
 
 
 class TickState(StrEnum):
-    """From best to worst."""
+    """What became of a tick. The members are in order from best to worst."""
 
     SUCCEEDED = "SUCCEEDED"
     SKIPPED = "SKIPPED"
@@ -77,7 +77,7 @@ class Ledger:
     spans: list[Span] = field(default_factory=list)
     """In order of time, without overlaps."""
     through: datetime | None = None
-    """Every tick up to here has its entry. Later entries come from runs that people started."""
+    """Every tick up to this time has an entry. Later entries come from runs that people started."""
 
     def state_of(self, tick: datetime) -> TickState | None:
         return next((span.state for span in self.spans if span.within(tick, tick)), None)
@@ -148,7 +148,7 @@ class Ledger:
             self.change(self.spans[0].first, until, [TickState.OWED], TickState.DROPPED)
 
     def change(self, start: datetime, end: datetime, states: Collection[TickState], state: TickState) -> bool:
-        """Give the ticks from `start` to `end` that are in one of `states` another. Tell if any were."""
+        """Set `state` on the ticks from `start` to `end` that are in one of `states`. Tell if any were."""
         for part in (parts := self.parts(start, end, states)):
             self.put(replace(part, state=state))
         return bool(parts)
@@ -161,7 +161,10 @@ class Ledger:
             self.put(part)
 
     def _tick_meant(self, timing: Timing, moment: datetime, request: RunRequest) -> datetime | None:
-        """A run that was started between ticks stands for that day's latest, if their parameters agree."""
+        """Return the tick that a run for `moment` counts for, if any.
+
+        A run between ticks counts for the latest tick of that day, if their parameters agree.
+        """
         if self.state_of(moment):
             return moment
         tick = timing.grid.schedule.latest_tick(moment)
@@ -169,11 +172,11 @@ class Ledger:
         return tick if is_meant and tick <= request.started else None
 
     def _repair_alike(self, timing: Timing, tick: datetime, now: datetime) -> None:
-        """A success also stands for incomplete ticks with the same parameters, up to the end of its day."""
+        """Mark as succeeded the incomplete ticks that have the parameters of `tick`, up to its day's end."""
         day = timing.grid.day(tick)
         start, end = timing.grid.start_of(day), timing.grid.start_of(day + timedelta(days=1)) - INSTANT
         for part in self.parts(self.spans[0].first, min(end, now), INCOMPLETE) if self.spans else ():
-            # A long stretch is not worth walking unless it reaches into the parameters' own time.
+            # A span may be long, so search it only if it reaches that day or ends with the same parameters.
             if part.last >= start or timing.are_alike(tick, part.last):
                 for other in [each for each in part.ticks() if timing.are_alike(tick, each)]:
                     self.put(Span(other, other, TickState.SUCCEEDED, part.grid))
@@ -191,7 +194,7 @@ class Ledger:
             self._condense()
 
     def _condense(self) -> None:
-        """Join the oldest neighbours that are both complete or both not, or else the oldest."""
+        """Merge two neighbouring spans, preferring the oldest pair that are both complete or both not."""
 
         def cost(index: int) -> tuple[bool, bool, int]:
             one, other = self.spans[index : index + 2]

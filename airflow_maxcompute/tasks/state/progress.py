@@ -1,4 +1,4 @@
-"""The one record of a run of a task. It says which step comes next, so any process can take that step."""
+"""The record of how far a task's run has come. Any process can read it and take the next step."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ class Attempt:
     intended: datetime
     try_number: int
     statement: int | None
-    """Counted from 0. None if it is not one of this run's: it is an earlier run's, or its SQL was edited."""
+    """Its index, from 0. None if the statement is an earlier run's, or its SQL has been edited."""
     instance_id: str | None = None
     outcome: Outcome | None = None
     created: datetime | None = None
@@ -54,9 +54,9 @@ class Attempt:
     compute_seconds: float | None = None
     unknown: bool = False
     reported: bool = False
-    """Its outcome is unknown, and the task was stopped for that. If it runs again, someone has resumed it."""
+    """The task was stopped over this unknown outcome. So if the task runs again, someone has resumed it."""
     dismissed: bool = False
-    """Its outcome is unknown, and someone has said to go on."""
+    """The outcome is unknown, and someone has said to go on regardless."""
     writes: bool = False
     job: Job | None = None
     """Kept for resending until the instance id is known, unless it holds a secret."""
@@ -76,11 +76,11 @@ class Progress:
 
     run: str | None = None
     revision: int = 0
-    """Counts the saves, so that the newer of two copies can be told."""
+    """Counts the saves, to tell which of two copies is newer."""
     round: int = 0
     """Changes when someone clears the run, and not on a retry."""
     is_cleared: bool = False
-    """It has been cleared, and where it goes on has yet to be decided."""
+    """The run has been cleared, and the statement at which it resumes is not yet decided."""
     stream_run: str | None = None
     """The id of the `StreamRun` that it is part of."""
     check: str | None = None
@@ -92,16 +92,16 @@ class Progress:
     statements: list[str] = field(default_factory=list)
     """A digest of each statement."""
     targets: list[str] = field(default_factory=list)
-    """In a stream run, a digest of the tables that each fills, by which it is known after an edit."""
+    """In a stream run, a digest of the tables that each statement writes, to recognise it after an edit."""
     done: int = 0
     has_written: bool = False
-    """Followed only in a stream run."""
+    """Whether a statement that writes has succeeded. It is tracked only in a stream run."""
     finished: bool = False
     """Every statement is done, and the try was not being stopped."""
     attempts: list[Attempt] = field(default_factory=list)
     failure: str | None = None
     failed_tries: int = 0
-    """Since the run was last cleared. A try whose worker died is not among them."""
+    """The failed tries since the run was last cleared, not counting those whose worker died."""
     tick: datetime | None = None
     started: datetime | None = None
     announced: list[str] = field(default_factory=list)
@@ -159,17 +159,17 @@ class Progress:
         if earlier and earlier.stream_run == stream_run:
             self._continue_from(earlier)
         elif self.stream_run == stream_run:
-            # Unless it had ended, being cleared must not make it read the stream again.
+            # A cleared run starts over only if it had ended. Otherwise it would read the stream again.
             if self.is_cleared and self.phase in ENDED:
                 self.rewind(statements)
         elif self.stream_run or (self.is_cleared and (earlier or self.phase in ENDED)):
-            self._continue_from(Progress())  # What it did before is not this run's, so it starts over.
+            self._continue_from(Progress())  # Its earlier work was not for this stream run, so start over.
         else:
             self.has_written = self.done > 0  # It may have begun before its graph was known to read a stream.
         self.stream_run, self.is_cleared = stream_run, False
 
     def keep_in_history(self, attempt: Attempt) -> None:
-        """Note how another run's instance ended, since that run's own copy still shows it running."""
+        """Add another run's attempt to this run's history, since its own run still shows it running."""
         if all(own.key != attempt.key for own in self.attempts):
             self.attempts.insert(0, replace(attempt, statement=None, dismissed=attempt.unknown))
 
@@ -185,14 +185,17 @@ class Progress:
         places = [len(statements) - len(left)] if left and statements[-len(left) :] == left else []
         places += [self.done] if len(statements) == len(self.statements) else []
         places += [statements.index(left[0])] if left and left[0] in statements else []
-        # Not the first statement: a body that opens with this table would not read what has been staged.
+        # Or find the next statement by the table that it writes. Never go on at the first statement: a body
+        # that opens with this table would not read what has been staged.
         target = next(iter(self.targets[self.done :]), "")
         places += [targets.index(target, 1)] if target and target in targets[1:] else []
         views = ((self.statements, statements), (self.targets, targets))
-        return next((at for at in places if all(_is_sound(*view, self.done, at) for view in views)), None)
+        return next(
+            (at for at in places if all(_is_safe_place(*view, self.done, at) for view in views)), None
+        )
 
     def _continue_from(self, earlier: Progress) -> None:
-        # Whatever this copy still shows in flight, the other run has settled.
+        # Drop the attempts that this copy still shows in flight: the other run has settled them.
         self.attempts = [attempt for attempt in self.attempts if attempt.settled]
         self.dismiss_unknown()
         self.statements, self.targets = earlier.statements, earlier.targets
@@ -204,8 +207,8 @@ class Progress:
         return sum(takewhile(bool, map(eq, statements, self.statements)))
 
 
-def _is_sound(old: list[str], new: list[str], stop: int, at: int) -> bool:
-    """Tell whether going on `at` a place in the new body repeats nothing, and passes over nothing."""
+def _is_safe_place(old: list[str], new: list[str], stop: int, at: int) -> bool:
+    """Tell whether going on at index `at` of the new body repeats no statement and passes over none."""
     done, left = Counter(filter(None, old[:stop])), Counter(filter(None, old[stop:]))
     repeated = (Counter(new[at:]) - left).keys() & (done - Counter(new[:at]))
     passed_over = (Counter(new[:at]) - done).keys() & left

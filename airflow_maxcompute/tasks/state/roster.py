@@ -1,4 +1,4 @@
-"""What a graph has been: the tasks that it has had, and when it was on which schedule.
+"""The record of a graph's past: the tasks that it has had, and when it was on which schedule.
 
 A loader sees only today's files. The scheduler keeps this record as it stores each new version of a graph.
 """
@@ -23,13 +23,13 @@ _PERIODS_KEPT = 20
 class Member:
     signature: Signature
     tables: list[str] = field(default_factory=list)
-    """Those that it writes."""
+    """The tables that the task writes."""
     file: str | None = None
     since: datetime | None = None
-    """When it joined, unless it was there from the start."""
+    """When the task joined the graph, or None if it was there from the start."""
     has_left: bool = False
     has_moved: bool = False
-    """Another graph has taken it over, with its ledger."""
+    """Another graph has taken over the task, with its ledger."""
 
     def may_be(self, namesake: Member) -> bool:
         """Tell whether a task of the same name is this one, perhaps edited."""
@@ -41,20 +41,23 @@ class Member:
 @dataclass
 class Roster:
     members: dict[str, Member] = field(default_factory=dict)
-    """Also those that have left their files, until someone waives them."""
+    """By name. Tasks that are missing from the files stay here until someone waives them."""
     periods: list[Period] = field(default_factory=list)
-    """The last is the present one."""
+    """Oldest first. The last is the current one."""
     version: str | None = None
-    """The scheduler's mark of the version that this has followed."""
+    """The scheduler's mark of the graph version with which this roster is up to date."""
 
     def renamed(self, graph: TaskGraph) -> dict[str, str]:
-        """Return the new name of each member that the graph has under another."""
+        """Return the new name of each member that has been renamed."""
         if self.members.keys() <= graph.tasks.keys():
             return {}
         return renames({name: member.signature for name, member in self.members.items()}, signatures(graph))
 
     def departed(self, graph: TaskGraph) -> list[str]:
-        """Return the members that have left the graph's files. SQL drops a task only on purpose."""
+        """Return the members that are missing from the files.
+
+        A graph made by SQL has none, since its tasks go only by a deliberate DROP TASK.
+        """
         present = {*graph.tasks, *self.renamed(graph)}
         return [name for name in self.members if name not in present and graph.root.location.file]
 
@@ -93,7 +96,7 @@ class Roster:
 
     @property
     def first_tick(self) -> datetime | None:
-        """Of the present period."""
+        """The first tick of the current period."""
         period = self.periods[-1]
         return next(period.timing.ticks_after(period.after), None)
 

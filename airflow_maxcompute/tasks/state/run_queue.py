@@ -1,4 +1,4 @@
-"""Runs a graph's runs one at a time. Airflow counts backfills apart, and would let them interleave."""
+"""The queue that keeps a graph to one run at a time. Airflow would let a backfill overlap other runs."""
 
 from __future__ import annotations
 

@@ -24,19 +24,19 @@ class StatusRecord:
     """Kept apart from the task's in-flight state, because task statements write it too."""
 
     status: Status = Status.ACTIVE
-    """Of a root on Airflow, the DAG's pause switch has the last word."""
+    """For a root on Airflow, whether the DAG is paused overrides this."""
     reason: str | None = None
     """Why the task stopped itself."""
     paused_dag: bool = False
-    """The DAG was paused for that reason. So if it runs again, someone has turned it back on."""
+    """The DAG was paused for `reason`. So if it is found unpaused, someone has resumed the task."""
     failures: int = 0
     counted_run: str | None = None
     alerted: bool = False
-    """Someone has heard of the failures, and is owed the news that they are over."""
+    """Someone got an alert about the failures, so a `recovered` alert is due when they end."""
     posted: bool = False
     """Set when a dead worker's alert was sent. Its delivery is not confirmed."""
     alerted_date: date | None = None
-    """The business date of the last failure that someone has heard of."""
+    """The business date of the last failure for which someone got an alert."""
     missing_through: date | None = None
     """The latest missing date that an alert has named."""
     held: datetime | None = None
@@ -44,7 +44,7 @@ class StatusRecord:
     delayed: datetime | None = None
     """When the last delay alert was raised."""
     replaced: datetime | None = None
-    """When the task took the name of a deleted one, whose runs are not its own."""
+    """When the task took the name of a deleted one. Earlier runs belong to the deleted task."""
     subscribers: dict[str, Subscription] = field(default_factory=dict)
     """By user id."""
 

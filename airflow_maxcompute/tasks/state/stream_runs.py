@@ -1,4 +1,4 @@
-"""The latest run of a graph that reads a stream.
+"""The record of a stream run: the latest run of a graph that reads a stream.
 
 Reading a stream consumes it. So once such a run has written anything, it may hold the only copy of some
 changes, and every later run of the graph finishes it before taking more.
@@ -19,13 +19,13 @@ from airflow_maxcompute.tasks.state.progress import ENDED, Phase, Progress
 
 STREAM_RUN_SUFFIX = ".stream_run"
 
-# A view may be replaced by one that reads a stream.
+# How long to trust that a graph reads no stream. A view may be replaced by one that reads a stream.
 _LOOKUP_LIFE = timedelta(hours=1)
 
 
 @dataclass(frozen=True)
 class Lookup:
-    """What the project has said of the names that a graph reads."""
+    """The project's answer to whether any name that a graph reads is a stream, or a view of one."""
 
     digest: str
     found_stream: bool
@@ -34,47 +34,47 @@ class Lookup:
 
 @dataclass
 class StreamRun:
-    """Each task's `Progress` says how far it has come. This says which tasks belong together."""
+    """Which tasks belong to a stream run. Each task's own `Progress` says how far that task has come."""
 
     id: str | None = None
     """None if the graph reads no stream, or has just one statement."""
     request: RunRequest | None = None
-    """What it was started for, and so where its parameters come from."""
+    """The request that began the stream run, which gives its parameters."""
     taken_up_by: str | None = None
-    """The scheduler's run that worked on it last."""
+    """The id of the scheduler's run that worked on it last."""
     taken_up: datetime | None = None
-    """When that one started, unless it was the first."""
+    """When the run in `taken_up_by` started. None if that run began the stream run."""
     tasks: dict[str, Signature] = field(default_factory=dict)
     excused: list[str] = field(default_factory=list)
     """The members that need not finish: they were waived, or the run was for other tasks."""
     is_unfinished: bool = False
     """A run has ended without finishing it, and none has finished it since."""
     is_disowned: bool = False
-    """Its root was deleted. A task of that name goes on with it only if it has the same SQL."""
+    """The root was deleted. A new task of that name goes on with this run only if it has the same SQL."""
     awaited: list[str] = field(default_factory=list)
     """The roots of graphs that are gone, whose runs this graph must take over before it starts another."""
     lookup: Lookup | None = None
 
     @property
     def needs_run(self) -> bool:
-        """Whatever WHEN says."""
+        """Whether the graph needs a run even if WHEN is false."""
         return self.is_unfinished or bool(self.awaited)
 
     def worked_on_by(self, request: RunRequest) -> RunRequest:
-        """Return whose work a run has done: an unfinished run's, or else its own."""
+        """Return the request whose work a run does: that of the unfinished run it took up, or its own."""
         is_displaced = self.request and self.taken_up_by == request.id != self.request.id
         return self.request if self.request and is_displaced else request
 
     def was_worked_on_by(self, request: RunRequest) -> bool:
         if self.request is None:
             return False
-        # Only the first and the last are named. Those between started between them.
+        # Only the first and the last run's ids are stored. The others are known by when they started.
         is_between = self.taken_up is not None and self.request.started <= request.started <= self.taken_up
         return request.id in (self.request.id, self.taken_up_by) or is_between
 
 
 class StreamRunJournal(Journal[StreamRun]):
-    """A graph's `StreamRun`, beside the graph as it is now."""
+    """A graph's stored `StreamRun`, read together with the graph's current definition."""
 
     def __init__(self, graph_store: Store, graph: TaskGraph, tasks: Iterable[TaskJournal] = ()) -> None:
         """:param tasks: The states that the caller has just read, since each read is a round trip."""
@@ -88,7 +88,7 @@ class StreamRunJournal(Journal[StreamRun]):
 
     @property
     def missing(self) -> list[str]:
-        """The members that have left the graph's files. SQL drops a task only on purpose."""
+        """The run's tasks that are missing from the files. A deliberate DROP TASK does not count."""
         graph = self._graph
         return [name for name in self.record.tasks if name not in graph.tasks and graph.root.location.file]
 
@@ -109,7 +109,7 @@ class StreamRunJournal(Journal[StreamRun]):
         return [*left, *(name for name in self.missing if name not in ended)]
 
     def follow_renames(self) -> None:
-        """A new task with the SQL of a missing one is that one, and goes on where it stopped."""
+        """Move each renamed task's progress to its new name, so that it goes on where it stopped."""
         run = self.record
         is_any_gone = not run.tasks.keys() <= self._graph.tasks.keys()
         for old, new in renames(run.tasks, signatures(self._graph)).items() if is_any_gone else ():
@@ -127,7 +127,7 @@ class StreamRunJournal(Journal[StreamRun]):
             self.begin(None)
 
     def inherit(self, old_store: Store, old_root: str) -> None:
-        """Put the run of a graph that is gone in the place of our own, which must be finished."""
+        """Replace this graph's stream run, which must be finished, with that of a graph that is gone."""
         with Journal(old_store, old_root + STREAM_RUN_SUFFIX, StreamRun) as old:
             run = replace(old, is_disowned=False, awaited=self.record.awaited, lookup=None)
             old.id, old.tasks, old.excused, old.is_unfinished = None, {}, [], False
@@ -137,12 +137,15 @@ class StreamRunJournal(Journal[StreamRun]):
                 with self._task(name) as state:
                     state.progress = TaskJournal(old_store, name).record.progress
             self.follow_renames()
-            self._excuse_bystanders(old_root)
+            self._excuse_other_tasks(old_root)
             run.is_unfinished = bool(self.unfinished())
         self.save()
 
-    def _excuse_bystanders(self, old_root: str) -> None:
-        """The graph's other tasks must neither take changes nor repeat their work while ours finish."""
+    def _excuse_other_tasks(self, old_root: str) -> None:
+        """Excuse the tasks that are neither in the inherited run nor descendants of those that are.
+
+        They must not take changes or repeat their work while that run is being finished.
+        """
         run, graph = self.record, self._graph
         if old_root not in graph.tasks and (part := self.progress_of(old_root)) and part.phase in ENDED:
             run.tasks.pop(old_root, None)
@@ -150,13 +153,13 @@ class StreamRunJournal(Journal[StreamRun]):
         run.excused += [name for name in graph.tasks if name not in joining]
 
     def take_up(self, request: RunRequest) -> None:
-        """Make the unfinished run the work of a later one."""
+        """Record that a later run is going on with the unfinished one."""
         run = self.record
         run.taken_up_by, run.taken_up, run.is_unfinished = request.id, request.started, True
         run.tasks |= signatures(self._graph)
 
     def reads_stream(self, sources: Collection[str], now: datetime, ask: Callable[[], bool]) -> bool:
-        """Call `ask` only if the project's last answer may no longer hold."""
+        """Tell whether the graph reads a stream. Call `ask` only if the stored answer may be out of date."""
         known, digest = self.record.lookup, digest_of(" ".join(sorted(sources)))
         if not (known and known.digest == digest and (known.found_stream or now - known.at < _LOOKUP_LIFE)):
             known = self.record.lookup = Lookup(digest, ask(), now)
@@ -166,7 +169,7 @@ class StreamRunJournal(Journal[StreamRun]):
         """Start the next stream run or, given None, note that the graph needs none."""
         run = self.record = StreamRun(awaited=self.record.awaited, lookup=self.record.lookup)
         if request:
-            # The same for tasks that start side by side, and new once a run that has ended is cleared.
+            # The id is the same for all tasks of one run, and changes when a run that has ended is cleared.
             run.id = f"{request.id} {request.started.isoformat()}"
             run.request, run.taken_up_by, run.tasks = request, request.id, signatures(self._graph)
             run.excused = [name for name in run.tasks if not request.includes(name)]
@@ -176,7 +179,10 @@ class StreamRunJournal(Journal[StreamRun]):
 
 
 def disown_stream_run(graph_store: Store, root: str) -> None:
-    """To drop a task and create it again is a way to mend it, which must not lose what it has staged."""
+    """Mark a deleted root's stream run as having no owner, but keep it.
+
+    People mend a task by dropping it and creating it again, which must not lose what it has staged.
+    """
     with Journal(graph_store, root + STREAM_RUN_SUFFIX, StreamRun) as run:
         run.is_disowned, run.awaited, run.lookup = run.id is not None, [], None
 

@@ -21,7 +21,7 @@ def follow_tasks(graph_store: Store, graph: TaskGraph, now: datetime) -> None:
 
 
 def follow_timing(graph_store: Store, graph: TaskGraph, last_run: datetime | None, now: datetime) -> bool:
-    """Tell whether the timing has changed. If so, the roster has its first tick.
+    """Record the graph's timing, and tell whether it has changed. If so, `Roster.first_tick` is next.
 
     :param last_run: The tick of the last run that the schedule made.
     """
@@ -30,7 +30,7 @@ def follow_timing(graph_store: Store, graph: TaskGraph, last_run: datetime | Non
         last_run = max(filter(None, (last_run, covered)), default=None)
     with roster_journal(graph_store, graph.name) as roster:
         is_retimed = roster.follow_timing(graph, last_run, now)
-    # A period that begins in the past has ticks where the ledgers believe that they are complete.
+    # If the new period begins in the past, move each ledger's `through` back, so that its ticks get entered.
     if is_retimed and (start := roster.periods[-1].after) < now:
         for name in roster.members:
             with ledger_journal(graph_store, name) as ledger:

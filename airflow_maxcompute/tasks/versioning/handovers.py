@@ -1,6 +1,6 @@
-"""A stream run follows its tasks when their graph goes, as after a rename of its root.
+"""Hands a stream run to the graph that has its tasks once its own is gone, as when a root is renamed.
 
-It changes hands only once the old graph has stopped working on it, or both would send its next statement.
+The handover waits until the old graph has stopped working on the run, or both would send its next statement.
 """
 
 from __future__ import annotations
@@ -36,10 +36,10 @@ class Handovers:
             roots = {self._roots.get(task.first_copy or "") for task in newcomers.values()}
             for root in sorted(root for root in roots if root and root not in run.awaited):
                 names = recognise(self._left[root].tasks, newcomers)
-                # Even a finished run tells a renamed root which children it must not go on without.
+                # A renamed root takes over even a finished run, which lists the children that it must have.
                 if (root in names and root in self._just_gone) or self._may_be_unfinished(root):
                     run.awaited.append(root)
-                    # They have no part in the graph's own run, should that be unfinished too.
+                    # The tasks that came have no part in this graph's own run, should that be unfinished too.
                     run.excused += names.values()
         return run.awaited
 
@@ -48,7 +48,8 @@ class Handovers:
         stored = (TaskJournal(store, name).record.progress for name in run.tasks if name not in run.excused)
         parts = [part if part and part.stream_run == run.id else Progress() for part in stored]
         phases = {part.phase for part in parts}
-        # A graph that went in the middle of a run never got to say so. The tasks below a skip store nothing.
+        # A graph that was removed in mid-run never set `is_unfinished`, so look at its tasks' phases. Tasks
+        # below a skipped one store nothing, so after a skip UNCHECKED counts as ended.
         has_open_part = bool(phases - {*ENDED, *([Phase.UNCHECKED] if Phase.SKIPPED in phases else [])})
         return run.is_unfinished or (has_open_part and any(part.may_have_written for part in parts))
 
@@ -56,7 +57,7 @@ class Handovers:
 def complete_handovers(
     graph_store: Store, graph: TaskGraph, released_store: Callable[[str], Store | None]
 ) -> None:
-    """Take over what the graph waits for. Call this while none of its own runs is under way.
+    """Take over the stream runs that the graph awaits. Call this while none of its own runs is under way.
 
     :param released_store: Gives the store of a graph that is gone, or None while one of its tasks still runs.
     """

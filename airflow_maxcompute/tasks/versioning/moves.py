@@ -1,6 +1,6 @@
-"""A task that comes from another graph keeps its ledger, so no date is forgotten or runs twice.
+"""Carries a task's ledger along when it moves to another graph, so that no date is lost or runs twice.
 
-A root that is renamed brings its whole graph this way.
+Renaming a root moves all the tasks of its graph in this way.
 """
 
 from __future__ import annotations
@@ -36,13 +36,16 @@ class Moves:
             for name, member in roster.members.items():
                 if not member.has_moved:
                     self._by_name[name] = place = _Place(root, name)
-                    # Many tasks that write nothing look alike.
+                    # Match by SQL only the tasks that write tables, since many others look alike.
                     if root in gone and member.tables:
                         digests = filter(None, (member.signature.body, member.signature.first_copy))
                         self._by_digest |= dict.fromkeys(digests, place)
 
     def follow(self, graph: TaskGraph, now: datetime) -> set[str]:
-        """Call this before the roster follows the graph. Return the roots whose tasks have come to it."""
+        """Bring over the ledgers of the tasks that have moved into a graph, and return their old roots.
+
+        Call this before the graph's roster is updated.
+        """
         store = self._store_of(graph.name)
         with roster_journal(store, graph.name) as roster:
             origins = self._origins(graph, roster.newcomers(graph))
@@ -52,7 +55,7 @@ class Moves:
                 if name == graph.name:
                     roster.periods = periods
                 elif graph.name not in origins:
-                    _bridge(ledger, periods, graph.timing, now)
+                    _enter_date_of_move(ledger, periods, graph.timing, now)
                 store_ledger(store, name, ledger)
         return {origin.root for origin in origins.values()}
 
@@ -63,7 +66,7 @@ class Moves:
             for name in filter(members.__contains__, newcomers)
             if (place := self._origin(name, members[name])) and place.root != graph.name
         }
-        # A root that writes nothing is known by its children.
+        # A root that writes nothing is not matched by its SQL, so find it through its children's old root.
         for root in sorted({place.root for place in origins.values() if place.root in self._gone}):
             if graph.name in newcomers and self._member(_Place(root, root)).may_be(members[graph.name]):
                 origins.setdefault(graph.name, _Place(root, root))
@@ -90,7 +93,7 @@ class Moves:
         return ledger
 
 
-def _bridge(ledger: Ledger, periods: list[Period], timing: Timing, now: datetime) -> None:
+def _enter_date_of_move(ledger: Ledger, periods: list[Period], timing: Timing, now: datetime) -> None:
     """Enter the date that a child would repeat or lose, because its new root runs at another time."""
     first = timing.first_tick(periods, None, now) if timing.owes_ticks and not timing.catchup else None
     coming = next(timing.ticks_after(now), None)

@@ -7,7 +7,10 @@ from airflow_maxcompute.tasks.model.signatures import signatures
 
 
 def is_namesake(deleted: TaskGraph, new: TaskGraph) -> bool:
-    """Files also go missing by accident, as in a slow deploy, and then some of their SQL comes back."""
+    """Tell whether a new graph shares only its name with a deleted one, and none of its SQL.
+
+    Files also go missing by accident, as in a slow deploy. Then some of the same SQL comes back.
+    """
     return _sql(deleted).isdisjoint(_sql(new))
 
 

@@ -40,7 +40,7 @@ _SETTINGS = KEYS | {"comment", "name", "virtual", "when"}
 class LoadedFlow:
     tasks: list[TaskDefinition] = field(default_factory=list)
     held: dict[str, list[TaskDefinition]] = field(default_factory=dict)
-    """The sound tasks that cannot run, by the file to mend."""
+    """The valid tasks that cannot run, by the file that must be mended first."""
     tables: list[Declaration] = field(default_factory=list)
     errors: list[Error] = field(default_factory=list)
     virtual: set[str] = field(default_factory=set)
@@ -98,7 +98,7 @@ class _Parents(NamedTuple):
 
 
 def _parents(order: Order, members: Mapping[str, _Member], root: dict[str, Location]) -> dict[str, _Parents]:
-    """Go through the files in running order, and see to it that a skip passes only to those that need it."""
+    """Return each file's parents, so that a skip spreads only to files that need the skipped work."""
     parents, skippable = {}, set[str]()
     for name in order.sorted():
         after, needs = order.parents(name), order.needs(name)
@@ -211,7 +211,7 @@ def _check_name(name: str, place: Location) -> None:
 
 
 def _salvage(file: File) -> tuple[Source, list[Statement]]:
-    """Find what tokens a bad file has, so that the files that read its tables wait until it is mended."""
+    """Tokenize what can be read of a bad file, so that the readers of its tables wait until it is mended."""
     source = Source(salvage_text(str(file.path)), file.shown)
     try:
         tokens = tokenize(source)

@@ -19,7 +19,7 @@ from airflow_maxcompute.tasks.loading.sql_files import FLOW_FILE
 class File(NamedTuple):
     path: Path
     shown: str
-    """What locations call it."""
+    """The path as errors and locations show it."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Flow:
     """By task name."""
 
     def without(self, unread: Sequence[Path]) -> Flow:
-        """Stop the flow if it has one of these folders, whose files may write what the others read."""
+        """Return the flow, with an error if it has an unreadable folder, whose files may write its tables."""
         if not any(folder.is_relative_to(self.settings_file.path.parent) for folder in unread):
             return self
         detail = "this flow does not run until each of its folders can be read"
@@ -96,7 +96,7 @@ def _short_names(paths: Mapping[str, Sequence[str]]) -> dict[str, str]:
     for length in range(2, max(map(len, paths.values()), default=0) + 1):
         counts = Counter(names.values())
         names |= {key: as_name("_".join(paths[key][-length:])) for key in names if counts[names[key]] > 1}
-    # Such as `a-b.sql` beside `a_b.sql`.
+    # Add underscores to names that still clash, such as those of `a-b.sql` and `a_b.sql`.
     taken, seen = set(names.values()), set()
     for key, name in names.items():
         while names[key] in seen or (names[key] != name and names[key] in taken):

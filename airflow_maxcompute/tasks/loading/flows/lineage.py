@@ -1,4 +1,4 @@
-"""What the loader has found out about a file's tables, for a scheduler that sees only its definition."""
+"""Records a flow file's tables in its definition, since the scheduler sees only that."""
 
 from __future__ import annotations
 

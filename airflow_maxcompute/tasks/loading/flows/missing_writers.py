@@ -1,7 +1,7 @@
-"""Finds the files that would run on nothing, because the SQL that wrote their input is gone.
+"""Finds the files of a flow whose input nothing fills, because the SQL that wrote it is gone.
 
-A table that no file fills looks like one that is loaded from outside. So it counts only beside a second
-sign: a file that shows no work, or a file that makes the table afresh.
+A table that no file fills may simply be loaded from outside. So it is reported only with a second sign: a
+file that is empty or unreadable, or a file that drops and creates the table.
 """
 
 from __future__ import annotations
@@ -42,7 +42,7 @@ class MissingWriters:
         self.errors: dict[str, Error] = {}
         """By task name."""
         self.waiting: dict[str, str] = {}
-        """The tasks that may need the SQL that is gone, each with the task that has lost it."""
+        """The tasks that may need SQL that is gone, each with the task whose file has lost it."""
         self._texts, self._nodes, self._order, self._derived = texts, nodes, order, derived
         for name, text in texts.items():
             if text.is_salvaged and not _shows_sql(text):
@@ -69,7 +69,10 @@ class MissingWriters:
         ]
 
     def _hold_readers(self, lost: str) -> list[str]:
-        """Any table that no file fills may be one that this file did. Return who reads which."""
+        """Hold up the files that read a table that `lost` may have written, and return a reason for each.
+
+        That is any table that no file fills, and the table that has the name of `lost`.
+        """
         earlier = {lost, *self._order.ancestors([lost])}
         # DataWorks' convention is to name a node after its table, which others may write too.
         namesakes = [(name, use) for name, use in self._reads if short_name(use.table) == lost]
@@ -117,7 +120,7 @@ def _shows_sql(text: Text) -> bool:
 
 
 def _fills(node: Node) -> Iterator[Use]:
-    """Yield a file's writes, but for those that build on rows which were there before."""
+    """Yield a file's writes, except to a table that it read first, which must have had rows before."""
     seen, amended = set[str](), set[str]()
     for use in node.footprint.uses:
         if use.action is Action.READ and use.table not in seen:

@@ -57,7 +57,7 @@ def nodes_of(texts: Mapping[str, Text], derived: Mapping[str, Sequence[str]]) ->
         # In DataWorks a node's own name is among its outputs.
         named = {short_name(table): place for table, place in given["extra_input"].items()}
         after = {parent: place for parent, place in named.items() if parent in texts and parent != name}
-        # What a bad file reads is a guess, for which no sound file should be blamed.
+        # What a bad file reads is only a guess, so it gives way on a cycle, and no valid file is blamed.
         settles_cycles = text.is_salvaged or text.section.after is not None
         nodes[name] = Node(
             text.source.file or name, footprint, after | (text.section.after or {}), settles_cycles
@@ -83,7 +83,10 @@ def _function_created(statement: Statement) -> str | None:
 
 
 def _function_uses(statements: Sequence[Statement], functions: set[str]) -> Iterator[Use]:
-    """A function orders files as a table does. The brackets keep it apart from a table of its name."""
+    """Yield each definition and call of a function as a use, so that it orders files as a table does.
+
+    The name gets brackets, to keep it apart from a table of the same name.
+    """
     for statement in statements:
         if name := _function_created(statement):
             yield Use(Action.DEFINE, f"{name}()", statement.location)

@@ -28,7 +28,7 @@ class Node:
     footprint: Footprint
     after: Mapping[str, Location]
     settles_cycles: bool
-    """On a cycle, it runs first."""
+    """Whether the file runs first if it is on a cycle: the parent inferred from its reads is dropped."""
 
 
 class _Edge(NamedTuple):
@@ -36,9 +36,9 @@ class _Edge(NamedTuple):
     table: str | None = None
     """The table that the child reads, if that is the reason."""
     is_doubtful: bool = False
-    """It takes `project.t` for the `t` that another file writes, though the flow writes nothing there."""
-    is_turn: bool = False
-    """It only keeps an order, so a longer path does as well."""
+    """The edge assumes that `project.t` is another file's `t`, though no file writes in that project."""
+    is_order_only: bool = False
+    """The edge only keeps an order, and carries no rows, so a path through other files can replace it."""
 
 
 class Order:
@@ -64,16 +64,16 @@ class Order:
         position = {name: index for index, name in enumerate(self.sorted())}
         for accesses in shared:
             in_order = sorted(accesses.items(), key=lambda item: position[item[0]])
-            self._take_turns([item for item in in_order if item[1].role is not Role.CONSUMER])
-            # A file that disowns its output still must not share it with other writers, but no reader waits.
-            self._take_turns([item for item in in_order if not item[1].is_excluded])
+            self._chain_conflicting_files([item for item in in_order if item[1].role is not Role.CONSUMER])
+            # A writer with `--@exclude_output` must not overlap other writers, but no reader waits for it.
+            self._chain_conflicting_files([item for item in in_order if not item[1].is_excluded])
 
     def parents(self, name: str) -> dict[str, Location]:
         return {parent: edge.location for parent, edge in sorted(self._edges[name].items())}
 
     def needs(self, name: str) -> set[str]:
         """Return the parents whose work a file builds on. The others only have to go first."""
-        return {parent for parent, edge in self._edges[name].items() if not edge.is_turn}
+        return {parent for parent, edge in self._edges[name].items() if not edge.is_order_only}
 
     def sorted(self) -> list[str]:
         return list(TopologicalSorter(self._edges).static_order())
@@ -96,7 +96,7 @@ class Order:
                 del self._edges[weak[0][1]][weak[0][0]]
             else:
                 self._report(cycle)
-                # They do not run, so what else they wait for no longer matters.
+                # The files on the cycle do not run, so their other parents no longer matter.
                 self._edges |= {child: {} for _, child in cycle}
 
     def _find_cycle(self) -> list[tuple[str, str]]:
@@ -109,7 +109,7 @@ class Order:
     def _report(self, cycle: Sequence[tuple[str, str]]) -> None:
         edges = [(parent, child, self._edges[child][parent]) for parent, child in reversed(cycle)]
         files = {child: self._nodes[child].file for _, child, _ in edges}
-        story = "; ".join(
+        reasons = "; ".join(
             f"{files[child]} reads {table}, which {files[parent]} writes"
             if table
             else f"{files[child]} is declared to run after {files[parent]}"
@@ -123,16 +123,16 @@ class Order:
                 else "Remove this parent, if it is not meant"
             )
             self.cycles.setdefault(
-                child, semantic_error(f"these files wait for each other: {story}. {fix}", place)
+                child, semantic_error(f"these files wait for each other: {reasons}. {fix}", place)
             )
 
     def _follow_roles(self, accesses: Mapping[str, Access]) -> None:
-        """Keep the order of the roles, wherever the flow of data does not say otherwise."""
+        """Order one table's files by their roles, except where that would go against the flow of data."""
         by_role = defaultdict(list)
         for name, access in accesses.items():
             by_role[access.role].append(name)
         for earlier, later in combinations(sorted(by_role), 2):
-            # Only these could close a cycle, which spares the others a search for each pair.
+            # Only a child among these ancestors could close a cycle, so the others need no search.
             upstream = set(self.ancestors(by_role[earlier]))
             for child in by_role[later]:
                 parents = [
@@ -142,10 +142,10 @@ class Order:
                     parents = [name for name in parents if child not in self.ancestors([name])]
                 self._link(parents, child, accesses[child])
 
-    def _take_turns(self, accesses: Sequence[tuple[str, Access]]) -> None:
-        """Chain the files that would spoil a table for each other.
+    def _chain_conflicting_files(self, accesses: Sequence[tuple[str, Access]]) -> None:
+        """Chain the files that would spoil a table for each other if they ran at once.
 
-        These are parents like any other, since a file that failed may resume, and must find its rows intact.
+        The links are ordinary parents, since a file that failed may resume, and must find its rows intact.
         """
         before_last_alone: set[str] = set()
         last_alone: list[str] = []
@@ -156,7 +156,7 @@ class Order:
             self._edges[name] = {
                 parent: edge
                 for parent, edge in self._edges[name].items()
-                if not (edge.is_turn and parent in before_last_alone)
+                if not (edge.is_order_only and parent in before_last_alone)
             }
             for parent in (since or last_alone) if access.needs_it_alone else last_alone:
                 if parent not in self._edges[name] and parent not in self.ancestors([name]):
@@ -168,7 +168,7 @@ class Order:
                 since.append(name)
 
     def _link(self, parents: Iterable[str], child: str, access: Access) -> None:
-        edge = _Edge(access.first.location, is_turn=True)
+        edge = _Edge(access.first.location, is_order_only=True)
         for parent in parents:
             self._edges[child].setdefault(parent, edge)
 

@@ -33,7 +33,7 @@ class Section:
     properties: dict[str, Property] = field(default_factory=dict)
     after: dict[str, Location] | None = None
     is_virtual: bool = False
-    """The file is meant to send nothing, as a zero load node of DataWorks."""
+    """The file is meant to send nothing, like a zero load node in DataWorks."""
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ def _toml_fix(line: str) -> str:
 class _Reader:
     def __init__(self, text: str, shown: str) -> None:
         self._start = Location(1, 1, shown)
-        # tomllib keeps no places.
+        # tomllib keeps no locations, so find each key's line here.
         self._places: dict[_Key, Location] = {}
         table: _Key = ()
         for number, line in enumerate(text.split("\n"), 1):
@@ -140,7 +140,7 @@ class _Reader:
                 for key, given in self._properties(path, value):
                     if key in section.properties:
                         raise semantic_error(f"'{key}' is given twice; keep one", given.location)
-                    # An empty value takes back, for one file, what the top gives to all.
+                    # An empty value unsets, for one file, a property from the top of flow.toml.
                     if given.value or "." in key:
                         parse_property(key, *given)
                     section.properties[key] = given
@@ -158,7 +158,7 @@ class _Reader:
             yield from self._dotted(path[-1], path, value)
 
     def _dotted(self, key: str, path: _Key, value: object) -> Iterator[tuple[str, Property]]:
-        """TOML reads an unquoted name with dots as nested tables."""
+        """Yield properties by their dotted keys. TOML reads an unquoted name with dots as nested tables."""
         if isinstance(value, dict):
             for part, inner in value.items():
                 yield from self._dotted(f"{key}.{part}", (*path, part), inner)

@@ -14,33 +14,33 @@ from airflow_maxcompute.sql.analysis.table_uses import WRITES, Action, Use
 
 @dataclass(frozen=True)
 class Footprint:
-    """One file's uses, with its parameters filled in."""
+    """One file's uses of tables, with its parameters filled in."""
 
     uses: Sequence[Use]
     excluded_inputs: Collection[str] = ()
     excluded_outputs: Collection[str] = ()
     spellings: Mapping[str, str] = field(default_factory=dict)
-    """How the file writes each table's name."""
+    """Each table's name as the file spells it, by its filled-in name."""
 
     @cached_property
     def reads(self) -> list[Use]:
-        """Those for which the file would wait."""
+        """The file's reads, except those that `--@exclude_input` names."""
         reads = (use for use in self.uses if use.action is Action.READ)
         return [use for use in reads if not may_be_among(use.table, self.excluded_inputs)]
 
 
 class Role(IntEnum):
-    """In the order in which the files of one table should run."""
+    """What a file does to a table. The members are in the order in which such files should run."""
 
     DROPPER = 0
-    """It makes room for a file that creates the table."""
+    """Drops the table, which another file creates."""
     DEFINER = 1
     CLEARER = 2
-    """It makes room for a file that writes rows."""
+    """Empties the table for a file that writes its rows."""
     PRODUCER = 3
     APPENDER = 4
     AMENDER = 5
-    """It reads what others wrote, and writes too."""
+    """Reads what other files wrote to the table, and writes to it too."""
     REFERRER = 6
     CONSUMER = 7
     REMOVER = 8
@@ -52,7 +52,7 @@ class Access:
 
     first: Use
     is_excluded: bool
-    """By `--@exclude_output`."""
+    """Whether `--@exclude_output` names the table."""
     actions: set[Action]
     read: Use | None = None
     """A read of rows that the file has not replaced with its own."""
@@ -108,7 +108,7 @@ def accesses_by_table(files: Mapping[str, Footprint]) -> list[dict[str, Access]]
 
 
 def _role(access: Access, done_by_any: set[Action]) -> Role:
-    """Where a file could come first or last, it gets the place at which no rows are lost."""
+    """Return a file's role for a table. If it could come first or last, it goes where no rows are lost."""
     actions = access.actions
     if access.ends_dropped:
         is_made_again = actions == {Action.DROP} and Action.DEFINE in done_by_any

@@ -1,4 +1,4 @@
-"""Warnings about tasks that would load, and then fail or give wrong rows. Only `check` pays for them."""
+"""Warnings about tasks that would load, and then fail or give wrong rows. Only `check` looks for them."""
 
 from __future__ import annotations
 

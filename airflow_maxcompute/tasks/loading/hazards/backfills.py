@@ -1,4 +1,4 @@
-"""What goes wrong when a past tick is run, or run again."""
+"""Warns of SQL that goes wrong when a past tick is run, or run again."""
 
 from __future__ import annotations
 

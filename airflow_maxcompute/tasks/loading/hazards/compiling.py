@@ -23,10 +23,10 @@ from airflow_maxcompute.sql.analysis.table_uses import Action
 from airflow_maxcompute.sql.console_commands import console_command
 from airflow_maxcompute.tasks.loading.hazards.survey import TICK, Hazard, Submission, Survey
 
-# These tell of what the project holds, which the folder need not declare.
+# These errors depend on what the real project holds, which the folder need not declare.
 _MISSING_TABLE = (table_not_found.code, view_not_found.code)
 _NOT_THE_FOLDERS_FAULT = (already_exists.code, drop_failed.code, partition_not_found.code)
-# Without rows, only a query that makes its own runs for long, and by then it has compiled.
+# The tables are empty, so only a query that generates its own rows runs long, and by then it has compiled.
 _PATIENCE_SECONDS = 10
 
 
@@ -69,7 +69,7 @@ def _fault(error: Error, submission: Submission) -> Hazard:
 
 
 def _home_project(survey: Survey) -> str:
-    """Exports name their own project now and then. It is the one in which they create the most."""
+    """Guess the folder's own project, which exported SQL may name: the one in which it creates the most."""
     uses = (use for submission in survey.submissions for use in submission.uses)
     projects = Counter(
         use.table.split(".")[0] for use in uses if use.action is Action.DEFINE and "." in use.table
@@ -78,7 +78,7 @@ def _home_project(survey: Survey) -> str:
 
 
 def _without_max_pt(submission: Submission) -> str:
-    """MAX_PT needs rows, so a date takes its place. Every other token keeps its line and column."""
+    """Replace each MAX_PT, which needs rows, with a date. Every other token keeps its line and column."""
     text = submission.step.job.sql
     for statement in reversed(submission.statements):
         tokens = statement.tokens

@@ -1,4 +1,4 @@
-"""Commands of odpscmd in a task, which fail when it runs."""
+"""Warns of odpscmd's commands in a task, which fail when it runs."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A stream has one offset, so of two statements that consume it, one misses the rows."""
+"""Warns when two statements consume one stream. A stream has one offset, so one of them misses the rows."""
 
 from __future__ import annotations
 

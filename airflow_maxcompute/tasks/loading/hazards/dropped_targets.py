@@ -1,4 +1,4 @@
-"""Exports often begin with DROP TABLE and CREATE TABLE. Each run then leaves only its own partition."""
+"""Warns when a run drops a table and then writes one partition, which loses all the earlier ones."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ def dropped_targets(survey: Survey) -> Iterator[Hazard]:
     histories: dict[tuple[str, str], list[Use]] = defaultdict(list)
     for work in survey.works:
         for use in (use for submission in work.body for use in submission.uses):
-            # A name that the text lacks has a parameter in it, so each run has a table of its own.
+            # If the SQL as written lacks the name, it has a parameter, so each run has a table of its own.
             if (name := short_name(use.table)) in work.task.body.text.lower():
                 histories[work.graph, name].append(use)
     for uses in histories.values():

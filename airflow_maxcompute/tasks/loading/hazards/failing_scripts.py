@@ -1,4 +1,4 @@
-"""A script is atomic only in its writes. If it fails as it runs, its DDL stays."""
+"""Warns of what a script leaves behind if it fails: its writes are undone, but its DDL stays."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Only a statement that writes moves a stream's offset. Without one, `stream_has_data` stays true."""
+"""Warns when WHEN asks about a stream that no task consumes, so that `stream_has_data` stays true."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ def unconsumed_streams(survey: Survey) -> Iterator[Hazard]:
     consumed = {short_name(stream) for each in submissions for stream in survey.streams_consumed(each)}
     for work in survey.works:
         for stream in streams_asked_about(work.task):
-            # With a parameter, it may be any of them.
+            # A name with a parameter may be any of the consumed streams.
             if work.condition and "${" not in stream and short_name(stream) not in consumed:
                 message = (
                     f"no task here consumes stream {stream}, so once it has a row this WHEN holds at every "

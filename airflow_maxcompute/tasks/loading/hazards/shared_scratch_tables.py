@@ -1,4 +1,4 @@
-"""A flow keeps its own files apart, but nothing keeps two graphs from rebuilding one table at once."""
+"""Warns when two graphs rebuild the same table, since nothing keeps them from running at once."""
 
 from __future__ import annotations
 

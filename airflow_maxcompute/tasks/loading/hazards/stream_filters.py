@@ -1,4 +1,4 @@
-"""A statement consumes all of a stream's rows, also those that it filters out. A date drops the late ones."""
+"""Warns when a statement filters a stream by date. The rows that it leaves out are consumed, and so lost."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ class _Search:
         """The names that stand for the stream's rows: its own, and those of views, CTEs and variables."""
 
     def filters(self, submission: Submission) -> list[Location]:
-        """Return nothing if a statement of the same script takes the rows unfiltered."""
+        """Return where the stream is filtered by date, or nothing if the script also writes it unfiltered."""
         found = []
         for statement, variable, tree in _trees(submission.statements):
             for common in tree.find_all(exp.CTE, bfs=False):
@@ -75,7 +75,7 @@ class _Search:
     def _dated(self, clause: exp.Expr) -> Iterator[exp.Column]:
         """Yield the columns that a clause compares with a date."""
         for predicate in _own(clause, exp.Predicate):
-            # What a subquery filters by is its own affair.
+            # A date in a subquery's WHERE filters that subquery, not these columns.
             if any(map(self._is_date, predicate.walk(prune=lambda part: isinstance(part, exp.Where)))):
                 yield from _own(predicate, exp.Column)
 
@@ -117,7 +117,7 @@ def _sources(column: exp.Column) -> list[exp.Expr]:
 
 
 def _sources_filtered(clause: exp.Expr, sources: list[exp.Expr]) -> list[exp.Expr]:
-    """An outer or anti join keeps the rows of its outer side that its condition leaves out."""
+    """Return the sources that a clause filters. An outer or anti join's ON spares its outer side."""
     join = clause.parent
     if not isinstance(join, exp.Join) or join.kind == "SEMI":
         return sources

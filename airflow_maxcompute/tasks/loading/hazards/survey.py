@@ -58,13 +58,13 @@ class Work(NamedTuple):
     dates: set[str]
     """The values that its date parameters have in these submissions."""
     secrets: Secrets
-    """What its parameters hold of secrets."""
+    """The secret values among the task's parameters."""
 
 
 class Survey:
     def __init__(self, folder: TaskFolder) -> None:
         self.works = [work for graph in folder.graphs for name in graph.tasks for work in _work(graph, name)]
-        """Each after its parents."""
+        """One for each task, with each task after its parents."""
         self.works += [work for task in folder.held for work in _work(_alone(task), task.name)]
         self.virtual = folder.virtual
         self.definitions = [Submission(each.step) for each in in_creation_order(folder.declarations)]
@@ -104,7 +104,7 @@ class Survey:
         }
 
     def streams_consumed(self, submission: Submission) -> dict[str, Location]:
-        """A script is one submission, and all its statements see the same rows."""
+        """Return the streams that a submission consumes: all it reads, if any of its statements writes."""
         return self.streams_read(submission) if any(use.action in WRITES for use in submission.uses) else {}
 
     def views_between(self, submission: Submission, stream: str) -> dict[str, Submission]:
@@ -141,7 +141,7 @@ class Survey:
 
 
 def _alone(task: TaskDefinition) -> TaskGraph:
-    """Stand in for the graph of a task that a bad file holds up."""
+    """Return a graph of just this task, for one whose real graph is held up by a bad file."""
     return TaskGraph({task.name: replace(task, after={}, schedule_text="daily at 00:00")}, "UTC")
 
 

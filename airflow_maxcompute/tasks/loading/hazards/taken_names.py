@@ -1,4 +1,4 @@
-"""A plain CREATE succeeds once. Unless something drops what it made, every later run fails."""
+"""Warns of a plain CREATE whose object nothing drops, so that every run but the first fails."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ def taken_names(survey: Survey) -> Iterator[Hazard]:
             existing.clear()
         elif action is Action.DEFINE:
             existing.add(table)
-        # A name that the text lacks has a parameter in it, so the next run may make another.
+        # If the SQL as written lacks the name, it has a parameter, so the next run may create another.
         elif action is Action.CLAIM and table in existing and name in task.body.text.lower():
             message = (
                 f"nothing drops {table} first, so this fails once it exists, as on the second run; "
