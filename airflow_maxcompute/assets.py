@@ -12,7 +12,7 @@ from airflow_maxcompute.provider_info import CONNECTION_TYPE, DEFAULT_CONN_ID
 def table_asset(table: str, conn_id: str = DEFAULT_CONN_ID) -> Asset:
     """Return the asset that a task emits when it has written `table`, named as in the task's SQL.
 
-    It is known by the connection, since parsing a DAG must not look the project up.
+    Its URI names the connection and not the project, since parsing a DAG must not look the project up.
 
     :param table: The table's name, spelled as in the task's SQL. Case is ignored.
     :param conn_id: The connection of the task that writes it.

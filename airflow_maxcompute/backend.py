@@ -1,4 +1,4 @@
-"""What the emulator and the real service have in common: jobs go in, instances come out."""
+"""The interface that the emulator and the real service share: submit a job, then follow its instance."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ class Job:
 
 
 class Outcome(StrEnum):
-    """How an instance stands, in the words of MaxCompute's task status."""
+    """The state of an instance, spelled as MaxCompute spells the status of the instance's task."""
 
     WAITING = "Waiting"
     RUNNING = "Running"
@@ -58,7 +58,10 @@ class Instance:
     ended: datetime | None = None
     error: Error | None = None
     compute_seconds: float | None = None
-    """Given only where it comes free with the status. `Backend.compute_seconds` asks for it."""
+    """Set only if the backend knows it without a further request.
+
+    Otherwise call `Backend.compute_seconds`.
+    """
 
     @property
     def terminated(self) -> bool:
@@ -119,7 +122,7 @@ class Backend(Protocol):
 
     @property
     def tunnel(self) -> Tunnel:
-        """The way in and out of tables for rows in bulk."""
+        """The tunnel, which uploads and downloads a table's rows in bulk."""
 
     def submit(self, job: Job) -> str:
         """Start a job and return its instance id. Bad syntax may be a RejectedError, or fail the instance."""

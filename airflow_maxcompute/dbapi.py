@@ -1,4 +1,4 @@
-"""PEP 249 over any backend."""
+"""The PEP 249 driver: connections and cursors over any backend."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ def TimeFromTicks(ticks: float) -> time:  # noqa: N802 - PEP 249 fixes the name
 
 
 class _TypeGroup:
-    """Equal to the `description` type of each of its members."""
+    """A PEP 249 type object. It equals each of its type names, as `Cursor.description` gives them."""
 
     def __init__(self, *names: str) -> None:
         self._names = names
@@ -68,7 +68,7 @@ def connect(home: str | Path | None = None) -> Connection:
     return _connect_in_memory() if home is None else _connect_to_home(Path(home).expanduser())
 
 
-# The backends are imported late: an Airflow worker needs no DuckDB, and a test no PyODPS.
+# The backends are imported late: an Airflow worker does not need DuckDB, and a test does not need PyODPS.
 def _connect_in_memory() -> Connection:
     from airflow_maxcompute.engine import Emulator
     from airflow_maxcompute.tasks.admin.memory_scheduler import MemoryScheduler
@@ -118,7 +118,7 @@ class Connection:
         self._backend: Backend | None = backend
         self.flags = dict(hints or {})
         self._settings: dict[str, str] = {}
-        """Those of the flags that come from SET statements."""
+        """The entries of `flags` that came from SET statements rather than from hints."""
         self.priority = priority
         self._on_close = on_close
 
@@ -157,19 +157,19 @@ class Connection:
         """Run the statements of `sql` one by one, as the caller iterates. `hints` hold for this call only."""
         backend = self.backend
         statements = split(sql, file)
-        # The flags of a script are its own.
+        # A SET in a script holds only for that script, so the session does not keep it.
         settings = [] if is_script_mode(as_hints(hints)) else statements
         for step in plan_session(statements, self.flags | as_hints(hints), self._settings, self.priority):
             try:
                 wait = _WAIT.fullmatch(step.job.sql)
                 result = _wait(backend, wait[1]) if wait else run_job(backend, step.job)
             except Error as error:
-                self._keep(passed for passed in settings if passed.location < step.location)
+                self._keep_settings(passed for passed in settings if passed.location < step.location)
                 raise step.relocate(error) from None
             yield step, result
-        self._keep(settings)
+        self._keep_settings(settings)
 
-    def _keep(self, statements: Iterable[Statement]) -> None:
+    def _keep_settings(self, statements: Iterable[Statement]) -> None:
         assigned = assignments(statements)
         self.flags |= assigned
         self._settings |= assigned

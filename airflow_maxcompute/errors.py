@@ -29,7 +29,7 @@ class Location:
 
 
 START = Location(1, 1)
-"""Also stands for the place of text that no file holds."""
+"""The start of a text. It is also the location given to SQL that comes from no file."""
 
 
 _FURTHER_FAULT = re.compile(r"(?<=\n)(ODPS-\d{7}): ?\[([1-9]\d*),(\d+)\] ?")
@@ -65,12 +65,15 @@ class Error(Exception):
 
     @property
     def locations(self) -> list[Location]:
-        """The service lists further faults in the message, a line each."""
+        """The places of all the faults.
+
+        MaxCompute lists those after the first in the message, a line each.
+        """
         further = map(_place_of, _FURTHER_FAULT.finditer(self.message))
         return [self.location, *further] if self.location else [*further]
 
     def moved(self, move: Callable[[Location], Location]) -> Self:
-        """Return it with each of its `locations` moved."""
+        """Return a copy of the error, with `move` applied to each of its `locations`."""
 
         def move_further(fault: re.Match[str]) -> str:
             return str(Error("", code=fault[1], location=move(_place_of(fault))))

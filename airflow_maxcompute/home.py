@@ -26,7 +26,7 @@ def check_format(home: Path) -> None:
 
 
 def claim_format(home: Path) -> None:
-    """Mark a home with today's format, so that an older release refuses it."""
+    """Mark a home with this release's format, so that an older release refuses it."""
     check_format(home)
     if _read(home / FORMAT_FILE) != str(FORMAT_VERSION):
         (home / FORMAT_FILE).write_text(f"{FORMAT_VERSION}\n", encoding="ascii")
@@ -49,7 +49,7 @@ def name_project(home: Path, name: str | None) -> None:
 
 
 def _read(file: Path) -> str:
-    """An empty file, which is what a full disk leaves, counts as missing."""
+    """Return a file's text, or "" if it is missing. An empty file, as a full disk leaves, reads the same."""
     try:
         return file.read_text(encoding="ascii", errors="replace").strip()
     except (FileNotFoundError, NotADirectoryError):

@@ -1,4 +1,4 @@
-"""One process at a time has a home open. The others queue here."""
+"""Makes a process wait for an emulator's home, which only one process at a time can have open."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from airflow_maxcompute.home import check_format
 
 PATIENCE_SECONDS = 60.0
 _PAUSE_SECONDS = 0.02
-_QUIET_TRIES = 50
+_TRIES_BEFORE_WARNING = 50
 
 T = TypeVar("T")
 
@@ -35,14 +35,15 @@ def open_in_turn(home: Path, open_home: Callable[[], T]) -> T:
     """Call `open_home` until it no longer finds the home busy."""
 
     def explain(tries: RetryCallState) -> None:
-        if tries.attempt_number == _QUIET_TRIES:
+        if tries.attempt_number == _TRIES_BEFORE_WARNING:
             log.warning("Waiting for another connection to close the emulator in %s", home)
 
     check_format(home)
     deadline = time.monotonic() + PATIENCE_SECONDS
     try:
         home.mkdir(parents=True, exist_ok=True)
-        # Held while waiting. Without it, a process that closes and opens again at once would always win.
+        # This lock is held while waiting for the home. Without it, a process that closes the home and opens
+        # it again at once would always get ahead of those that wait.
         with FileLock(home / "queue.lock").acquire(PATIENCE_SECONDS, _PAUSE_SECONDS):
             retrying = Retrying(
                 retry=retry_if_exception_type(HomeBusyError),

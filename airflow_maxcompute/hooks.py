@@ -85,7 +85,8 @@ class MaxComputeHook(DbApiHook):
                 f'the hints of connection {self.get_conn_id()} must be like {{"flag": "value"}}'
             )
         zone = {TIMEZONE: self._extras["timezone"]} if "timezone" in self._extras else {}
-        # The address sends these too. Here they tell our own code what a name means.
+        # The backend adds these flags to each job anyway. They are repeated here so that this package
+        # resolves table names as the project will.
         schema = self._extras.get("default_schema")
         naming = {USES_SCHEMAS: "true", SCHEMA: schema} if schema else {}
         return as_hints({**zone, **naming, **defaults, **self._hints})
@@ -118,7 +119,7 @@ class MaxComputeHook(DbApiHook):
 
     @property
     def project(self) -> str:
-        """Known without asking a server, so also while the emulator is down."""
+        """The project's name. No server is asked, so it is also known while the emulator is down."""
         extras, connection = self._extras, self.connection
         default = project_in(_local_home()) if connection.host == LOCAL_HOST else ""
         return str(self.schema or connection.schema or extras.get("project", default))
@@ -142,13 +143,16 @@ class MaxComputeHook(DbApiHook):
         return RemoteBackend(self.address, reread=self._reread_address)
 
     def impatient_backend(self) -> RemoteBackend:
-        """For callers that would rather hear of an outage than ride it out."""
+        """Return a backend that retries for only two seconds, so that an outage is reported quickly."""
         from airflow_maxcompute.remote.backend import RemoteBackend
 
         return RemoteBackend(self.address, patience=2, reread=self._reread_address)
 
     def _reread_address(self) -> Address:
-        """A hook keeps the connection that it first read, so renewed keys take a new one."""
+        """Read the connection again, for renewed keys.
+
+        That takes a new hook, as each caches its connection.
+        """
         return MaxComputeHook(self.get_conn_id(), schema=self.schema).address
 
     def get_conn(self) -> Connection:
@@ -199,7 +203,10 @@ class MaxComputeHook(DbApiHook):
                 connection.cursor().execute(statement)
 
     def _run_command(self, cur: Cursor, sql_statement: str, parameters: Any) -> None:
-        """Airflow's own method logs a statement as it is, and hands it to OpenLineage."""
+        """Run a statement, hiding its secrets from the log, from OpenLineage and in errors.
+
+        Airflow's own method logs the statement as it is, and hands it to OpenLineage.
+        """
         named = parameters if isinstance(parameters, Mapping) else dict(enumerate(parameters or ()))
         secrets = Secrets.of(
             [Job(sql_statement, cur.connection.flags)],

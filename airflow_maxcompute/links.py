@@ -21,7 +21,7 @@ class LogviewLink(BaseOperatorLink):
     name = "Logview"
 
     def get_link(self, operator: BaseOperator, *, ti_key: TaskInstanceKey) -> str:
-        # Airflow asks on the worker, at the end of a try or a deferral, and stores the answer.
+        # Airflow calls this on the worker, when a try ends or defers, and stores the result in XCom.
         if not (instance_id := getattr(operator, "last_instance_id", None)):
             return ""
         base = (conf.get("api", "base_url", fallback="") or "").rstrip("/")

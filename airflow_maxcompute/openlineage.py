@@ -39,9 +39,9 @@ def lineage_of(steps: Iterable[Step], address: Address, secrets: Secrets) -> Ope
 
 
 def mask_run_conf() -> None:
-    """Mask a run's conf in the provider's own facets, since it may override a secret parameter.
+    """Mask a run's conf in the OpenLineage provider's facets, since it may override a secret parameter.
 
-    The provider's redactor misses it, and nothing but this table of casts can change those facets.
+    That provider's redactor misses the conf, and `DagRunInfo.casts` is the only way to change those facets.
     """
     DagRunInfo.casts["conf"] = lambda run: run.conf and _masked_conf(run.conf)
 

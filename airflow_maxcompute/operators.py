@@ -37,9 +37,11 @@ if TYPE_CHECKING:
     from airflow.providers.openlineage.extractors import OperatorLineage
     from airflow.sdk import Context
 
-# A statement that ends this soon is not worth a deferral, or a link while it runs.
+# A statement that ends within this time is waited for on the worker: the task neither defers nor publishes a
+# Logview link while it runs.
 _BRIEF_SECONDS = 1
-# The trigger keeps the deadline. Airflow's own timeout only covers a triggerer that is down.
+# The trigger itself fires at the deadline. Airflow's timeout for the deferral is set this much later, so that
+# it applies only if the triggerer is down.
 _DEFERRAL_MARGIN = timedelta(seconds=10)
 
 
@@ -67,7 +69,7 @@ class BaseMaxComputeOperator(BaseOperator):
 
     @property
     def runner(self) -> Runner | None:
-        """The one that is working now, or that worked last."""
+        """The runner that is sending statements, or that sent the last ones. None before there is one."""
         raise NotImplementedError
 
     @cached_property
@@ -84,7 +86,11 @@ class BaseMaxComputeOperator(BaseOperator):
         )
 
     def new_deadline(self) -> datetime | None:
-        """Airflow restarts execution_timeout after each deferral, so we keep our own deadline."""
+        """Return when a try that starts now must end.
+
+        The operator keeps this deadline itself, because Airflow restarts execution_timeout after each
+        deferral.
+        """
         return datetime.now(UTC) + self.execution_timeout if self.execution_timeout else None
 
     def wait_in_triggerer(
@@ -99,7 +105,10 @@ class BaseMaxComputeOperator(BaseOperator):
         )
 
     def get_openlineage_facets_on_complete(self, task_instance: object) -> OperatorLineage[Any, Any] | None:
-        """Called only where the OpenLineage provider is installed."""
+        """Return the tables read and written.
+
+        Only the OpenLineage provider calls this, so it is installed.
+        """
         from airflow_maxcompute.openlineage import lineage_of
 
         body = self.runner and self.runner.body
@@ -169,7 +178,7 @@ class MaxComputeOperator(MasksTemplateFields, BaseMaxComputeOperator):
         return self._run(context, self.new_deadline())
 
     def execute_complete(self, context: Context, event: object, deadline: datetime | None) -> str | None:
-        """Go on from the state store, which says more than the event could."""
+        """Resume after a deferral. The event is ignored, since the progress is in the task state store."""
         return self._run(context, deadline)
 
     def resume_execution(self, next_method: str, next_kwargs: dict[str, Any] | None, context: Context) -> Any:
@@ -197,7 +206,10 @@ class MaxComputeOperator(MasksTemplateFields, BaseMaxComputeOperator):
         instance.xcom_push(link.xcom_key, link.get_link(self, ti_key=instance))
 
     def _run_until_slow(self, runner: Runner, deadline: datetime | None) -> str | None:
-        """Return the id of the first instance that does not end briefly, or None when all have ended."""
+        """Run statements until one outlasts `_BRIEF_SECONDS`, and return its instance id.
+
+        Return None once all the statements have ended.
+        """
         while runner.progress.phase is not Phase.FINISHED:
             if deadline and datetime.now(UTC) >= deadline:
                 raise AirflowTaskTimeout(f"The statements took longer than {self.execution_timeout}")
@@ -206,7 +218,7 @@ class MaxComputeOperator(MasksTemplateFields, BaseMaxComputeOperator):
         return None
 
     def _start(self, context: Context) -> Runner:
-        # A template may render differently on every try.
+        # A template may render differently on every try, so a changed statement must not fail the run.
         body, this_try = Body(self._steps(), follows_edits=True), self.this_try(context)
         journal = Journal(context["task_state_store"], PROGRESS_KEY, Progress)
         progress = journal.record
@@ -219,7 +231,7 @@ class MaxComputeOperator(MasksTemplateFields, BaseMaxComputeOperator):
     def _steps(self) -> list[Step]:
         texts, own_hints = unmasked(self.sql), as_hints(unmasked(self.hints))
         hints = self.hook.hints | own_hints | ({SUBMIT_MODE: "script"} if self.script else {})
-        # The line break ends a comment that closes one of the texts.
+        # A text may end in a `--` comment, so the semicolon goes on a line of its own.
         sql = texts if isinstance(texts, str) else "\n;\n".join(texts)
         if steps := plan_session(split(sql), hints, {}, self.priority):
             return steps

@@ -1,4 +1,4 @@
-"""What Airflow loads in every process."""
+"""The Airflow plugin, which registers the timetables, pages and listeners. Every process loads it."""
 
 from __future__ import annotations
 
@@ -37,7 +37,11 @@ class _LazyPages:
 
 
 def _start_with_api_server(app: Any) -> Any:
-    """Adds no middleware. It is a plugin's one call in each process of an API server that is starting."""
+    """Start the API server's listener and its review of subscribers, and return the app unchanged.
+
+    It poses as middleware because that is the only plugin code that each process of an API server calls as it
+    starts.
+    """
     from airflow_maxcompute.ui.subscriber_review import start_reviewing
 
     join_api_server()
@@ -83,6 +87,7 @@ class MaxComputePlugin(AirflowPlugin):
             from airflow_maxcompute.openlineage import mask_run_conf
 
             mask_run_conf()
-        # A Celery worker has no job to be known by. Under another launcher, its tasks only start slower.
+        # A Celery worker has no Airflow job for `follow_jobs` to see, so it is recognised by its command
+        # line. If it is launched another way, nothing is preloaded and its tasks only start slower.
         if sys.argv[1:2] == ["celery"]:
             _preload()

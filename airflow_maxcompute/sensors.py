@@ -1,4 +1,4 @@
-"""Sensors that wait as a task's WHEN does."""
+"""Sensors that wait for a SQL condition to be true, as a task waits for its WHEN."""
 
 from __future__ import annotations
 
@@ -58,7 +58,8 @@ class _ConditionSensor(MasksTemplateFields, BaseSensorOperator):
         return self._defer() if self.deferrable else super().execute(context)
 
     def _defer(self) -> NoReturn:
-        # The first check is the trigger's too, so that soft_fail and its kin apply to every check alike.
+        # The trigger makes even the first check, so that soft_fail and similar options apply to every check
+        # alike.
         with no_useless_retry():
             condition = self.expression()
         self.defer(

@@ -16,5 +16,8 @@ def zone_named(name: str) -> ZoneInfo | None:
 
 
 def in_zone(moment: datetime, zone: tzinfo = UTC) -> datetime:
-    """Return a plain datetime. Those from pendulum do their own arithmetic, and cannot be stored."""
+    """Return the moment in `zone`, as a plain datetime.
+
+    Airflow's pendulum datetimes do their arithmetic differently, and cannot be stored.
+    """
     return datetime.fromtimestamp(moment.timestamp(), zone)

@@ -23,7 +23,7 @@ _LONGEST_GRACE = timedelta(minutes=15)
 
 
 class _BackfillInfo(DagRunInfo):
-    """Of a run that says nothing about which ticks the scheduler has missed."""
+    """Marks the last run as a backfill, whose date does not tell which ticks the scheduler has missed."""
 
 
 class TaskTimetable(Timetable):
@@ -77,7 +77,8 @@ class TaskTimetable(Timetable):
         if restriction.earliest:
             candidates.append(self.schedule.next_tick(restriction.earliest - INSTANT))
         if not restriction.catchup or not candidates:
-            # After a change of schedule the last run is off the grid, and no tick has been missed.
+            # After a change of schedule the last run's date is not a tick of the new one, so no tick counts
+            # as missed.
             under_way = scheduled and last is not None and self.schedule.latest_tick(last.end) == last.end
             candidates.append(self._current_tick(under_way))
         tick = max(candidates)
@@ -86,20 +87,26 @@ class TaskTimetable(Timetable):
         return DagRunInfo.exact(pendulum.instance(tick))
 
     def _current_tick(self, under_way: bool) -> datetime:
-        # Airflow asks again at every parse, so we must not skip a tick that is due but has not started.
+        """Return the latest tick if it should still run, and otherwise the coming one.
+
+        :param under_way: The last run was a scheduled one, on a tick of this schedule.
+        """
+        # Airflow calls the timetable at every parse, so a tick that is due but has not started must not be
+        # skipped.
         now = pendulum.now("UTC")
         latest, coming = self.schedule.latest_tick(now), self.schedule.next_tick(now)
-        # With no run to go by, a past tick may be owed or may predate the task. A recent one counts.
+        # Without an earlier run, the latest tick may have been missed or may predate the DAG. It runs only if
+        # it is recent.
         gap = coming - latest
         grace = min(max(gap / 96, _SHORTEST_GRACE), gap / 2, _LONGEST_GRACE)
         return latest if under_way or latest + grace > now else coming
 
 
 class GraphTimetable(TaskTimetable):
-    """The schedule of a task graph. It keeps the tick that Airflow has down as next, until that has run.
+    """The schedule of a task graph. It keeps the next tick that Airflow has stored, until that tick has run.
 
     So a new task starts with its first tick to come, and one that was down goes on where it stopped.
-    After an edit of the timing, `control.versions` sets that tick anew.
+    After an edit of the timing, `scheduling.metadb.events.dag_versions` sets that tick anew.
     """
 
     def __init__(self, dag_id: str, timing: Timing) -> None:
@@ -118,7 +125,8 @@ class GraphTimetable(TaskTimetable):
         self, last: DataInterval | None, restriction: TimeRestriction, scheduled: bool
     ) -> DagRunInfo | None:
         tick = last and in_zone(last.end)
-        # A backfill asks with `catchup` too. It walks the grid, and so never gets past this.
+        # A backfill also sets `catchup`. It steps from one tick of the schedule to the next, so it always
+        # takes this branch.
         if restriction.catchup and (tick is None or self.timing.grid.is_tick(tick)):
             return super()._next(last, restriction, scheduled)
         due = self._due(tick, scheduled)
@@ -144,7 +152,8 @@ class WatchedTimetable(AssetTriggeredTimetable):
 
     def __init__(self, assets: Any, summary: str) -> None:
         super().__init__(assets)
-        # A run does all the work that is due. From Airflow 3.4 on, the default is one run for each event.
+        # One run does the work of all the waiting events. From Airflow 3.4 on, the default is one run for
+        # each event.
         self.batch_asset_events = True
         self._summary = summary
 

@@ -1,4 +1,7 @@
-"""Waiting in the triggerer. Triggers never submit a task's statement: a restart would run it again."""
+"""Triggers that wait for an instance or a condition.
+
+They never submit a task's statement, since a restart of the triggerer would run it again.
+"""
 
 from __future__ import annotations
 
@@ -43,7 +46,7 @@ class InstanceTrigger(BaseTrigger):
                 self.log.warning("Still waiting for instance %s: %s", self.instance_id, error)
                 backend = None
             except Error:
-                break  # The worker meets the same error, and knows whether to retry.
+                break  # The resumed task polls too, gets the same error, and decides whether to retry.
             await asyncio.sleep(min(pause, seconds_left))
             pause = min(pause * 1.2, _LONGEST_PAUSE_SECONDS)
         yield TriggerEvent({"instance_id": self.instance_id})

@@ -1,4 +1,7 @@
-"""A backend's table tunnel. Rows travel as Arrow batches, whose times are naive in the transfer's zone."""
+"""The interface of a backend's table tunnel, which uploads and downloads rows in bulk.
+
+Rows travel as Arrow batches, whose times are naive in the transfer's zone.
+"""
 
 from __future__ import annotations
 
@@ -14,7 +17,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Target:
-    """A table or, if it is partitioned, one whole partition. What is left out is the backend's own."""
+    """A table or, if it is partitioned, one whole partition.
+
+    A field left as None is the backend's default.
+    """
 
     table: str
     partition: Mapping[str, str] = field(default_factory=dict)
@@ -28,7 +34,7 @@ class Field(NamedTuple):
     type: ColumnType
     nullable: bool = True
     is_key: bool = False
-    """Whether the column is part of a primary key. Only the emulator tells."""
+    """Whether the column is part of a primary key. Only the emulator reports this."""
 
 
 def result_fields(columns: Iterable[tuple[str, str]]) -> list[Field]:
@@ -46,11 +52,11 @@ class Transfer(Protocol):
 
 class Upload(Transfer, Protocol):
     def load(self, batches: Iterable[pa.RecordBatch]) -> int:
-        """Write all the rows and count them, or write none, as when `batches` raises. Call it once."""
+        """Write all the rows and return their number. If `batches` raises, write none. Call it only once."""
 
 
 class Download(Transfer, Protocol):
-    """The rows as they were when it was opened."""
+    """A download, which gives the rows as they were when it was opened."""
 
     @property
     def row_count(self) -> int: ...

@@ -42,7 +42,7 @@ def check(arguments: Namespace) -> int:
 
 
 def _task_entry(task: TaskDefinition, graph: TaskGraph | None, moment: datetime) -> dict[str, Any]:
-    """Without a graph, the task is held up by a bad file."""
+    """Describe a task for the report. `graph` is None for a flow's task that another bad file holds up."""
     priority = graph.priority(task.name) if graph else own_priority(task)
     after = [parent for parent in task.after if parent != task.flow]
     return {

@@ -1,4 +1,4 @@
-"""The commands and their options. Code is named by its path, so that `--help` imports nothing."""
+"""The commands and their options. Each names its function as text, so that `--help` need not import it."""
 
 from __future__ import annotations
 
@@ -29,7 +29,10 @@ class Command(NamedTuple):
     options: Sequence[Option]
 
     def run(self, arguments: Namespace) -> int:
-        """Return the exit status. Our errors are for users, so they get one line and no traceback."""
+        """Run the command and return its exit status.
+
+        This package's errors print one line, with no traceback.
+        """
         try:
             return int(resolve_name(f"airflow_maxcompute.cli.{self.function}")(arguments))
         except Error as error:
@@ -38,7 +41,8 @@ class Command(NamedTuple):
         except KeyboardInterrupt:
             return 130
         except BrokenPipeError:
-            # A reader such as `head` has had enough. Python would complain again when it flushes at exit.
+            # A reader such as `head` has closed the pipe. Redirect the output, or Python would report the
+            # error again when it flushes at exit.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return 141
 

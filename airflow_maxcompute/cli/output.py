@@ -1,4 +1,4 @@
-"""Rows as a table, CSV or JSON."""
+"""Prints a result's rows as a table, CSV or JSON."""
 
 from __future__ import annotations
 
@@ -67,7 +67,7 @@ def _cell_text(value: Any, null: str) -> str:
 
 
 def _as_printed(result: Result) -> str | None:
-    """Text that was not read as rows keeps its lines."""
+    """Return the text of a result that is only printed text, with its line breaks. Otherwise return None."""
     if isinstance(result, Printout) and list(result.columns) == [TEXT_COLUMN]:
         return "\n".join(map(printable, result.text.expandtabs().splitlines()))
     return None
@@ -99,7 +99,7 @@ def _print_json(result: Result) -> None:
 
 
 def _distinct(names: Sequence[str]) -> list[str]:
-    """Number the repeats of a name, which an object could hold only once."""
+    """Number the repeats of a column name, since a JSON object can hold each key only once."""
     distinct: dict[str, None] = {}
     for name in names:
         key, number = name, 1

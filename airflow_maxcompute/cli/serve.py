@@ -48,7 +48,8 @@ def _open(arguments: Namespace) -> Emulator:
     try:
         return Emulator(home, slots=arguments.slots, quota_priority=arguments.quota_priority)
     except HomeBusyError:
-        # Asked only now, since a dead server's pid may have passed to another process, or to this one.
+        # Look for a server only once the home is found busy. The pid in a dead server's file may have passed
+        # to another process, or to this one.
         if find_server(home):
             raise OperationalError(
                 f"a server already runs on {home}; stop it, or choose another --home"

@@ -22,7 +22,10 @@ def stop_on_signal() -> threading.Event:
 
 @contextmanager
 def on_signals(handler: Callable[..., object] | signal.Handlers) -> Iterator[None]:
-    """Handle Ctrl-C, SIGTERM and a closed terminal alike, but for any that is ignored, as under nohup."""
+    """Use `handler` for Ctrl-C, SIGTERM and a closed terminal.
+
+    An ignored signal, as under nohup, stays so.
+    """
     heeded = [number for number in _STOPPING if signal.getsignal(number) != signal.SIG_IGN]
     earlier = {number: signal.signal(number, handler) for number in heeded}
     try:

@@ -63,7 +63,7 @@ class _Session:
     def _refuse_commands_in_scripts(
         self, pieces: Sequence[str | Command], hints: Mapping[str, str], file: str | None
     ) -> None:
-        """A command would cut a script in two, and the halves would no longer be all or nothing."""
+        """Refuse a tunnel command in script mode: it would cut the script into two jobs that commit apart."""
         flags = {**self.connection.flags, **hints}
         for piece in pieces[:-1]:
             if isinstance(piece, str):
@@ -84,7 +84,7 @@ class _Session:
         """Run each statement as it arrives, and stop at the first that fails."""
         lines_read = 0
         for text in _entries(lambda continuing: input()):
-            # Blank lines in front keep the line numbers of errors true.
+            # Put blank lines in front, so that errors give line numbers in the whole input.
             self.run("\n" * lines_read + text)
             lines_read += text.count("\n") + 1
 

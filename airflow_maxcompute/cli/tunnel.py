@@ -1,4 +1,4 @@
-"""What the words of a tunnel command ask for."""
+"""Runs the `tunnel upload` and `tunnel download` commands of `sql`."""
 
 from __future__ import annotations
 
@@ -74,7 +74,7 @@ class _Transfer:
         if options.column_names and options.column_indexes:
             raise parse_error("give only one of -cn and -ci")
         file, place = others if verb == "upload" else reversed(others)
-        # Unlike Path's, this leaves a name such as ~$a.csv alone.
+        # Path.expanduser raises for a name such as ~$a.csv, whereas this leaves it alone.
         path = Path(os.path.expanduser(file))  # noqa: PTH111
         _check_path(path, options, must_exist=verb == "upload")
         return cls(verb, path, place, options, backend, flags)
@@ -128,7 +128,7 @@ def _check_path(path: Path, options: Options, must_exist: bool) -> None:
     for_csv = {"-fd": options.delimiter, "-ni": options.null, "-dfp": options.date_pattern}
     if is_parquet(path) and (given := [flag for flag, value in for_csv.items() if value is not None]):
         raise NotSupportedError(f"{given[0]} does not apply to a Parquet file")
-    # Unlike Path's, these tests take a name that is too long for one that is missing.
+    # For a name that is too long, these functions return False, whereas Path's methods raise.
     if os.path.isfile(path):  # noqa: PTH113
         return
     if os.path.exists(path):  # noqa: PTH110

@@ -1,4 +1,7 @@
-"""Finds the tunnel commands among SQL. Their words are a shell's: `--scan` and `/*.csv` are no comments."""
+"""Finds the tunnel commands among SQL statements.
+
+A command's words are split as a shell does, so `--scan` and `/*.csv` are not comments.
+"""
 
 from __future__ import annotations
 
@@ -18,7 +21,7 @@ class Command(NamedTuple):
     arguments: str
     location: Location
     is_open: bool
-    """Whether more lines could continue it."""
+    """Whether the text ended before the command's semicolon, so that more lines could continue it."""
 
     @property
     def words(self) -> list[str]:
@@ -40,7 +43,8 @@ def separate(text: str, file: str | None = None) -> list[str | Command]:
         pieces.append(_padded(source, start, opening.start(1)))
         arguments = _ARGUMENTS.match(text, opening.end())
         end = arguments.end() if arguments else len(text)
-        # Short of the end, only a semicolon or an unclosed quote stops the arguments.
+        # Before the end of the text, only a semicolon or an unclosed quote stops the arguments. The semicolon
+        # is dropped, and the quote is kept so that `words` reports it.
         written = text[opening.end() : end + 1].removesuffix(";")
         pieces.append(Command(written, source.locate(opening.start(1)), is_open=end == len(text)))
         start = end + 1

@@ -42,10 +42,10 @@ _REMEMBERED_CHARACTERS = 2**23
 class RemoteBackend:
     """Runs jobs on real MaxCompute or on the emulator's server. Making one sends nothing.
 
-    :param patience: For how many seconds a submission rides out throttling, and any other request also
-        resets and server errors.
-    :param reread: Gives the address as it is now. It is asked when the keys are refused, as expired ones are.
-    :param is_console: Have the emulator take commands of odpscmd, as a real project never does.
+    :param patience: For how many seconds to retry. A submission is retried after throttling, and any other
+        request also after resets and server errors.
+    :param reread: Reads the address again. It is called when the keys are refused, as expired ones are.
+    :param is_console: Let the emulator accept the commands of odpscmd, which a real project never does.
     """
 
     def __init__(
@@ -61,7 +61,7 @@ class RemoteBackend:
         self._rest = Transport(Keys(address, reread), patience)
         self.resources = Project(self._rest)
         # Spares `result` a request for the text of a job that was submitted from here.
-        self._sent: LRUCache[str, Step] = LRUCache(_REMEMBERED_CHARACTERS, _weight)
+        self._sent: LRUCache[str, Step] = LRUCache(_REMEMBERED_CHARACTERS, _size_in_cache)
         self._lock = threading.Lock()
 
     @property
@@ -81,13 +81,15 @@ class RemoteBackend:
         return RemoteTunnel(self.resources)
 
     def submit(self, job: Job) -> str:
-        """A job with a key goes out once: after an UnreachableError it may be running, so send it again.
+        """Start a job and return its instance id.
 
-        Any other job gets a key here, and is sent again if no reply comes.
+        A job that has a key is not resent here. After an UnreachableError it may be running, so the caller
+        should submit it again. Any other job gets a key here, and is resent if no reply comes.
         """
         if job.key:
             return self._submit_once(job)
-        # A check can do no harm twice, and the emulator would store its key.
+        # A check of WHEN gets no key: running it twice is harmless, and the emulator would have to store
+        # every key.
         keyed = job if is_on(job.hints, WHEN_CHECK) else replace(job, key=uuid.uuid4().hex)
         resender = Resender()
         try:
@@ -104,7 +106,7 @@ class RemoteBackend:
         try:
             instance_id = self._rest.offer(lambda: self.resources.post_job(step.job))
         except RejectedError as error:
-            raise step.relocate(_explained(error, job)) from error.__cause__
+            raise step.relocate(_with_console_advice(error, job)) from error.__cause__
         with self._lock:
             self._sent.setdefault(instance_id, step)
         return instance_id
@@ -145,7 +147,7 @@ class RemoteBackend:
         return status.read_compute_seconds(self.resources, instance_id)
 
     def logview(self, instance_id: str) -> str | None:
-        """Return the link, or None if the project grants no token: no job should fail for want of one."""
+        """Return the link, or None if the project grants no token: a missing link must not fail a job."""
         try:
             return self.resources.logview(instance_id)
         except Error as error:
@@ -157,8 +159,8 @@ class RemoteBackend:
             return self._sent.get(instance_id)
 
 
-def _weight(step: Step) -> int:
-    """A short job takes some room too, and a long one must still fit."""
+def _size_in_cache(step: Step) -> int:
+    """Return a job's size in the cache: its length plus an overhead, capped so that any job fits."""
     return min(len(step.job.sql) + 2**13, _REMEMBERED_CHARACTERS)
 
 
@@ -166,7 +168,7 @@ def _console_command_in(job: Job) -> str | None:
     return next(filter(None, map(console_command, statements_of(job.sql))), None)
 
 
-def _explained(error: RejectedError, job: Job) -> RejectedError:
+def _with_console_advice(error: RejectedError, job: Job) -> RejectedError:
     if (command := _console_command_in(job)) is None:
         return error
     return RejectedError(

@@ -68,7 +68,7 @@ def _open_session(project: Project, instance_id: str, one_row: bool) -> _Session
 def _create_session(project: Project, path: str, *actions: str) -> _Session:
     reply = project.tunnel.send("post", path, actions=list(actions), headers=_HEADERS).json()
     if (state := reply["Status"].lower()) != "normal":
-        # Its count of rows means nothing yet.
+        # Until a session's status is normal, its count of rows is not valid.
         raise UnreachableError(f"the tunnel's session for the result is {state}")
     columns = reply["Schema"]["columns"]
     names = [column["name"] for column in columns]

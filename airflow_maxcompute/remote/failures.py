@@ -49,10 +49,10 @@ _NO_PROJECT = re.compile(r"NoSuchProject|ODPS-0420111|project not found", re.I)
 _NOT_ALLOWED = re.compile(r"ODPS-(0110011|0130013|0420095)")
 # The parser's and the planner's errors of severity 1. The manual advises a retry only for 0140181.
 _DOES_NOT_COMPILE = re.compile(r"ODPS-(?!0140181)01[34]\d{3}1")
-# DDL fails with one code for every cause. These are the causes that pass: a clash with another job, or a
+# DDL fails with one code for every cause. These causes are transient: a clash with another job, or a
 # fault of the metadata store. Two writes that both add a partition clash with AlreadyExistsException.
 # The message quotes names such as retry_count, so only whole words and Java's class names count.
-_PASSING_DDL_FAULT = re.compile(
+_TRANSIENT_DDL_FAULT = re.compile(
     r"\b(?i:(Simple)?lock(ed|s)?|conflict(s|ed|ing)?|concurren(t|tly|cy))\b"
     r"|\b(?i:internal error|time[ d]*out|retry|try again)\b|ODPS-0010000|\bOTS|LockKey"
     r"|(Conflict|Concurrent|Timeout)\w*Exception|AlreadyExistsException\(message:Partition"
@@ -72,14 +72,14 @@ def of_instance(text: str) -> DatabaseError:
         text = f"{document.findtext('Code', '')} {document.findtext('Message', text)}"
     code = _CODE.search(text)
     error = error_from_text(text[code.start() :] if code else text)
-    # More than a label says something of its own, such as which task failed and in which file.
+    # Keep a preamble of more than two words, since it adds facts such as which task failed and in which file.
     if code and len(text[: code.start()].split()) > 2:
         return _class_of(error)(text.strip())
     return _class_of(error)(error.message, code=error.code, location=error.location)
 
 
 def _class_of(error: DatabaseError) -> type[DatabaseError]:
-    if error.code == ddl_failed.code and _PASSING_DDL_FAULT.search(error.message):
+    if error.code == ddl_failed.code and _TRANSIENT_DDL_FAULT.search(error.message):
         return OperationalError
     # A known code decides, since its message may quote the user's SQL or data.
     if type(error) is not DatabaseError:
@@ -102,7 +102,7 @@ def of_reply(reply: Any, address: Address, endpoint: str) -> Error:
         is_pending = status == 409 and seconds_to_wait(reply) is not None
         error_class = StillSubmittingError if is_pending else UnreachableError
         return error_class(f"{endpoint} is unavailable: {text[:500]}")
-    # Before any look at the message, which may quote the user's SQL.
+    # Test the code before searching the message, which may quote the user's SQL.
     if reply.code == "ParseError":
         return _rejection(text)
     if status == 429 or isinstance(reply, RequestQuotaExceeded) or _FLOW_CONTROL.search(text):

@@ -27,7 +27,10 @@ def explained_types(project: Project, query: Job) -> list[str] | None:
 
 
 def is_below_row_limit(project: Project, row_count: int) -> bool:
-    """Tell whether the project shows more rows than this without a download, so that these are not cut."""
+    """Tell whether a result of `row_count` rows is whole: the project shows more without a download.
+
+    If the project does not report its limit, run a query that gives one row more, and count what is shown.
+    """
     if (limit := project.row_limit) is not None:
         return row_count < limit
     if not 0 < row_count < ROW_LIMIT:

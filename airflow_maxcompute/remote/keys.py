@@ -30,7 +30,7 @@ def account_of(address: Address) -> Any:
 
 
 class Keys:
-    """Signs as a PyODPS account does. A project's REST endpoint and its tunnel share one."""
+    """Signs requests as a PyODPS account does. A project's REST endpoint and its tunnel share one `Keys`."""
 
     def __init__(self, address: Address, reread: Callable[[], Address] | None = None) -> None:
         self._reread = reread
@@ -44,7 +44,7 @@ class Keys:
         self._current[1].sign_request(*arguments, **options)
 
     def renew(self, refused: Address) -> bool:
-        """Tell whether there are now other keys than the refused ones. Another thread may have found them."""
+        """Try to replace the refused keys, and tell whether they were replaced, here or by another thread."""
         if refused.credentials and self.address is refused:
             # The library renews keys before they expire, but cannot know that they were revoked.
             forget_role_keys(refused)

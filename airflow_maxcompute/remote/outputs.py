@@ -1,4 +1,4 @@
-"""What a task printed, as `?result` gives it."""
+"""Reads what an instance printed, from the REST API's `?result`."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from airflow_maxcompute.remote.project import Project
 
 
 class Output(NamedTuple):
-    """What a task printed: its error, the answer to DESC or SHOW, or a query's first rows as CSV."""
+    """What an instance printed: its error, the answer to DESC or SHOW, or a query's first rows as CSV."""
 
     status: str
     text: str

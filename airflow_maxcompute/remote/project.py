@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 _PROPERTIES_SECONDS = 60
 _LOGVIEW_SECONDS = 10
-# Enough to get past a reset. No job should wait long for a link.
+# Long enough to retry after a connection reset, and no longer, since no job should wait for a link.
 _LOGVIEW_PATIENCE_SECONDS = 2
 # Whoever has the link can read the job's SQL and hints. PyODPS asks for 30 days.
 _LOGVIEW_HOURS = 1
@@ -43,7 +43,7 @@ class Project:
         self.address = rest.address
         self.path = f"/projects/{quote(self.address.project, safe='')}"
         self._known: tuple[float, dict[str, str] | None] | None = None
-        self._answers: LRUCache[str, Any] = LRUCache(maxsize=32)
+        self._immediate_replies: LRUCache[str, Any] = LRUCache(maxsize=32)
         self._lock = threading.Lock()
 
     def instance_path(self, instance_id: str) -> str:
@@ -57,13 +57,13 @@ class Project:
         instance_id = str(reply.headers["Location"].rsplit("/", 1)[1])
         if reply.status_code == 200 and _holds_an_outcome(reply):
             with self._lock:
-                self._answers[instance_id] = reply
+                self._immediate_replies[instance_id] = reply
         return instance_id
 
     def answer(self, instance_id: str) -> Any:
         """Return the reply to a submission, if the job ended within it, as DDL, DESC and SHOW do."""
         with self._lock:
-            return self._answers.get(instance_id)
+            return self._immediate_replies.get(instance_id)
 
     def ask_instance(self, instance_id: str, action: str) -> Element:
         if action in ("taskstatus", "result") and (answer := self.answer(instance_id)):
@@ -97,7 +97,10 @@ class Project:
 
     @property
     def _properties(self) -> dict[str, str] | None:
-        """Kept only for a while, since SETPROJECT can change the zone."""
+        """The project's properties, or None if the account may not read them.
+
+        They are cached only briefly, since SETPROJECT can change the time zone.
+        """
         known = self._known
         if known is None or time.monotonic() > known[0] + _PROPERTIES_SECONDS:
             known = self._known = time.monotonic(), self._read_properties()

@@ -23,7 +23,10 @@ _LOCK = threading.Lock()
 
 
 class _Provider:
-    """PyODPS calls `get_credentials` when `get_credential` fails, so both must give the real cause."""
+    """Gets keys from Alibaba's credentials client, and masks the secrets in its errors.
+
+    PyODPS calls `get_credentials` when `get_credential` fails, so both must raise the real cause.
+    """
 
     def __init__(self, client: Any, kind: str) -> None:
         self._client = client
@@ -54,7 +57,10 @@ def forget_role_keys(address: Address) -> None:
 
 
 def _settings(address: Address) -> str:
-    """The connection's own keys are those with which a role is assumed."""
+    """Return the credentials library's settings as JSON, which is also the key of the cache.
+
+    They include the connection's own keys, with which a role is assumed.
+    """
     keys = {
         "access_key_id": address.access_id,
         "access_key_secret": address.secret,

@@ -49,13 +49,13 @@ def read_result(project: Project, instance_id: str, expectation: Expectation) ->
 
 
 def _rows(project: Project, instance_id: str, expectation: Expectation, csv: Csv | None) -> Result | None:
-    if csv and (result := _check_answers(expectation, csv) or _proven(project, expectation, csv)):
+    if csv and (result := _check_answers(expectation, csv) or _with_known_types(project, expectation, csv)):
         return result
     if csv and expectation.query:
         try:
             return download(project, instance_id, expectation, patient=False)
         except Error as refusal:
-            if result := _explained(project, expectation, csv):
+            if result := _with_explained_types(project, expectation, csv):
                 return result
             if not isinstance(refusal, UnreachableError):
                 raise
@@ -63,7 +63,11 @@ def _rows(project: Project, instance_id: str, expectation: Expectation, csv: Csv
 
 
 def _check_answers(expectation: Expectation, csv: Csv) -> Result | None:
-    """A condition that is not Boolean is an error whatever its type, so it is not worth a session."""
+    """Return the row of a WHEN check straight from the CSV, with guessed types, or None for another job.
+
+    Only Booleans need an exact type, since any other value is an error. So a check is not worth a download
+    session.
+    """
     if not expectation.is_check or len(csv.rows) != 1:
         return None
     types = [likely_type(cell) for cell in csv.rows[0]]
@@ -71,7 +75,7 @@ def _check_answers(expectation: Expectation, csv: Csv) -> Result | None:
     return Result(list(map(Column, csv.names, types)), [row], expectation.timezone or DEFAULT_TIMEZONE)
 
 
-def _proven(project: Project, expectation: Expectation, csv: Csv) -> Result | None:
+def _with_known_types(project: Project, expectation: Expectation, csv: Csv) -> Result | None:
     """Return the rows if the query's text and the CSV together prove their types, and that none is cut."""
     stated, is_one_row = expectation.select_list
     if len(stated) != len(csv.names):
@@ -82,8 +86,8 @@ def _proven(project: Project, expectation: Expectation, csv: Csv) -> Result | No
     return None
 
 
-def _explained(project: Project, expectation: Expectation, csv: Csv) -> Result | None:
-    """Without the tunnel, the types cost a second job."""
+def _with_explained_types(project: Project, expectation: Expectation, csv: Csv) -> Result | None:
+    """Return the CSV's rows, if they are whole, with types from EXPLAIN OUTPUT, which is a second job."""
     if expectation.query and (
         expectation.select_list.is_one_row or is_below_row_limit(project, len(csv.rows))
     ):

@@ -27,7 +27,8 @@ from airflow_maxcompute.wire import documents
 _FIRST_PAUSE = 0.05
 _LONGEST_PAUSE = 2.0
 _SUMMARY_SECONDS = 10
-# Enough to get past a reset. The next statement waits for this one's cost.
+# Long enough to retry after a connection reset, and no longer, since the next statement waits while this
+# one's cost is read.
 _SUMMARY_PATIENCE_SECONDS = 2
 
 
@@ -39,14 +40,16 @@ class _Status(NamedTuple):
 
 def poll(project: Project, instance_id: str, wait: float) -> Instance:
     status = _await_status(project, instance_id, time.monotonic() + wait)
-    # An instance is Running from the start. Only its task says whether it is still in the queue.
+    # An instance's own status is Running from the start. Only the status of the MaxCompute task inside it
+    # says whether it is still queued.
     word = _task_status(project, instance_id)
     if not status.terminated:
         outcome = Outcome.WAITING if word == Outcome.WAITING else Outcome.RUNNING
         return Instance(instance_id, outcome, status.created)
     word = word or read_output(project, instance_id).status
     if not word:
-        # To call it a failure would earn the job a new key, and it may have succeeded.
+        # The job may have succeeded. If it were reported as failed, a retry would run it again under a new
+        # key.
         raise InstanceNotFoundError(f"instance {instance_id} has ended, but the service does not say how")
     if word == Outcome.SUCCESS:
         return Instance(instance_id, Outcome.SUCCESS, status.created, status.ended)
@@ -58,7 +61,8 @@ def poll(project: Project, instance_id: str, wait: float) -> Instance:
 
 def read_compute_seconds(project: Project, instance_id: str) -> float | None:
     """Read the CPU cost in the task's summary. DDL has none."""
-    # Alibaba's SDKs ask for the first, and only the second has been recorded.
+    # Try both actions: Alibaba's SDKs ask for `instancesummary`, but only `summary` has been seen in recorded
+    # traffic.
     for action in ("instancesummary", "summary"):
         with suppress(Error, AttributeError, LookupError, TypeError, ValueError):
             return _cpu_cost(project, instance_id, action) / CPU_COST_OF_A_SECOND

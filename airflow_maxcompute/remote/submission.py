@@ -1,4 +1,4 @@
-"""What is sent for a job."""
+"""Turns a job into the text, hints and priority that are sent to the service."""
 
 from __future__ import annotations
 
@@ -39,7 +39,10 @@ def prepare(job: Job, address: Address) -> Step:
 
 
 def _take_settings(statements: list[Statement]) -> tuple[dict[str, str], list[Statement]]:
-    """Outside a script the service counts a SET as one statement too many, so they become hints."""
+    """Return the leading SETs as hints, and the statements after them.
+
+    Outside script mode the service takes one statement, and would count a SET as another.
+    """
     count = len(list(takewhile(sets_a_flag, statements[:-1])))
     try:
         return assignments(statements[:count]), statements[count:]
@@ -51,7 +54,8 @@ def statements_of(sql: str) -> list[Statement]:
     try:
         return split(sql)
     except Error:
-        # The project may read what we cannot, and otherwise reports the fault itself.
+        # Send the text anyway: the project may accept SQL that cannot be split here, and otherwise reports
+        # the fault itself.
         return []
 
 

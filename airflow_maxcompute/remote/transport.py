@@ -38,7 +38,8 @@ class _RestClient(RestClient):  # type: ignore[misc]
         session: requests.Session = super().session
         endpoint = urlsplit(self.endpoint)
         if session.trust_env and _is_loopback(endpoint.hostname or ""):
-            # A proxy has its own loopback. PyODPS keeps a session per endpoint, the tunnel's among them.
+            # Bypass the environment's proxy, which would connect to its own loopback. PyODPS keeps a session
+            # for each endpoint, so do the same for a tunnel on this host.
             tunnel = RestClient(self.account, f"{endpoint.scheme}://{endpoint.netloc}")
             session.trust_env = tunnel.session.trust_env = False
         return session
@@ -52,7 +53,7 @@ def _is_loopback(host: str) -> bool:
 
 
 def warm_up() -> None:
-    """PyODPS searches the installed packages for its User-Agent, once in a process."""
+    """Have PyODPS build its User-Agent, for which it searches the installed packages once in each process."""
     default_user_agent()
 
 
@@ -109,11 +110,11 @@ class Transport:
             return exchange()
 
     def persist(self, exchange: Callable[[], T], at_most: float = math.inf) -> T:
-        """Repeat an exchange that does no harm twice, until it is answered or our patience ends."""
+        """Make a request that is safe to repeat, retrying for `patience` seconds while it gets no answer."""
         return self._retrying(UnreachableError, at_most=at_most)(lambda: self.once(exchange))
 
     def offer(self, exchange: Callable[[], T]) -> T:
-        """Repeat an exchange that must not take effect twice, but only when the service asks for that."""
+        """Make a request that must not take effect twice, retrying only when the service asks for that."""
         pending: StillSubmittingError | None = None
 
         def attempt() -> T:
@@ -127,7 +128,8 @@ class Transport:
         try:
             return self._retrying(ThrottledError, StillSubmittingError)(attempt)
         except Error as error:
-            # No later refusal undoes the submission that the service was working on.
+            # The service was working on an earlier submission, so the job may have started whatever this
+            # error says.
             if pending:
                 raise UnreachableError(error.message) from error
             raise

@@ -28,7 +28,7 @@ PAGE_BYTES = 16 * 2**20
 PAGE_ROWS = 50_000
 
 _LONG_SECONDS = 3600
-"""For a request that copies or commits a whole table."""
+"""The timeout of a request that copies or commits a whole table."""
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ class _Session:
 
 
 class RemoteTunnel:
-    """It implements `Tunnel`."""
+    """The `Tunnel` of a project behind an endpoint."""
 
     def __init__(self, project: Project) -> None:
         self._project = project
@@ -125,14 +125,14 @@ class RemoteUpload:
         transport, count = self.resource.transport, 0
         blocks = self.resource.carrying(self.fields)
         for number, (block, rows) in enumerate(self._blocks(batches)):
-            # A block that is sent twice replaces itself.
+            # Retrying is safe, since a block that is sent again replaces the one with the same id.
             transport.persist(partial(blocks.having(blockid=str(number)).send, "put", block))
             count += rows
         self._commit()
         return count
 
     def _commit(self) -> None:
-        """A session commits once, and its status tells whether a request that got no reply did that."""
+        """Commit the upload exactly once. After a request with no reply, read the session's status first."""
         transport, sender = self.resource.transport, Resender()
 
         def commit() -> None:
@@ -182,14 +182,15 @@ class RemoteDownload:
                 yield batch
 
     def _page(self, rows: range) -> list[pa.RecordBatch]:
-        """Fetch the first of `rows`: all, unless they are large."""
+        """Fetch `rows`, or only the first of them if they come as records and exceed `PAGE_BYTES`."""
         page, decode = [], read_batches if _fit_arrow(self.fields) else decode_batches
         wanted = self.resource.carrying(self.fields).having(rowrange=f"({rows.start},{len(rows)})")
         with wanted.send("get", action="data", stream=True) as reply:
             reply.raw.decode_content = True
             for batch in decode(reply.raw, self.fields, find_zone(self.timezone)):
                 page.append(batch)
-                # A page of Arrow has arrived whole by now, and lies on disk.
+                # Only records are cut short. An Arrow page is already whole on disk when its first batch is
+                # decoded.
                 if decode is decode_batches and sum(held.nbytes for held in page) > PAGE_BYTES:
                     break
         if not 0 < (count := sum(batch.num_rows for batch in page)) <= len(rows):

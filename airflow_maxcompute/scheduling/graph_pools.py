@@ -1,4 +1,7 @@
-"""Bounds a graph's statements in flight. Airflow's `max_active_tasks` leaves out deferred tasks."""
+"""Limits how many statements a graph has in flight, by means of pools.
+
+Airflow's `max_active_tasks` cannot do that, since it does not count deferred tasks.
+"""
 
 from __future__ import annotations
 
@@ -29,7 +32,10 @@ def most_in_flight() -> int:
 
 
 def default_pool(graph: TaskGraph) -> str:
-    """A graph that could pass the bound has a pool of its own, which fills in order of priority."""
+    """Return the pool for the graph's tasks that name none.
+
+    A graph with more tasks than may be in flight gets a pool of its own, which fills in order of priority.
+    """
     return (
         graph_pool_name(graph.name)
         if len(graph.tasks) > most_in_flight()

@@ -1,4 +1,4 @@
-"""Tasks become DAGs. Loading writes nothing, contacts no MaxCompute, and never raises for a bad file."""
+"""Makes DAGs of tasks. Loading writes nothing, contacts no MaxCompute, and never raises for a bad file."""
 
 from __future__ import annotations
 
@@ -80,18 +80,20 @@ def load_task_dags(
     loader = Path(caller.get("__file__", "loader.py")).absolute()
     # A worker parses the file again for every task instance, and needs only its own DAG.
     wanted = get_parsing_context().dag_id
-    is_of_loader = (wanted or "").startswith((f"{PROBLEMS_DAG_PREFIX}.", f"{RETENTION_DAG_PREFIX}."))
-    only = None if is_of_loader else wanted
+    wants_no_graph = (wanted or "").startswith((f"{PROBLEMS_DAG_PREFIX}.", f"{RETENTION_DAG_PREFIX}."))
+    only = None if wants_no_graph else wanted
     memory = caller.setdefault("_maxcompute_loader", _LoaderMemory())
     common = {
         "tags": {TAG, *tags},
         "default_args": dict(default_args or {}),
-        # The runs of a graph share one state, so none may go back to the SQL of an earlier commit.
+        # All the runs of a graph share its stored state, so a cleared run must not go back to the SQL of an
+        # earlier commit.
         "disable_bundle_versioning": True,
     }
     name = _loader_name(loader, folder)
     problems_id = f"{PROBLEMS_DAG_PREFIX}.{name}"
-    # A worker must still find the DAG that it was sent, so that its task can fail with the reason.
+    # An unsupported setting replaces all the DAGs with the problems DAG. But a worker must still find the DAG
+    # that it was sent to run, so that its task can fail with the reason.
     if wanted in (None, problems_id) and (fault := setup_fault()):
         return [_problems_dag(problems_id, [Problem(START, fault)], common)]
     if folder is None:
@@ -102,7 +104,7 @@ def load_task_dags(
         )
         await_applied_edits(memory.began)
         graphs, problems = _register(content, conn_id, memory)
-    dags = [] if is_of_loader else [task_dag(graph, notifiers, common) for graph in graphs]
+    dags = [] if wants_no_graph else [task_dag(graph, notifiers, common) for graph in graphs]
     if problems:
         dags.append(_problems_dag(problems_id, problems, common))
     if folder is None and not (wanted or dags or memory.loaded):
@@ -176,7 +178,10 @@ def _problems_dag(dag_id: str, problems: Sequence[Problem], common: Mapping[str,
 
 
 def _register_empty_loader(dag_id: str, common: Mapping[str, Any]) -> None:
-    """Airflow knows a file only by its DAGs, and CREATE TASK must know which file to have parsed."""
+    """Register a placeholder DAG for a loader that has no tasks yet.
+
+    Airflow knows a file only by its DAGs, and CREATE TASK must find the loader's file to have it parsed.
+    """
     description = "Stands for the MaxCompute tasks made by SQL, until there is one"
     with DAG(dag_id, description=description, schedule=None, **common):
         pass

@@ -1,4 +1,4 @@
-"""The names of a task's objects in Airflow. The loader writes by them, and `metadb` reads by them."""
+"""The names of a task's objects in Airflow, which the loader and `metadb` must agree on."""
 
 from __future__ import annotations
 
@@ -11,7 +11,10 @@ GRAPH_POOL_PREFIX = "maxcompute.graph."
 
 
 def variable_key(root: str, name: str) -> str:
-    """A child's key starts with its root's, so that a worker can fetch just its own graph."""
+    """Return the key of a task's Variable.
+
+    A child's key starts with its root's, so that a worker can fetch just its own graph.
+    """
     return VARIABLE_PREFIX + ".".join(map(_ascii, dict.fromkeys([root, name])))
 
 
@@ -37,5 +40,8 @@ def graph_pool_name(dag_id: str) -> str:
 
 
 def _ascii(name: str) -> str:
-    """Airflow's API cannot fetch a Variable whose key is not ASCII. No task's name has a hyphen."""
+    """Spell a name in ASCII, since Airflow's API cannot fetch a Variable whose key is not ASCII.
+
+    No task's name has a hyphen, so the prefix `xn--` cannot be part of a real name.
+    """
     return name if name.isascii() else f"xn--{name.encode('punycode').decode()}"

@@ -1,4 +1,4 @@
-"""Delivers a task's alerts by email and through Airflow's notifiers. No failure here touches the run."""
+"""Delivers a task's alerts by email and through Airflow's notifiers. A failed delivery fails no run."""
 
 from __future__ import annotations
 
@@ -49,13 +49,14 @@ class AlertSender:
             return sum(map(_attempt, deliveries)) > 0
 
     def _call(self, notifier: Notifier, alert: Alert) -> None:
-        # A notifier renders its templates in place, and one run may raise several alerts.
+        # Call a copy: a notifier renders its templates in place, and one run may raise several alerts.
         copy.copy(notifier)({**self.context, "alert": alert})
 
     def _mail(self, recipients: Sequence[str], alert: Alert) -> None:
         from airflow.providers.smtp.hooks.smtp import SmtpHook
 
-        # A DAG's callback has the context of the task that failed last, which may be another.
+        # Link to the log only if it is that of the alert's task. A DAG's callback gets the context of the
+        # task that failed last, which may be another one.
         instance = self.context.get("ti")
         link = getattr(instance, "log_url", None) if instance and instance.task_id == alert.task else None
         body = f"<pre>{escape(alert.text)}</pre>" + (

@@ -9,7 +9,7 @@ from airflow_maxcompute.remote.transport import warm_up
 from airflow_maxcompute.sql.conditions import check_condition
 from airflow_maxcompute.sql.split import split
 
-# Beside ours, what Airflow, requests and the standard library import only at first use.
+# Our own modules, and those that Airflow, requests and the standard library import only at first use.
 _MODULES = (
     "airflow_maxcompute.scheduling.loader",
     "airflow_maxcompute.remote.backend",

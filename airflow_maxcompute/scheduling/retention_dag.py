@@ -54,12 +54,13 @@ def retention_dag(
             task_id="check",
             graphs=graphs,
             notifiers=notifiers,
-            # By this inlet `clean` also knows the DAG as ours.
+            # This asset holds the DAG's state. As an inlet, it also tells `clean` that the DAG is ours.
             inlets=[Asset(state_asset_name(dag_id), group=TAG)],
             retries=0,
             depends_on_past=False,
             execution_timeout=_TIMEOUT,
-            # A full Airflow is when streams fall behind, so this must not queue behind their readers.
+            # Streams fall behind when Airflow's slots are full, so this must outrank every task that reads
+            # one.
             priority_weight=weight_of_priority(0) + 1,
             weight_rule="absolute",
         )
@@ -67,7 +68,10 @@ def retention_dag(
 
 
 class RetentionOperator(BaseOperator):
-    """Looks at the streams that are due or, in a run started by hand, at all. Fails if one cannot be read."""
+    """Alerts on streams that near their retention, and fails if a stream cannot be read.
+
+    A scheduled run looks only at the streams that are due. A run started by hand looks at all of them.
+    """
 
     def __init__(
         self, *, graphs: Sequence[RegisteredGraph], notifiers: Sequence[Notifier], **kwargs: Any
@@ -119,7 +123,8 @@ class RetentionOperator(BaseOperator):
         graph, tasks = self.graph_of[alert.task]
         alert = replace(alert, tick=alert.tick.astimezone(graph.zone(alert.task)))
         self.log.warning("%s", alert.text)
-        # As inlets, a thousand graphs' assets would weigh on every parse and every run.
+        # Open the graph's store by name. Declaring a thousand graphs' assets as inlets would slow every parse
+        # and every run.
         store = AssetStateStoreAccessor(name=state_asset_name(graph.name))
         send = AlertSender(tasks[alert.task].definition.properties, self.notifiers, context)
         try:

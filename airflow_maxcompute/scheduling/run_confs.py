@@ -1,4 +1,4 @@
-"""A `RunRequest` as a DAG run holds it. Our keys in the run's conf have a slash, as Airflow's own do."""
+"""Converts between a `RunRequest` and a DAG run. Our keys in a run's conf have a slash, as Airflow's do."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from airflow.sdk.types import DagRunProtocol
 
 FOLLOWS = "maxcompute/follows"
-"""The id of the run whose own work this one does."""
+"""In a follow-up run, the id of the run that had to finish an earlier one and left its own work to this."""
 
 _ONLY = "maxcompute/only"
 _OWED = "maxcompute/owed"

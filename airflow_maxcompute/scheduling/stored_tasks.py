@@ -14,19 +14,22 @@ from airflow_maxcompute.tasks.model.registration import Registration
 
 
 def _is_supervised() -> bool:
-    """A DAG processor or worker must ask Airflow's API, whereas a command has the database."""
+    """Tell whether this is a DAG processor or worker, which must use Airflow's API and not its database."""
     return hasattr(sys.modules.get("airflow.sdk.execution_time.task_runner"), "SUPERVISOR_COMMS")
 
 
 def stored_keys() -> list[str]:
-    """Outside a running Airflow there are none, so that a folder can be loaded with no database."""
+    """Return the keys of the tasks' Variables.
+
+    Outside a running Airflow, return none, so that a folder can be loaded with no database.
+    """
     return list(Variable.keys(prefix=VARIABLE_PREFIX)) if _is_supervised() else []
 
 
 def load_stored_tasks(
     only: str | None, keys: Callable[[], list[str]]
 ) -> tuple[list[Registration], list[Problem]]:
-    """Return every stored task or, at the least, those of the graph `only`."""
+    """Return the stored tasks and their problems. With `only`, the tasks of other graphs may be left out."""
     registrations, problems = [], []
     try:
         texts = _read_variables(only, keys)

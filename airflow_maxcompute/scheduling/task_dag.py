@@ -1,4 +1,4 @@
-"""One task graph as one DAG."""
+"""Builds the Airflow DAG of one task graph."""
 
 from __future__ import annotations
 
@@ -27,7 +27,8 @@ if TYPE_CHECKING:
 
 def task_dag(registered: RegisteredGraph, notifiers: Sequence[Notifier], common: Mapping[str, Any]) -> DAG:
     graph, root = registered.graph, registered.graph.root
-    # Airflow stores and shows these. A worker parses the tasks again, and so has their secrets.
+    # Airflow stores and shows the definitions, so it gets them with secrets masked. A worker parses the tasks
+    # again, and so has the real values.
     shown = masked_tasks(graph.tasks)
     watchers = (
         [AssetWatcher("when", WhenWatcher.of(graph, registered.tasks[root.name].conn_id))]
@@ -35,8 +36,9 @@ def task_dag(registered: RegisteredGraph, notifiers: Sequence[Notifier], common:
         else []
     )
     state_asset = Asset(state_asset_name(graph.name), group=TAG, watchers=watchers)
-    # A callback costs a parse of the DAG's file at every failed run.
-    has_audience = notifiers or any(task.properties.email for task in graph.tasks.values())
+    # Set a failure callback only if someone gets alerts, since it costs a parse of the DAG's file at every
+    # failed run.
+    has_recipients = notifiers or any(task.properties.email for task in graph.tasks.values())
     with DAG(
         graph.name,
         description=shown[root.name].comment or None,
@@ -47,7 +49,7 @@ def task_dag(registered: RegisteredGraph, notifiers: Sequence[Notifier], common:
         max_active_runs=1,
         is_paused_upon_creation=False,
         params=_trigger_form(TaskGraph(shown, graph.default_timezone)),
-        on_failure_callback=_deliver_outbox if has_audience else None,
+        on_failure_callback=_deliver_outbox if has_recipients else None,
         doc_md=as_code("\n\n".join(map(_description, shown.values()))),
         **common,
     ) as dag:
@@ -86,7 +88,7 @@ def _deliver_outbox(context: Context) -> None:
 def _description(task: TaskDefinition) -> str:
     place = task.location
     if task.flow:
-        # A hundred whole files would swell every version of the DAG.
+        # Leave out the SQL of a flow's file: a hundred whole files would swell every version of the DAG.
         return f"-- {task.name}, defined in {place.file}"
     source = f"defined at {place.file}:{place.line}" if place.file else "made by SQL"
     condition = f"WHEN {task.condition.text}\n" if task.condition else ""

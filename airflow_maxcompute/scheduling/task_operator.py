@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
-from airflow.sdk import NEVER_EXPIRE, Asset, conf  # type: ignore[attr-defined]  # Its stub lacks the first.
+from airflow.sdk import NEVER_EXPIRE, Asset, conf  # type: ignore[attr-defined]  # Its stub lacks NEVER_EXPIRE
 from airflow.sdk.exceptions import (
     AirflowFailException,
     AirflowRescheduleException,
@@ -40,17 +40,22 @@ if TYPE_CHECKING:
     from airflow.sdk import Context
 
 COUNTED_XCOM = "maxcompute.counted"
-# Any sooner, and Airflow may mistake the end of the last try's process for a failure of the next.
+# The shortest wait before a queued run is tried again. With less, Airflow may mistake the exit of the last
+# try's process for a failure of the next.
 _QUEUE_PAUSE = timedelta(seconds=10)
+# A run uses its watcher's event for this long after the tick, on top of `when_timeout`.
 _EVENT_LIFE = timedelta(minutes=5)
-# About what a deferral and the return to a worker take.
-_PATIENCE_SECONDS = 2
-# Bounds the wait where no triggerer runs, or has room.
+# About as long as it takes to defer and to resume on a worker.
+_SECONDS_BEFORE_DEFERRAL = 2
+# A deferred task resumes after this long at the latest, in case no triggerer is running or has room.
 _LONGEST_DEFERRAL = timedelta(minutes=10)
 
 
 class _RunStore:
-    """Keeps a run's progress for as long as the run, which may be cleared after Airflow's retention."""
+    """The task state store, with keys that never expire.
+
+    A run may be cleared after Airflow's retention of state has passed, and then still needs its progress.
+    """
 
     def __init__(self, context: Context) -> None:
         self._store = context["task_state_store"]
@@ -83,7 +88,8 @@ class TaskOperator(BaseMaxComputeOperator):
         super().__init__(
             task_id=name,
             conn_id=registration.conn_id,
-            # The tick counts the tries that really failed, and tells Airflow when they are used up.
+            # The spare tries are for dead workers. `Tick` counts the tries that really failed, and fails the
+            # task for good once the task's own retries are used up.
             retries=properties.schedule_strategy + SPARE_TRIES,
             retry_delay=graph.retry_delay(name),
             priority_weight=weight_of_priority(graph.priority(name)),
@@ -115,7 +121,7 @@ class TaskOperator(BaseMaxComputeOperator):
         self._advance(context, self.new_deadline(), is_first=context["ti"].try_number == 1)
 
     def execute_complete(self, context: Context, event: object, deadline: datetime | None) -> None:
-        """Go on from the state stores, which say more than the event could."""
+        """Resume after a deferral. The event is ignored, since the progress is in the state stores."""
         self._advance(context, deadline)
 
     def resume_execution(self, next_method: str, next_kwargs: dict[str, Any] | None, context: Context) -> Any:
@@ -123,7 +129,8 @@ class TaskOperator(BaseMaxComputeOperator):
             return super().resume_execution(next_method, next_kwargs, context)
         except (TaskDeferralTimeout, TaskDeferralError) as error:
             self.log.warning("The triggerer did not see the instance end: %s", error)
-            # Airflow has dropped our arguments, but it keeps the try's first start through a deferral.
+            # The deadline was lost with the deferral's arguments. Compute it again from the try's start,
+            # which Airflow keeps through a deferral.
             started, timeout = context["ti"].start_date, self.execution_timeout
             return self._advance(context, started + timeout if timeout else None)
 
@@ -131,7 +138,10 @@ class TaskOperator(BaseMaxComputeOperator):
         return AlertSender(self.registration.definition.properties, self.notifiers, context)
 
     def _skip_with_needed_parents(self, context: Context) -> None:
-        """A trigger rule cannot tell one parent from another."""
+        """Skip the task if all the parents in its `needs` were skipped.
+
+        A trigger rule cannot do that, since it treats all parents alike.
+        """
         if needs := self.registration.definition.needs:
             instance = context["ti"]
             states = instance.get_task_states(self.dag_id, task_ids=list(needs), run_ids=[instance.run_id])
@@ -140,7 +150,7 @@ class TaskOperator(BaseMaxComputeOperator):
 
     def _wait_for_earlier_runs(self, context: Context) -> None:
         instance = context["ti"]
-        # A single statement is kept in line by max_active_tis_per_dag.
+        # Runs of a graph with one statement cannot interleave, thanks to max_active_tis_per_dag.
         if not can_stop_halfway(self.graph):
             return
 
@@ -155,7 +165,7 @@ class TaskOperator(BaseMaxComputeOperator):
         require_supported_worker()  # After a deferral, this may be another worker.
         tick = self._tick = Tick(self.graph, self.task_id, self._tick_context(context, deadline, is_first))
         try:
-            result = tick.advance(_PATIENCE_SECONDS)
+            result = tick.advance(_SECONDS_BEFORE_DEFERRAL)
             if isinstance(result, Waiting) and self._must_hold_its_slot(context):
                 result = tick.run()
         except BaseException as error:
@@ -176,13 +186,17 @@ class TaskOperator(BaseMaxComputeOperator):
             self.outlets = []  # No table has changed, so no DAG that waits for one should start.
 
     def _must_hold_its_slot(self, context: Context) -> bool:
-        """A pool that the task names must go on limiting it, also if it does not count deferred tasks."""
+        """Tell whether the task must wait on its worker instead of deferring.
+
+        It must if it names a pool that does not count deferred tasks, or the pool would stop limiting it.
+        """
         pool = self.registration.definition.properties.pool
         return pool is not None and pool in uncounting_pools_journal(self._graph_store(context)).record.names
 
     def _tick_context(self, context: Context, deadline: datetime | None, is_first: bool) -> TickContext:
         instance, request = context["ti"], self._request(context)
-        # Asking again would take as long. A retry does ask, and so does a run that starts late.
+        # A first try that starts promptly uses the watcher's answer or error, since a second check would be
+        # as slow as the watcher's. A retry, or a run that starts late, checks WHEN itself.
         life = timedelta(seconds=conf.getint("maxcompute", "when_timeout")) + _EVENT_LIFE
         has_watcher = self.graph.is_watched and self.task_id == self.graph.name
         trusts_watcher = has_watcher and is_first and datetime.now(UTC) - request.tick < life
@@ -211,7 +225,10 @@ class TaskOperator(BaseMaxComputeOperator):
         return request_of(context["dag_run"], datetime.fromisoformat(ticked) if ticked else None)
 
     def _watcher_event(self, context: Context) -> dict[str, Any]:
-        """Return the newest of the run's events: Airflow also hands it those that no earlier run took."""
+        """Return the payload of the run's newest watcher event, or {} if it has none.
+
+        A run may have several events, since Airflow also gives it those that no earlier run took.
+        """
         events = context["dag_run"].consumed_asset_events if self.graph.is_watched else []
         payloads: list[Any] = [event.extra.get("payload") for event in events]
         return max(

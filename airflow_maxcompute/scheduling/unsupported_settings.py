@@ -1,4 +1,4 @@
-"""The settings of Airflow under which tasks would only half work. Each process judges its own."""
+"""Detects the settings of Airflow that tasks do not support. Each process looks at its own settings."""
 
 from __future__ import annotations
 
@@ -43,6 +43,9 @@ def require_supported_setup() -> None:
 
 
 def require_supported_worker() -> None:
-    """A worker may have settings that the DAG processor lacks. No retry mends those."""
+    """Fail the task, with no retry, if this worker has an unsupported setting.
+
+    The loader cannot catch that, since a worker may have settings that the DAG processor lacks.
+    """
     if fault := setup_fault():
         raise AirflowFailException(fault)

@@ -31,7 +31,7 @@ _SHOWN_CHARACTERS = 80
 class BadValueError(Exception):
     def __init__(self, row: int, field: Field, cause: str) -> None:
         self.row = row
-        """Its index in the batch."""
+        """The row's index in the batch."""
         self.field = field
         self.cause = cause
 

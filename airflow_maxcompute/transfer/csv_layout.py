@@ -27,7 +27,10 @@ def delimiter_of(path: Path, options: Options) -> str:
 
 
 class CsvLayout:
-    """:param names: The table's columns."""
+    """Reads a CSV file's rows, refusing any with a wrong width, bad quoting or a bad encoding.
+
+    :param names: The table's columns.
+    """
 
     def __init__(self, path: Path, options: Options, names: Sequence[str]) -> None:
         self._path = path
@@ -42,7 +45,7 @@ class CsvLayout:
         return DataError(f"{self._path}, {place}: {cause}")
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:
-        """Yield each row with the line that it starts on. Blank lines are no rows."""
+        """Yield each row with the line that it starts on. Blank lines are skipped."""
         csv.field_size_limit(MAX_CELL_CHARACTERS)
         is_utf8 = codecs.lookup(self._charset).name == "utf-8"
         line = 1

@@ -1,4 +1,4 @@
-"""A CSV file as batches for a table."""
+"""Reads a CSV file as Arrow batches for a table."""
 
 from __future__ import annotations
 
@@ -30,14 +30,17 @@ _FREE_TEXT = (*TEXT_TYPES, "BINARY")
 
 
 class CsvSource:
-    """Making one checks the shape of the whole file."""
+    """A CSV file to upload.
+
+    The constructor reads the whole file, to validate its shape and find its header.
+    """
 
     def __init__(self, path: Path, fields: Sequence[Field], options: Options, progress: Progress) -> None:
         self._path, self._fields, self._options = path, fields, options
         self._names = [field.name.lower() for field in fields]
         self._layout = CsvLayout(path, options, self._names)
         self.notes: list[str] = []
-        """What was decided for the user, to be told once the rows are loaded."""
+        """Notes on the guesses made about the file, which are shown once the rows are loaded."""
         self._positions = list(range(len(fields)))
         self._first_row = self._end = self._longest = 0
         self._scan(progress)
@@ -50,7 +53,7 @@ class CsvSource:
         return f"line {self._layout.line_of(index)}"
 
     def batches(self) -> Iterator[tuple[pa.Array, pa.RecordBatch]]:
-        """Yield each batch after the indexes of its rows in the file."""
+        """Yield pairs of the rows' indexes in the file and the batch of those rows."""
         start = empty_rows = 0
         for batch in self._texts() if self.row_count else ():
             indexes = pa.array(range(start, start + len(batch)), pa.int64())
@@ -62,7 +65,10 @@ class CsvSource:
                 empty_rows += pc.and_not(wanted, filled).true_count
                 wanted = pc.and_(wanted, filled)
             indexes = indexes.filter(wanted)
-            yield indexes, self._typed([self._plain(column.filter(wanted)) for column in columns], indexes)
+            yield (
+                indexes,
+                self._typed([self._unescaped(column.filter(wanted)) for column in columns], indexes),
+            )
         if self.row_count and start != self._end:
             raise DataError(f"{self._path} changed while it was read; upload it again")
         if empty_rows:
@@ -72,7 +78,7 @@ class CsvSource:
 
     def _scan(self, progress: Progress) -> None:
         has_begun = False
-        # Whether a line that names the columns would be a header still to be found.
+        # While this is true, an early line that names all the columns is refused as a misplaced header.
         awaits_header = self._options.header is not False
         for line, cells in self._layout.rows():
             self._end += 1
@@ -99,7 +105,8 @@ class CsvSource:
     def _is_header(self, line: int, cells: Sequence[str]) -> bool:
         if self._options.header is not None:
             return self._options.header
-        # A column of any other type refuses a title, so there a header cannot pass for data.
+        # If some column is not text, a header taken for data fails to convert, so a wrong guess cannot load
+        # it silently.
         if not all(field.type.name in _FREE_TEXT for field in self._fields):
             if is_header := self._layout.names_all(cells):
                 self.notes.append(f"Line {line} names the columns, so it was taken as a header.")
@@ -116,7 +123,8 @@ class CsvSource:
     def _is_like_data(self, cells: Sequence[str]) -> bool:
         """Whether the first line starts with a number, or shares a value with a line soon after it."""
         rows = (row for _, row in itertools.islice(self._layout.rows(), self._end, self._end + _TITLE_ROWS))
-        # A header that recurs whole is that of another file, joined to this one.
+        # Ignore a line that repeats the whole first one: it may be the header of another file, joined to this
+        # one.
         pairs = (pair for row in rows if row != cells for pair in zip(cells, row, strict=True))
         return cells[0][:1].isdigit() or any(first == later != "" for first, later in pairs)
 
@@ -131,7 +139,7 @@ class CsvSource:
         parsing = pyarrow.csv.ParseOptions(
             delimiter=self._layout.delimiter,
             newlines_in_values=True,
-            # The scan let no such row pass but the blank ones.
+            # `_scan` has refused every row of the wrong width except blank lines, so only those are skipped.
             invalid_row_handler=lambda row: "skip",
         )
         converting = pyarrow.csv.ConvertOptions(
@@ -162,8 +170,8 @@ class CsvSource:
             return texts
         return pc.if_else(pc.equal(pc.utf8_trim_whitespace(texts), ""), None, texts)
 
-    def _plain(self, texts: pa.Array) -> pa.Array:
-        """Read the mark for NULL, and take the guard off."""
+    def _unescaped(self, texts: pa.Array) -> pa.Array:
+        """Turn the marker for NULL into NULL, and remove the leading `'` that `formulas` describes."""
         if not self._options.null:
             texts = pc.if_else(pc.equal(texts, NULL), None, texts)
         is_marked = pc.starts_with(texts, "'")

@@ -1,6 +1,7 @@
-"""Batches as a CSV file. Text is always in quotes, which tells the empty string from NULL.
+"""Writes Arrow batches as a CSV file. Text is always in quotes, which tells the empty string from NULL.
 
-The lines are joined here: Python's writer cannot quote that way, and Arrow's takes a NULL text only from 26.
+The lines are joined here, since Python's writer cannot quote that way, and Arrow's accepts a text for NULL
+only from pyarrow 26 on.
 """
 
 from __future__ import annotations
@@ -46,7 +47,7 @@ def _cells(column: pa.Array, field: Field, options: Options) -> pa.Array:
     texts = to_text(column, field.type, options.date_pattern)
     if not is_number_or_truth(column.type):
         return _text_cells(texts)
-    # As with -ni 0, where a bare 0 would come back as NULL.
+    # Quote a value that equals the text for NULL. With -ni 0, a bare 0 would be read back as NULL.
     return pc.if_else(pc.equal(texts, options.null), _quoted(texts), texts) if options.null else texts
 
 
@@ -59,7 +60,7 @@ def _quoted(texts: pa.Array) -> pa.Array:
 
 
 def _lines(columns: Sequence[pa.Array], delimiter: str, null: str | None) -> str:
-    """NULL is an empty field by default, unless that would leave the whole line blank."""
+    """Join columns into lines. NULL is an empty field by default, unless that would leave the line blank."""
     nulls = null or pc.if_else(reduce(pc.and_, (column.is_null() for column in columns)), NULL, "")
     lines = pc.binary_join_element_wise(*(pc.coalesce(column, nulls) for column in columns), delimiter)
     return "\n".join([*lines.to_pylist(), ""])

@@ -1,4 +1,4 @@
-"""`-dfp`: Java's date patterns, as far as their fields are numbers."""
+"""Reads and writes dates by the Java pattern given with `-dfp`. Only numeric fields are supported."""
 
 from __future__ import annotations
 
@@ -35,7 +35,11 @@ class DatePattern:
         self.has_time = len(letters) > len("yMd")
 
     def to_iso(self, text: str) -> str:
-        """Text in another form is left as it is, since a file's DATE and DATETIME columns differ."""
+        """Rewrite text that matches the pattern in ISO form.
+
+        Other text is left as it is, since one pattern cannot match both a file's DATE and its DATETIME
+        columns.
+        """
         try:
             return datetime.strptime(text, self._reading).isoformat(" ", "milliseconds")
         except ValueError:

@@ -1,4 +1,4 @@
-"""Running an upload or a download."""
+"""Uploads a file to a table, or downloads rows to a file."""
 
 from __future__ import annotations
 
@@ -117,7 +117,7 @@ def _file_errors(verb: str, path: Path) -> Iterator[None]:
 
 @contextmanager
 def _replacing(path: Path) -> Iterator[Path]:
-    """Give a place to write, which takes the place of `path` only once it is whole."""
+    """Yield a temporary path, which replaces `path` only once it has been written without an error."""
     real = Path(os.path.realpath(path))
     with tempfile.TemporaryDirectory(prefix=".tunnel-", dir=real.parent) as folder:
         draft = Path(folder, path.name)

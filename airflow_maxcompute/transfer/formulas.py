@@ -9,7 +9,7 @@ import re
 
 NULL = r"\N"
 
-# Arrow matches these too, so they use no lookahead.
+# These patterns are also given to Arrow, whose regular expressions have no lookahead.
 RISKY = r"^'*(?:[=+\-@\t\r][\s\S]*|\\N)$"
 NUMBER = r"^'*[+-]?[0-9]*\.?[0-9]+$"
 

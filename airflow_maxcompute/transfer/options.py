@@ -15,7 +15,10 @@ from airflow_maxcompute.transfer.date_patterns import DatePattern
 
 @dataclass(frozen=True)
 class Options:
-    """None stands for an option that was not given, where that differs from every value."""
+    """The parsed options.
+
+    None means not given, for an option whose absence differs from any of its values.
+    """
 
     charset: str = "utf-8"
     delimiter: str | None = None
@@ -96,11 +99,11 @@ _OPTIONS = (
     ),
     _Option("limit", "limit", "limit", _count, "a number of rows", "download"),
 )
-_ALWAYS = {
+_FIXED_OPTIONS = {
     **dict.fromkeys(("cf", "csv-format", "s", "scan", "ss", "strict-schema"), "true"),
     **dict.fromkeys(("dbr", "discard-bad-records"), "false"),
 }
-"""odpscmd's options that are accepted with the one value that says what happens anyway."""
+"""Options of odpscmd whose behaviour is fixed here, each with the only value that is accepted."""
 
 
 def options_of(verb: str) -> list[_Option]:
@@ -121,7 +124,7 @@ def read_options(verb: str, words: Sequence[str]) -> tuple[Options, list[str]]:
             value = _next_value(remaining, flag, option)
         if option:
             values[option.attribute] = _read(option, flag, value)
-        elif value.lower() != (always := _ALWAYS[flag.lstrip("-").lower()]):
+        elif value.lower() != (always := _FIXED_OPTIONS[flag.lstrip("-").lower()]):
             raise NotSupportedError(f"{flag} {value} is not supported; it is always {always}")
     return Options(**values), others
 
@@ -129,7 +132,7 @@ def read_options(verb: str, words: Sequence[str]) -> tuple[Options, list[str]]:
 def _find(verb: str, flag: str) -> _Option | None:
     name, options = flag.lstrip("-").lower(), options_of(verb)
     option = next((option for option in options if name in (option.short, option.long)), None)
-    if option is None and name not in _ALWAYS:
+    if option is None and name not in _FIXED_OPTIONS:
         known = ", ".join(f"-{option.short}" for option in options)
         raise NotSupportedError(f"tunnel {verb} does not support {flag}; it takes {known}")
     return option

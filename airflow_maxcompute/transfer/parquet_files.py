@@ -1,4 +1,4 @@
-"""Parquet files in and out. Their columns are matched by name."""
+"""Reads and writes Parquet files. Their columns are matched to a table's by name."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ class ParquetSource:
         return f"row {index + 1}"
 
     def batches(self) -> Iterator[tuple[pa.Array, pa.RecordBatch]]:
-        """Yield each batch after the indexes of its rows in the file."""
+        """Yield pairs of the rows' indexes in the file and the batch of those rows."""
         start = 0
         with self._opened() as file:
             for batch in file.iter_batches(_BATCH_ROWS):
@@ -81,17 +81,21 @@ class ParquetSource:
             nested = column.cast(arrow_type(field.type))
             if "tz=" in str(column.type) or (nested.type != column.type and not _casts_back(nested, column)):
                 raise ValueError
-            return from_text(to_text(nested, field.type), field.type) if _has_rules(field.type) else nested
+            return (
+                from_text(to_text(nested, field.type), field.type)
+                if _needs_text_validation(field.type)
+                else nested
+            )
         if getattr(column.type, "tz", None):
             zone = "UTC" if field.type.name == "TIMESTAMP_NTZ" else self._timezone
             column = pc.local_timestamp(column.cast(pa.timestamp(column.type.unit, zone)))
         held = arrow_type(field.type)
-        is_exact = column.type == held and not _has_rules(field.type)
+        is_exact = column.type == held and not _needs_text_validation(field.type)
         # Arrow casts a float to an integer exactly, though it would round one to a DECIMAL.
         is_whole_float = pa.types.is_floating(column.type) and pa.types.is_integer(held)
         if is_exact or pa.types.is_binary(held) or is_whole_float:
             return column.cast(held)
-        # By way of text, a value is held to the same rules as in a CSV file.
+        # Convert through text, so that a value is held to the same rules as in a CSV file.
         return from_text(column.cast(pa.string()), field.type)
 
 
@@ -103,5 +107,5 @@ def _casts_back(nested: pa.Array, original: pa.Array) -> bool:
     return bool(nested.cast(original.type).equals(original))
 
 
-def _has_rules(of: ColumnType) -> bool:
-    return of.name in RULED_TEXT_TYPES or any(map(_has_rules, of.items))
+def _needs_text_validation(of: ColumnType) -> bool:
+    return of.name in RULED_TEXT_TYPES or any(map(_needs_text_validation, of.items))

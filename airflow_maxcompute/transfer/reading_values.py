@@ -80,7 +80,7 @@ def _times(texts: pa.Array, held: pa.DataType, dates: DatePattern | None) -> pa.
 
 
 def _document(text: str) -> Any:
-    """Numbers stay text, so that they are read as any other, and lose no digit."""
+    """Parse JSON, keeping numbers as text so that they convert like any other cell and lose no digit."""
     return json.loads(text, parse_int=str, parse_float=str, parse_constant=str)
 
 

@@ -20,11 +20,14 @@ class Repeat(NamedTuple):
 def find_repeat(
     numbered: Iterable[tuple[pa.Array, pa.RecordBatch]], fields: Sequence[Field]
 ) -> Repeat | None:
-    """Each batch comes with the indexes of its rows in the file."""
+    """Return the first and last row of a repeated primary key, or None if no key is repeated.
+
+    :param numbered: Pairs of the rows' indexes in the file and the batch of those rows.
+    """
     keys = [field.name for field in fields if field.is_key]
     if not keys:
         return None
-    # Under names of our own, which cannot be those of the columns that grouping adds.
+    # Rename the key columns, so that they cannot clash with `index` or the columns that grouping adds.
     names = [f"key {key}" for key in keys]
     rows = pa.Table.from_batches(
         batch.select(keys).rename_columns(names).append_column("index", indexes)

@@ -1,4 +1,4 @@
-"""Columns as text that `reading_values` reads back exactly."""
+"""Writes columns as text that `reading_values` reads back exactly."""
 
 from __future__ import annotations
 

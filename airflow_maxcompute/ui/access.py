@@ -44,7 +44,10 @@ class Visitor:
 
     @cached_property
     def may_schedule(self) -> bool:
-        """A schedule is a Variable that becomes a DAG, so it takes the rights to both."""
+        """Whether the user may add schedules.
+
+        Each is a Variable that becomes a DAG, so it takes both rights.
+        """
         manager = get_auth_manager()
         return manager.is_authorized_variable(method="POST", user=self.user) and manager.is_authorized_dag(
             method="PUT", user=self.user
@@ -65,7 +68,7 @@ class Visitor:
         )
 
     def may_query(self, conn_id: str) -> bool:
-        """Access to a DAG is no permission to look around its warehouse."""
+        """Tell whether the user may read the connection. Access to a DAG gives no access to its project."""
         details = ConnectionDetails(conn_id, team_of_connection(conn_id))
         return get_auth_manager().is_authorized_connection(method="GET", details=details, user=self.user)
 
@@ -73,7 +76,10 @@ class Visitor:
         return [task for task in AirflowScheduler().tasks() if task.graph.name in self.readable_dags]
 
     def task(self, name: str, right: Right = "read") -> Task:
-        """A task that the user may not read is, to them, one that does not exist."""
+        """Return a task on which the user has `right`.
+
+        One that they may not read gives 404, as if missing.
+        """
         task = AirflowScheduler().find(name.lower())
         if task is None or not self.may("read", task):
             raise HTTPException(404, f"There is no task {name} that you may see.")
@@ -100,9 +106,9 @@ def _signer() -> Signer:
 
 
 async def admit(request: Request, user: GetUserDep) -> Visitor:
-    """Guards the whole app: every request needs a login, and every write the token of our own form."""
+    """Require a login for every request, and our own form's CSRF token for every write."""
     visitor = request.state.visitor = Visitor(user)
-    # PostgreSQL cannot even compare such text.
+    # PostgreSQL refuses text with a NUL in it, even in a comparison.
     if "\0" in request.scope["path"] or any("\0" in text for text in request.query_params.values()):
         raise HTTPException(422, "This address holds a NUL character.")
     if request.method not in ("GET", "HEAD"):

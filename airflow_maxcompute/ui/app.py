@@ -19,7 +19,8 @@ from airflow_maxcompute.ui.rendering import render
 app = FastAPI(dependencies=[Depends(admit)], openapi_url=None)
 for module in (task_list, task_pages, project_pages, schedule_pages, actions):
     app.include_router(module.router, dependencies=[Depends(require_supported_setup)])
-# MaxComputeOperator links to this one, and works in every setup.
+# The Logview route has no test of Airflow's settings: MaxComputeOperator links to it, and that operator works
+# under all of them.
 app.include_router(logview.router)
 
 

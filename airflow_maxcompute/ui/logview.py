@@ -1,4 +1,4 @@
-"""Where the Logview button leads."""
+"""The route behind the Logview button, which redirects to Logview with a fresh token."""
 
 from __future__ import annotations
 

@@ -67,7 +67,10 @@ def streams(request: Request, visitor: CurrentVisitor, page: int = 1) -> Respons
 
 
 def _streams_read(project: Project, tasks: Iterable[Task]) -> list[_Stream]:
-    """It costs one job for each schema that is read, and none for a name."""
+    """Return the streams that the tasks read, each with its readers.
+
+    This costs one job for each schema that they read, however many names there are.
+    """
 
     @cache
     def listed(hints: tuple[tuple[str, str], ...]) -> set[str]:
@@ -90,7 +93,7 @@ def _streams_read(project: Project, tasks: Iterable[Task]) -> list[_Stream]:
 
 def _sources(project: Project, task: Task) -> list[Source]:
     hints = project.hints
-    # A parameter that has no value now is that task's fault, and must not hide the streams of the others.
+    # If one task's parameters cannot be evaluated, skip that task and still list the streams of the others.
     with suppress(Error):
         return sources_at(task.definition, datetime.now(task.graph.zone(task.name)), hints)
     return []

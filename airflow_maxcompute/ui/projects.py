@@ -20,7 +20,7 @@ from airflow_maxcompute.tasks.model.calendars import parse_zone
 
 @dataclass(frozen=True)
 class Project:
-    """Only `backend` contacts MaxCompute."""
+    """The project behind a connection, as the pages show it. Only `backend` contacts MaxCompute."""
 
     conn_id: str
     name: str = ""
@@ -48,14 +48,17 @@ class Project:
         return MaxComputeHook(self.conn_id).hints
 
     def commands(self, user: str) -> TaskCommands:
-        """The same rules as for SQL apply to what the pages change."""
+        """Return the executor of task statements, so that the pages change tasks by the same rules as SQL."""
         return TaskCommands(
             AirflowScheduler(self.conn_id, self.name, user), self.reports, {PERIODIC_TASKS: "true"}
         )
 
 
 def _shown_zone(hook: MaxComputeHook) -> str:
-    """Times are shown with their offset, so any zone will do in place of one that Python lacks."""
+    """Return the zone in which to show times: the connection's, or the default if Python lacks that one.
+
+    Times are shown with their offset, so they are right in either.
+    """
     try:
         return parse_zone(hook.hints.get(TIMEZONE, DEFAULT_TIMEZONE)).key
     except ValueError:
@@ -63,7 +66,10 @@ def _shown_zone(hook: MaxComputeHook) -> str:
 
 
 def _is_emulator(hook: MaxComputeHook) -> bool:
-    """When in doubt it is real: nobody should take production for a rehearsal."""
+    """Tell whether the connection leads to the emulator.
+
+    When in doubt, say no: nobody should mistake production for a rehearsal.
+    """
     project = hook.project
     if hook.connection.host == LOCAL_HOST:
         return True

@@ -1,4 +1,4 @@
-"""The SQL files that people may schedule from the pages. A browser only ever names one."""
+"""The SQL files that people may schedule from the pages. A browser sends a file's name, never SQL."""
 
 from __future__ import annotations
 

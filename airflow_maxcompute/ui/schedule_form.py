@@ -54,7 +54,7 @@ _DEFAULTS = {
 
 @dataclass
 class ScheduleForm:
-    """Every value is text, as typed. The task language does the checking."""
+    """The form's values, as text just as it was typed. Most are validated later, as a task's clauses."""
 
     values: dict[str, str]
     parameters: dict[str, str] = field(default_factory=dict)

@@ -77,7 +77,7 @@ class _Subject:
         return replace(parsed, clauses=clauses)
 
     def _with_kept_secrets(self, form: ScheduleForm) -> ScheduleForm:
-        """The form shows a secret masked. If that comes back unchanged, so does the secret."""
+        """Put the stored secret back into each parameter that was posted with its masked text unchanged."""
         if self.task is None:
             return form
         shown, stored = _shown(self.task).properties.parameters, self.task.definition.properties.parameters
@@ -161,7 +161,7 @@ def _submit(request: Request, visitor: Visitor, subject: _Subject, posted: FormD
     if "preview" in posted:
         return _form_page(request, subject, form)
     try:
-        subject.preview(form)  # A parameter may go wrong only at a real tick.
+        subject.preview(form)  # Some bad parameters fail only when they are filled in for a tick.
         statement = subject.statement(form)
         commands = subject.project.commands(visitor.name)
         commands.execute(statement)

@@ -15,7 +15,11 @@ from airflow_maxcompute.tasks.running.plan import Plan
 
 
 def masked_sent_sql(job: Job, task: Task, run: Run) -> str:
-    """If secret parameters were filled in, show only the tokens that the SQL has without them."""
+    """Return a job's SQL with its secrets masked.
+
+    If the task uses secret parameters, their values are unknown here. So every word or literal is masked
+    unless it also occurs in the task's SQL without those values.
+    """
     sql, secrets = job.sql, Secrets.of([job])
     versions = (task.graph.tasks.values(), definitions_at(task.graph.name, run.id, task.name))
     secret = {name for tasks in versions for name in secret_parameters(tasks)}

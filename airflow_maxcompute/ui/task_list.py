@@ -1,4 +1,4 @@
-"""The list of tasks."""
+"""The page that lists the tasks."""
 
 from __future__ import annotations
 

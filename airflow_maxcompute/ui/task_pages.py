@@ -1,4 +1,4 @@
-"""One task: what it is doing, its history, and each of its instances."""
+"""The pages of one task: what it is doing, its history, and each of its instances."""
 
 from __future__ import annotations
 
@@ -35,7 +35,10 @@ def _heading(task: Task, visitor: Visitor) -> dict[str, Any]:
 
 @router.get("/dags/{dag_id}")
 def dag_tab(request: Request, visitor: CurrentVisitor, dag_id: str) -> Response:
-    """Airflow shows this tab on every DAG, ours or not."""
+    """Show the root task's page in a DAG's MaxCompute tab.
+
+    Airflow shows the tab on every DAG, ours or not.
+    """
     try:
         task = visitor.task(dag_id)
     except HTTPException:
@@ -91,7 +94,11 @@ def history(
 
 
 def _older_page(task: Task, entries: Sequence[Entry], until: datetime | None, skip: int) -> str:
-    """A page starts at a run, less those of its instances that earlier pages showed."""
+    """Return the URL of the next page of history.
+
+    It gives the time of the run that the page starts at, and how many of that run's instances were already
+    shown.
+    """
     start = entries[PAGE_SIZE].run.recorded
     shown = sum(entry.run.recorded == start for entry in entries[:PAGE_SIZE]) + (
         skip if start == until else 0
@@ -114,7 +121,10 @@ def instance(request: Request, visitor: CurrentVisitor, name: str, instance_id: 
 
 @router.get("/tasks/{name}/instances/{instance_id}/sql")
 def sql_as_sent(request: Request, visitor: CurrentVisitor, name: str, instance_id: str, run: str) -> Response:
-    """A part of the instance's page that loads on its own, because only the project has it."""
+    """Show the SQL of an instance.
+
+    It loads apart from the instance's page, since the project must be asked.
+    """
     task = visitor.task(name)
     entry = _entry(task, run, instance_id)
     try:

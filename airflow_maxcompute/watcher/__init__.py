@@ -1,4 +1,4 @@
-"""Checks WHEN in Airflow's triggerer, for many tasks a query, so that an idle tick costs no DAG run."""
+"""Checks WHEN in Airflow's triggerer, so that an idle tick costs no DAG run. Many tasks share a query."""
 
 from airflow_maxcompute.watcher.trigger import WhenWatcher
 

@@ -1,4 +1,4 @@
-"""Many conditions as the columns of one query."""
+"""Combines many WHEN conditions into one query, with a column for each."""
 
 from __future__ import annotations
 
@@ -19,12 +19,14 @@ from airflow_maxcompute.tasks.running.answers import Answer
 MAX_CONDITIONS = 250
 MAX_CHARACTERS = 100_000
 
-# These say how to read tables, and a condition reads none.
+# Flags that only tune how tables are read. They cannot affect a condition, which reads no table.
 _TUNING = re.compile(r"odps\.(stage\.|sql\.(mapper\.|reducer\.|joiner\.|skew|groupby\.|allow\.fullscan$))")
 
 
 @dataclass(eq=False)
 class Question:
+    """One task's request to have its WHEN checked, with the future that receives the answer."""
+
     task: str
     step: Step
     on_sent: Callable[[], None]
@@ -36,7 +38,10 @@ class Question:
 
     @property
     def hints(self) -> dict[str, str]:
-        """Those that can bear on the answer. Any other would only keep it out of a batch."""
+        """The hints that can affect the answer.
+
+        The others are dropped, so that more questions can share a query.
+        """
         hints = self.step.job.hints
         return {flag: value for flag, value in hints.items() if flag != PRIORITY and not _TUNING.match(flag)}
 
@@ -50,7 +55,7 @@ class Question:
 
 
 class Batch:
-    """Questions that have the same hints."""
+    """Questions that have the same hints, and so can go in one query."""
 
     def __init__(self, questions: Iterable[Question]) -> None:
         self.questions = list(questions)
@@ -59,6 +64,7 @@ class Batch:
 
     @property
     def is_shared(self) -> bool:
+        """Whether the query holds more than one distinct condition."""
         return len(self.conditions) > 1
 
     def job(self, default_hints: Mapping[str, str]) -> Job:
@@ -66,11 +72,11 @@ class Batch:
         priority = min(LOWEST_PRIORITY if each is None else each for each in priorities)
         columns = ",\n".join(f"({condition})" for condition in self.conditions)
         hints = without_script_mode({**default_hints, **self.questions[0].hints})
-        # No condition is on the first line, where an error lands that has no place of its own.
+        # An error with no position of its own is reported on line 1, so no condition goes there.
         return Job(f"SELECT\n{columns}", hints, priority)
 
     def named_by(self, error: Error) -> set[str]:
-        """Return the conditions at the positions that an error of `job` gives."""
+        """Return the conditions on the lines that an error of this batch's query points at."""
         lines = [place.line for place in error.locations]
         starts = list(accumulate((condition.count("\n") + 1 for condition in self.conditions), initial=2))
         return {
@@ -88,7 +94,10 @@ class Batch:
 
 
 def fewest_batches(questions: Iterable[Question], isolated: Container[str]) -> Iterator[Batch]:
-    """The condition of a task among the `isolated` shares a query with no other."""
+    """Group questions into as few queries as their hints and the size limits allow.
+
+    The condition of a task in `isolated` shares its query with no other condition.
+    """
     groups = defaultdict(list)
     for question in questions:
         alone = question.condition if question.task in isolated else None

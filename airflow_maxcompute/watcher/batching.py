@@ -1,4 +1,4 @@
-"""Asks one project about many conditions in few queries, without letting a bad one hold up the rest."""
+"""Checks many conditions on one project in few queries, without letting a bad one hold up the rest."""
 
 from __future__ import annotations
 
@@ -35,13 +35,13 @@ from airflow_maxcompute.tasks.running.when import only_row, truth
 from airflow_maxcompute.watcher.batches import Batch, Question, fewest_batches
 from airflow_maxcompute.watcher.pacing import Pace, now
 
-_PARTS = 4
+_PARTS_PER_SPLIT = 4
 _THREADS = 32
 _QUIET_SECONDS = 0.2
 _LONGEST_GATHERING_SECONDS = 2
 _RECONNECT_SECONDS = 60
 _FAILURES_BEFORE_SEARCH = 3
-_CONTROL = "SELECT true"
+_PROBE_SQL = "SELECT true"
 
 T = TypeVar("T")
 
@@ -76,15 +76,19 @@ def _is_busy(error: Error) -> bool:
 
 
 def _is_unexplained(error: Error) -> bool:
-    """Such an error is most often the project's, but a condition can bring it about too."""
+    """Tell whether an error is a generic one with no position in the SQL.
+
+    Such an error is most often the project's fault, but a condition can cause it too.
+    """
     return type(error) in (DatabaseError, InternalError) and error.location is None
 
 
 class Batcher:
-    """Conditions that are asked for at about the same time go out together.
+    """Sends the conditions that are asked for at about the same time in shared queries.
 
-    A batch is split only if it fails or lags where another query does not. The condition at fault then goes
-    alone until it mends. If the fault is the project's, all wait, and for longer each time.
+    A batch is split only if it fails or is slow while another query is not. The condition at fault then gets
+    a query of its own until it works again. If the project is at fault, all conditions wait, and for longer
+    each time.
     """
 
     def __init__(self, connect: Connect, timeout: float) -> None:
@@ -97,10 +101,13 @@ class Batcher:
         self._isolated: set[str] = set()
         self._failures: Counter[str] = Counter()
         """For each task, the unexplained errors since its last answer."""
-        self._last_control = -math.inf
+        self._last_probe = -math.inf
 
     async def ask(self, task: str, step: Step, on_sent: Callable[[], None] = lambda: None) -> Answer:
-        """:param on_sent: Called for each query that the project accepts with this condition in it."""
+        """Check a task's condition in the next batch, and return the answer.
+
+        :param on_sent: Called for each query that the project accepts with this condition in it.
+        """
         if not self._waiting:
             self._start(self._round())
         self._waiting.append(question := Question(task, step, on_sent))
@@ -118,7 +125,10 @@ class Batcher:
                 question.settle(error)
 
     async def _gather(self) -> list[Question]:
-        """Wait until questions stop coming, since a loaded machine wakes the watchers of a tick slowly."""
+        """Wait until questions stop coming and any back-off is over, then take them all.
+
+        On a loaded machine, the watchers of one tick wake up some time apart.
+        """
         latest, count = now() + _LONGEST_GATHERING_SECONDS, 0
         while (count < len(self._waiting) and now() < latest) or now() < self._pace.resumes:
             count = len(self._waiting)
@@ -132,7 +142,10 @@ class Batcher:
         return self._project
 
     async def _ask(self, project: _Project, batch: Batch, depth: int = 0) -> bool:
-        """Settle every question that is still awaited, and tell whether the batch lagged."""
+        """Give each waiting question its answer or its error, and tell whether the batch was slow.
+
+        If a condition is at fault, the batch is split and its parts are asked again.
+        """
         batch = Batch(question for question in batch.questions if not question.answer.done())
         if not batch.questions:
             return False
@@ -141,13 +154,15 @@ class Batcher:
             return await self._answer(project, batch)
         except Error as error:
             waited = now() - sent
-            if not await self._is_own_fault(project, batch, error, is_part=depth > 0):
+            if not await self._is_fault_of_conditions(project, batch, error, is_part=depth > 0):
                 self._back_off(project, batch, error)
                 return False
             is_slow = isinstance(error, SlowConditionError)
             if not batch.is_shared:
                 self._isolated |= batch.tasks
-            if not batch.is_shared or (depth == 0 and await self._is_common(project, batch, error)):
+            if not batch.is_shared or (
+                depth == 0 and await self._fails_without_conditions(project, batch, error)
+            ):
                 self._fail(project, batch, error)
                 return is_slow
             parts = _parts(batch, error, depth)
@@ -157,6 +172,7 @@ class Batcher:
         return is_slow
 
     async def _answer(self, project: _Project, batch: Batch) -> bool:
+        """Run the batch's query once, hand out the answers, and tell whether it was slow."""
         sent, patience = now(), self._pace.patience
         asked, row = await self._query(project, batch.job(project.hints), batch)
         has_lagged = now() - sent > patience
@@ -176,7 +192,14 @@ class Batcher:
                 question.settle(error)
         return has_lagged
 
-    async def _is_own_fault(self, project: _Project, batch: Batch, error: Error, is_part: bool) -> bool:
+    async def _is_fault_of_conditions(
+        self, project: _Project, batch: Batch, error: Error, is_part: bool
+    ) -> bool:
+        """Tell whether the batch's conditions caused an error, rather than the project.
+
+        To decide an unexplained error, this may send a probe and then the batch again, which can answer its
+        questions.
+        """
         if is_outage(error) or _is_busy(error):
             return False
         if not _is_unexplained(error) or (batch.tasks <= self._isolated and not batch.is_shared):
@@ -184,20 +207,20 @@ class Batcher:
         self._failures.update(batch.tasks)
         if not is_part and max(self._failures[task] for task in batch.tasks) < _FAILURES_BEFORE_SEARCH:
             return False
-        if await self._control(project, batch) is not None:
+        if await self._probe(project, batch) is not None:
             return False
-        # The project may have mended just before the control.
+        # The probe succeeded, but the project may have recovered just before it. So try the batch once more.
         try:
             await self._answer(project, batch)
         except Error as again:
             return not (is_outage(again) or _is_busy(again))
         return False
 
-    async def _is_common(self, project: _Project, batch: Batch, error: Error) -> bool:
-        """Tell whether any query would get this error, as it does for a bad flag. Then no search can help."""
+    async def _fails_without_conditions(self, project: _Project, batch: Batch, error: Error) -> bool:
+        """Tell whether any query would get this error, as with a bad flag. If so, splitting cannot help."""
         if isinstance(error, SlowConditionError) or _is_unexplained(error) or batch.named_by(error):
             return False
-        other = await self._control(project, batch)
+        other = await self._probe(project, batch)
         return other is not None and (type(other), other.code) == (type(error), error.code)
 
     def _back_off(self, project: _Project, batch: Batch, error: Error) -> None:
@@ -215,16 +238,16 @@ class Batcher:
         for question in batch.questions:
             question.settle(hidden)
 
-    async def _control(self, project: _Project, batch: Batch) -> Error | None:
-        """Send a query that is like the batch's but has no condition, and return its error if it fails."""
+    async def _probe(self, project: _Project, batch: Batch) -> Error | None:
+        """Send `SELECT true` with the batch's hints and priority, and return its error if it fails."""
         try:
-            await self._query(project, replace(batch.job(project.hints), sql=_CONTROL))
+            await self._query(project, replace(batch.job(project.hints), sql=_PROBE_SQL))
         except Error as error:
             return error
         return None
 
     async def _query(self, project: _Project, job: Job, batch: Batch | None = None) -> tuple[datetime, Row]:
-        """Return when the project took a query, by its own clock, and the query's one row."""
+        """Run a query. Return when the project accepted it, by the project's clock, and its one row."""
         backend, sent, pause = project.backend, now(), 0.02
         instance_id = await self._in_thread(lambda: backend.submit(job))
         for question in batch.questions if batch else ():
@@ -250,14 +273,17 @@ class Batcher:
         return instance.created, row
 
     def _lags(self, project: _Project, batch: Batch, since: float, is_late: bool) -> bool:
-        """Tell whether a batch is slow where the project is not. If nothing shows that, send a control."""
+        """Tell whether a batch is slow while other queries are fast.
+
+        If no other query shows that yet, start a probe for a later call to compare with.
+        """
         if now() - since <= min(self._pace.patience, self._pace.timeout / 2 if is_late else math.inf):
             return False
         if self._pace.was_outrun(since):
             return True
-        if self._last_control < since:
-            self._last_control = now()
-            self._start(self._control(project, batch))
+        if self._last_probe < since:
+            self._last_probe = now()
+            self._start(self._probe(project, batch))
         return False
 
     def _start(self, work: Coroutine[Any, Any, object]) -> None:
@@ -270,8 +296,12 @@ class Batcher:
 
 
 def _parts(batch: Batch, error: Error, depth: int) -> list[Batch]:
-    """A condition that the error names is asked alone, which shows whether it was named rightly."""
+    """Split a failed batch. Each condition that the error points at goes alone, to see if it is at fault."""
     named = batch.named_by(error)
     rest = batch.only(set(batch.conditions) - named)
-    # Errors that name one condition at a time must not take a round for each.
-    return [*(batch.only({each}) for each in named), *rest.split(1 if named and depth < 2 else _PARTS)]
+    # After two rounds, split the rest as well. Otherwise, errors that each point at one condition would take
+    # a round for every bad condition.
+    return [
+        *(batch.only({each}) for each in named),
+        *rest.split(1 if named and depth < 2 else _PARTS_PER_SPLIT),
+    ]

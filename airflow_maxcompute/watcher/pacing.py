@@ -1,4 +1,4 @@
-"""What a project's latest replies say about how long to wait for it. Times are those of the event loop."""
+"""Decides from a project's latest replies how long to wait for it. Times are those of the event loop."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ class Pace:
 
     @property
     def patience(self) -> float:
-        """For how many seconds a query may run before its conditions come under suspicion."""
+        """For how many seconds a query may run before it counts as slow."""
         slowness = self._slowness if now() < self._slow_until else 0
         return max(min(_USUAL_PATIENCE_SECONDS, self.timeout / 4), 2 * slowness)
 
@@ -38,7 +38,7 @@ class Pace:
         self._backoff = 0
 
     def note_slowness(self, seconds: float) -> None:
-        """A query took this long through no fault of its conditions."""
+        """Raise `patience` for a while, after a query was slow through no fault of its conditions."""
         if 2 * seconds > self.patience:
             self._slowness, self._slow_until = seconds, now() + _SLOWNESS_LIFE_SECONDS
 
@@ -48,6 +48,6 @@ class Pace:
             self.resumes = now() + random.uniform(0.5, 1) * self._backoff
 
     def was_outrun(self, sent: float) -> bool:
-        """Tell whether a query that went out with this one, or later, has taken at most half as long."""
+        """Tell whether a query sent at about `sent`, or later, was answered in half the time since `sent`."""
         limit = (now() - sent) / 2
         return any(start >= sent - _SAME_ROUND_SECONDS and took <= limit for start, took in self._answers)

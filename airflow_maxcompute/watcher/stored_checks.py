@@ -1,4 +1,4 @@
-"""Stores what a watcher's WHEN last gave, sparingly: each write costs the triggerer a pass of its loop."""
+"""Stores the result of a watcher's last check. Writes are few, as each costs the triggerer a loop pass."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from airflow_maxcompute.tasks.model.stored import from_stored, to_stored
 from airflow_maxcompute.tasks.state.checks import CHECK_SUFFIX, Check
 
 _REFRESH_EVERY = timedelta(minutes=1)
-# Writes share a channel with events, so they trickle out.
+# The pause after each write. Writes share a channel with trigger events, and must not crowd them out.
 _BETWEEN_CHANGES_SECONDS = 0.03
 _BETWEEN_REFRESHES_SECONDS = 0.6
 
@@ -28,12 +28,18 @@ class AsyncStore(Protocol):
 
 @cache
 def store_queue(pause: float, loop: asyncio.AbstractEventLoop) -> asyncio.Lock:
-    """Return the queue of the calls that each hold it for this pause."""
+    """Return the lock that spaces out calls to the state store.
+
+    There is one lock for each length of pause, and a caller holds it for that pause.
+    """
     return asyncio.Lock()
 
 
 class CheckKeeper:
-    """Change `check`, then call `keep()`. A new answer never queues behind the refreshes of old ones."""
+    """Writes a task's last check to the state store. Change `check`, then call `keep()`.
+
+    A changed result has its own queue, so it never waits behind writes that only refresh a time.
+    """
 
     def __init__(self, store: AsyncStore, name: str) -> None:
         self.check = Check()

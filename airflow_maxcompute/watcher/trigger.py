@@ -43,7 +43,7 @@ _OUTAGE_GRACE = timedelta(seconds=15)
 _BUSY_PAUSE = timedelta(seconds=10)
 _BUSY_GRACE = timedelta(minutes=5)
 _BETWEEN_OUTAGE_RUNS = timedelta(minutes=5)
-_BEARING_ON_WHEN = ("timezone", "start_date", "end_date", "template")
+_PROPERTIES_THAT_AFFECT_WHEN = ("timezone", "start_date", "end_date", "template")
 
 _watchers = StreamWatchers()
 
@@ -60,9 +60,9 @@ def _batcher(conn_id: str, loop: asyncio.AbstractEventLoop) -> Batcher:
 
 
 def _without_secrets(graph: TaskGraph) -> TaskDefinition:
-    """Return the root without what holds a secret, since a trigger's arguments lie in the serialized DAG.
+    """Return the root without any part that holds a secret, since a trigger's arguments are serialized.
 
-    If that takes WHEN away, every tick makes a run, which checks it.
+    If WHEN itself holds one, it is left out. Every tick then starts a run, which checks WHEN.
     """
     root, shown = graph.root, masked_tasks(graph.tasks)[graph.name]
     if shown == root:
@@ -99,7 +99,10 @@ class WhenWatcher(BaseEventTrigger):
 
     @classmethod
     def of(cls, graph: TaskGraph, conn_id: str) -> WhenWatcher:
-        """Keep only what bears on WHEN: Airflow needs two parses to restart a watcher that changes."""
+        """Make the watcher of a graph, from only those parts of its root that affect WHEN.
+
+        Other edits then leave the watcher unchanged. Airflow needs two parses to restart one that changes.
+        """
         root = _without_secrets(graph)
         task = replace(
             root,
@@ -110,7 +113,7 @@ class WhenWatcher(BaseEventTrigger):
             property_texts={
                 key: text
                 for key, text in root.property_texts.items()
-                if "." in key or key in _BEARING_ON_WHEN
+                if "." in key or key in _PROPERTIES_THAT_AFFECT_WHEN
             },
         )
         registration = Registration(task, conn_id, timezone=graph.default_timezone)
@@ -155,13 +158,16 @@ class WhenWatcher(BaseEventTrigger):
                 keeper.keep()
                 if event is None and await unfinished.ask(until=graph.schedule.next_tick(tick)):
                     yield TriggerEvent({"tick": tick.isoformat()})
-            # Airflow would start a watcher that ends again at once.
+            # The schedule has no more ticks. Wait for ever, since Airflow would at once restart a trigger
+            # that ends.
             await asyncio.Event().wait()
 
     async def _ask(self, batcher: Batcher, plan: Plan, check: Check) -> Answer | dict[str, Any] | None:
-        """Return a true answer, else what to tell the run, or None for no run.
+        """Check WHEN for one tick, and return what should follow.
 
-        While the project is busy or out of reach, keep asking until the next tick.
+        That is the Answer if WHEN is true, None if no run is needed, or a dict for the event of a run that
+        must start without an answer. While the project is busy or out of reach, keep asking until the next
+        tick.
         """
         check.at = plan.tick
         while True:
@@ -176,7 +182,8 @@ class WhenWatcher(BaseEventTrigger):
                 check.note(now, None, error.message[:MAX_STORED_ERROR])
                 pause, grace = (_BUSY_PAUSE, _BUSY_GRACE) if is_busy else (_OUTAGE_PAUSE, _OUTAGE_GRACE)
                 if not (is_busy or is_outage(error)) or self._outage_needs_a_run(now, check, grace):
-                    # To ask again, the run would wait as long, or add to the project's load.
+                    # Start a run, so that the failure is counted. After a slow or busy check, hand it the
+                    # error: a second check would take as long, or add to the project's load.
                     return (
                         {"error": error.message} if isinstance(error, SlowConditionError | BusyError) else {}
                     )
@@ -189,7 +196,10 @@ class WhenWatcher(BaseEventTrigger):
                 return answer if answer.holds else None
 
     def _outage_needs_a_run(self, now: datetime, check: Check, grace: timedelta) -> bool:
-        """An outage must raise alerts, but a run for every task on every tick would bury Airflow."""
+        """Tell whether to start a run during an outage: only after `grace`, and then at intervals.
+
+        Only a run raises alerts, but a run for every task on every tick would overload Airflow.
+        """
         lasting = now - (check.since or now) > grace
         if due := lasting and now - self._last_outage_run > _BETWEEN_OUTAGE_RUNS:
             self._last_outage_run = now
@@ -199,9 +209,10 @@ class WhenWatcher(BaseEventTrigger):
 async def _event_with(
     answer: Answer, graph: TaskGraph, store: AsyncStore, fired: datetime | None, now: datetime
 ) -> dict[str, Any] | None:
-    """Return None to leave the work to the next tick, because a run queued now would have to ask again.
+    """Return the event that hands a true answer to a run, or None to leave the work to the next tick.
 
-    Only for a while, since the run for the tick `fired` may never come.
+    It is None while the run for the tick `fired` is still at work, since a run queued then would have to
+    check WHEN again. That lasts at most `ANSWER_LIFE`, since the run for `fired` may never start.
     """
     following = next(graph.ticks_after(now), None)
     if fired and following and following - fired <= ANSWER_LIFE:

@@ -17,18 +17,25 @@ log = logging.getLogger(__name__)
 
 
 class UnfinishedPoll:
-    """The reads of all watchers share one queue, so among very many an answer may take several ticks."""
+    """Reads from the state store whether a graph has an unfinished run.
+
+    The reads of all watchers share one queue, so with very many watchers a read may take several ticks.
+    """
 
     def __init__(self, store: AsyncStore, name: str, can_stop_halfway: bool) -> None:
         self._store = store
         self._key = name + STREAM_RUN_SUFFIX
         self._can_stop_halfway = can_stop_halfway
-        # Even a single statement may be left over from a larger graph, so every watcher asks once.
+        # Every watcher reads at least once. A graph of one statement cannot stop halfway, but it may have an
+        # unfinished run from when it was larger.
         self._is_worth_asking = True
         self._read: asyncio.Task[bool] | None = None
 
     async def ask(self, until: datetime) -> bool:
-        """Return False also if no answer has come shortly before `until`. A later call then takes it."""
+        """Tell whether the graph has an unfinished run.
+
+        If the read has not ended shortly before `until`, return False. A later call then gets its result.
+        """
         if not self._is_worth_asking:
             return False
         read = self._read = self._read or asyncio.create_task(self._is_unfinished())

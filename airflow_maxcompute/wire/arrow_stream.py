@@ -32,7 +32,10 @@ _HEADER_SLOT, _COMPRESSION_SLOT = 2, 3
 
 
 def carries(of: ColumnType) -> bool:
-    """Whether the type's layout is known. PyODPS has none for JSON, and guesses a DECIMAL's missing scale."""
+    """Tell whether a type can travel in Arrow format.
+
+    PyODPS has no layout for JSON, and guesses the scale of a DECIMAL whose scale is missing or zero.
+    """
     if of.name == "DECIMAL":
         return bool(of.sizes and of.sizes[-1])
     return of.name != "JSON" and all(map(carries, of.items))
@@ -61,15 +64,15 @@ class ArrowEncoder:
         whole = len(data) - len(data) % _CHUNK_BYTES
         head, self._head, self._pending = self._head, b"", data[whole:]
         return head + b"".join(
-            self._seal(data[at : at + _CHUNK_BYTES]) for at in range(0, whole, _CHUNK_BYTES)
+            self._with_checksum(data[at : at + _CHUNK_BYTES]) for at in range(0, whole, _CHUNK_BYTES)
         )
 
     def footer(self) -> bytes:
-        """The last chunk is short, and carries the checksum of the whole stream."""
+        """Return the end of the stream: a last, short chunk, and the checksum of the whole stream."""
         self._stream_checksum.update(self._pending)
         return self._head + self._pending + _UINT32.pack(self._stream_checksum.getvalue())
 
-    def _seal(self, chunk: bytes) -> bytes:
+    def _with_checksum(self, chunk: bytes) -> bytes:
         self._stream_checksum.update(chunk)
         return chunk + _checksum_of(chunk)
 
@@ -82,7 +85,7 @@ def read_batches(stream: IO[bytes], fields: Sequence[Field], zone: tzinfo) -> It
         if not joined.tell():
             return
         joined.flush()
-        # Mapped, since a client may send all that it has as one batch.
+        # Map the file rather than read it into memory, since a client may send all its rows as one batch.
         mapped = mmap.mmap(joined.fileno(), 0, access=mmap.ACCESS_READ)
     try:
         for message in pa.ipc.MessageReader.open_stream(pa.py_buffer(mapped)):
@@ -103,7 +106,10 @@ def read_batches(stream: IO[bytes], fields: Sequence[Field], zone: tzinfo) -> It
 
 
 def wire_scalar(column_type: ColumnType) -> pa.DataType:
-    """No schema is sent, so the layout must be the one that the client derives from the column's type."""
+    """Return the Arrow type in which a scalar travels.
+
+    No schema is sent, so this must be the type that the client derives from the column's type.
+    """
     match column_type.name:
         case "JSON":
             return pa.string()
@@ -127,7 +133,10 @@ def _shifted(batch: pa.RecordBatch, fields: Sequence[Field], shift: Callable[[in
 
 
 def _split_nanoseconds(column: pa.Array) -> pa.Array:
-    """Clients look for NULL in the two fields of a time, and for that of an interval outside them."""
+    """Turn a TIMESTAMP or interval column into a struct of seconds and nanoseconds.
+
+    Clients expect a NULL time as NULL in both fields, but a NULL interval as a NULL struct.
+    """
     if column.type == pa.timestamp("ns"):
         (seconds, nanos), nulls = divided(column, 10**9), None
     elif pa.types.is_duration(column.type):
@@ -141,7 +150,10 @@ def _split_nanoseconds(column: pa.Array) -> pa.Array:
 
 
 def _is_compressed(message: pa.Message) -> bool:
-    """Arrow inflates a batch with no limit, and has no call that tells of one beforehand."""
+    """Tell whether a batch is compressed, by reading its flatbuffer header.
+
+    Arrow would inflate it with no limit on size, and has no call that reports compression beforehand.
+    """
     data = message.metadata.to_pybytes()
 
     def number(code: str, at: int) -> int:

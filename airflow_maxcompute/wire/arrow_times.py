@@ -1,4 +1,4 @@
-"""Changing the times in an Arrow column, however deep they lie."""
+"""Rounds and shifts the times in an Arrow column, including those nested in arrays, maps and structs."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ def shifted(column: pa.Array, of: ColumnType, shift: Callable[[int], int]) -> pa
 
 
 def divided(ticks: pa.Array, step: int) -> tuple[pa.Array, pa.Array]:
-    """As `divmod` does, which Arrow's division, towards zero, does not."""
+    """Return the quotient and remainder as `divmod` does. Arrow's own division rounds towards zero."""
     ticks = ticks.cast(pa.int64())
     whole = pc.divide(ticks, step)
     whole = pc.subtract(whole, pc.greater(pc.multiply(whole, step), ticks).cast(pa.int64()))
@@ -40,7 +40,8 @@ def divided(ticks: pa.Array, step: int) -> tuple[pa.Array, pa.Array]:
 
 
 def _shift(times: pa.Array, shift: Callable[[int], int]) -> pa.Array:
-    # Arrow's own zones know no daylight saving after 2037. Python's are slow, so ask once for a steady day.
+    # Arrow's own zones know no daylight saving after 2037, and Python's are slow. So look the shift up once
+    # for each day, and for each value only on a day when the shift changes.
     per_second = _PER_SECOND[times.type.unit]
     seconds, _ = divided(times, per_second)
     days = divided(seconds, _DAY_SECONDS)[0].dictionary_encode()

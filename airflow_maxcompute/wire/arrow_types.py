@@ -1,4 +1,4 @@
-"""The Arrow type that holds each of MaxCompute's in a transfer."""
+"""Maps MaxCompute's types to the Arrow types that hold them in a transfer."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Between a zone's wall clock and the tunnel's time since the epoch. The host's zone plays no part."""
+"""Converts between a zone's wall clock and the tunnel's time since the epoch, whatever the host's zone."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from airflow_maxcompute.time_zones import zone_named
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MILLISECOND = timedelta(milliseconds=1)
 
-# Far enough inside the calendar for any zone.
+# The first and last seconds that stay within the years 1 to 9999 in every zone.
 _SAFE_SECONDS = [int(datetime(*day, tzinfo=UTC).timestamp()) for day in ((1, 1, 3), (9999, 12, 29))]
 _FIXED_OFFSET = re.compile(r"(?:GMT|UTC)?([+-])([01]?\d)(?::?([0-5]\d))?")
 
@@ -50,7 +50,10 @@ def offset_at_instant(seconds: int, zone: tzinfo) -> int:
 
 
 def offset_at_reading(seconds: int, zone: tzinfo) -> int:
-    """Likewise, for a wall clock. As in Java, a repeated hour is its second pass, and a gap moves on."""
+    """Return how many seconds `zone` is ahead of UTC when its wall clock shows `seconds` after 1970.
+
+    As in Java, a time in a repeated hour is its second occurrence, and a time in a gap moves forward.
+    """
     reading = _in_calendar(seconds).replace(tzinfo=zone)
     return min(_offset(reading), _offset(reading.replace(fold=1)))
 

@@ -1,4 +1,7 @@
-"""COMPACT and MERGE SMALLFILES look like SQL, but PyODPS and odpscmd send them as a task of another kind."""
+"""Converts COMPACT and MERGE SMALLFILES to and from Merge tasks.
+
+They look like SQL, but PyODPS and odpscmd send them as a Merge task instead of a SQL task.
+"""
 
 from __future__ import annotations
 
@@ -49,7 +52,7 @@ def as_merge_task(job: Job) -> MergeTask | None:
 
 
 def _read_partition(reader: TokenReader) -> str:
-    """Quote every value, as PyODPS does."""
+    """Read a partition spec, and return it with every value in quotes, as PyODPS sends it."""
     reader.expect("(")
     pairs: list[str] = []
     while not pairs or reader.accept(","):

@@ -1,4 +1,4 @@
-"""Between Arrow batches and the tunnel's records."""
+"""Converts between Arrow batches and the tunnel's record format."""
 
 from __future__ import annotations
 

@@ -80,7 +80,8 @@ _TIMESTAMP = _Scalar(
 CELLS = {
     **dict.fromkeys(("TINYINT", "SMALLINT", "INT", "BIGINT", "INTERVAL_YEAR_MONTH"), _Scalar((_LONG,))),
     **dict.fromkeys(("STRING", "VARCHAR", "CHAR", "JSON", "VOID"), _TEXT),
-    # No SDK shows which form the tunnel uses. Well-known binary starts with its byte order, and text cannot.
+    # No SDK shows whether the tunnel sends GEOGRAPHY as binary or as text, so both are read. Well-known
+    # binary starts with a byte-order mark of 0 or 1, and text cannot.
     "GEOGRAPHY": _TEXT._replace(unpack=lambda _, raw: raw if raw[:1] in (b"\0", b"\1") else raw.decode()),
     "BOOLEAN": _Scalar((_BOOL,)),
     "FLOAT": _Scalar((_FLOAT,)),
@@ -105,11 +106,14 @@ CELLS = {
         lambda _, *parts: clock.from_seconds_and_nanos(*parts),
     ),
 }
-"""For the cells of a result."""
+"""How each scalar type is encoded when its cells are Python values, as in a query's result."""
 
 
 def _ticks(parts: tuple[_Primitive, ...], per_second: int, zoned: bool = True) -> _Scalar:
-    """A time as the wall clock's ticks since 1970. With two parts, it travels as seconds and the rest."""
+    """Return the encoding of a time held as a count of fractions of a second since 1970, by the wall clock.
+
+    With two parts, it travels as whole seconds and a remainder.
+    """
 
     def pack(zone: tzinfo, ticks: int) -> tuple[int, ...]:
         if zoned:
@@ -133,7 +137,7 @@ EXACT = {
     "TIMESTAMP": _ticks(_TIMESTAMP.parts, 10**9),
     "TIMESTAMP_NTZ": _ticks(_TIMESTAMP.parts, 10**9, zoned=False),
 }
-"""For transfers, which may lose nothing: times are Arrow's integers, and text must be UTF-8."""
+"""The encodings for transfers, which may lose nothing: times are Arrow's integers, and text must be UTF-8."""
 
 Scalars = Mapping[str, _Scalar]
 
@@ -252,7 +256,7 @@ class RecordReader:
             # PyODPS steps over empty tags, so the service may send some.
             if number == 0 and (zeros := zeros + 1) <= _MAX_EMPTY_TAGS:
                 continue
-            # Otherwise a run of zeros, or of one field, would be a row without an end.
+            # Without this test, a run of zeros or of one repeated field would be read as an endless row.
             if number <= previous:
                 raise DamagedStreamError("a row's fields are not in ascending order")
             self._checksum.update_int(number)

@@ -31,7 +31,7 @@ class Csv(NamedTuple):
 
 
 def read_csv(text: str) -> Csv | None:
-    """Return None for text that is too long to be surely whole, or that does not have the form."""
+    """Parse the CSV. Return None if it is malformed, or so long that the service may have cut it."""
     if not 0 < len(text) <= MAX_CHARACTERS:
         return None
     lines: list[list[str]] = []
@@ -48,12 +48,12 @@ def read_csv(text: str) -> Csv | None:
 
 
 def evident_type(cells: Sequence[str]) -> str | None:
-    """Only a Boolean gives itself away: any other form is shared by several types."""
+    """Return BOOLEAN if the cells prove that type, and otherwise None: any other form fits several types."""
     return "BOOLEAN" if {*cells} - {NULL} and {*cells} <= {NULL, *_TRUTHS} else None
 
 
 def likely_type(cell: str) -> str:
-    """A type that can hold a cell, where it is enough to know whether it is a Boolean."""
+    """Guess a type that can hold a cell. Use it only where all that matters is whether it is a Boolean."""
     if cell == NULL or cell in _TRUTHS:
         return "BOOLEAN"
     if re.fullmatch(r"-?\d+", cell):
@@ -62,7 +62,7 @@ def likely_type(cell: str) -> str:
 
 
 def exact_rows(csv: Csv, types: Sequence[str]) -> list[Row] | None:
-    """Return None if a cell may have lost something on its way into the CSV."""
+    """Return the rows as values of these types, or None if the CSV may not hold some cell exactly."""
     names = [parse_type(of).name for of in types]
     # A line break in a string may have been a CR or a CRLF before the XML was parsed.
     if any("\n" in cell for row in csv.rows for cell in row):

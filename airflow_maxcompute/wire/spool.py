@@ -32,7 +32,10 @@ def _on_disk() -> Iterator[None]:
 
 
 class Spool:
-    """Any thread may write or read. The file has no name, so it goes with its last user, or a crash."""
+    """A temporary file of batches, which any thread may write or read.
+
+    The file has no name, so it disappears when the spool is garbage-collected or the process dies.
+    """
 
     def __init__(self, schema: pa.Schema) -> None:
         self.schema = schema

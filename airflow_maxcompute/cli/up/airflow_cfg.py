@@ -9,11 +9,11 @@ from airflow_maxcompute.errors import InterfaceError
 from airflow_maxcompute.tasks.loading.pending_edits import MAX_WAIT_SECONDS
 
 _PARSE_TIMEOUTS = {("core", "dagbag_import_timeout"): 30, ("dag_processor", "dag_file_processor_timeout"): 50}
-"""With Airflow's defaults."""
+"""The settings that limit the time of a parse, each with Airflow's default in seconds."""
 
 
 def configured(airflow_home: Path, section: str, key: str) -> str:
-    """Return an empty text for a setting that is not there."""
+    """Return a setting's value in `airflow.cfg`, or "" if it is not there."""
     file, settings = airflow_home / "airflow.cfg", configparser.ConfigParser(interpolation=None, strict=False)
     try:
         # In the locale's encoding and with no BOM, since Airflow reads it so.
@@ -27,7 +27,10 @@ def configured(airflow_home: Path, section: str, key: str) -> str:
 
 
 def parse_timeouts(airflow_home: Path) -> dict[str, str]:
-    """Return them as environment variables, lengthened by the time that a loader may wait for `up`."""
+    """Return Airflow's parse timeouts as environment variables.
+
+    Each is lengthened by the time that a loader may wait for `up` to apply an edit.
+    """
     timeouts = {}
     for (section, key), default in _PARSE_TIMEOUTS.items():
         text = configured(airflow_home, section, key)
@@ -36,7 +39,7 @@ def parse_timeouts(airflow_home: Path) -> dict[str, str]:
         except (ValueError, OverflowError):
             place = f"[{section}] {key} in {airflow_home / 'airflow.cfg'}"
             raise InterfaceError(f"{place} is {text!r}; give a number of seconds") from None
-        # Any other value turns the timeout off.
+        # Zero or less turns the timeout off, so such a setting is left alone.
         if seconds > 0:
             timeouts[f"AIRFLOW__{section}__{key}".upper()] = str(seconds + MAX_WAIT_SECONDS)
     return timeouts

@@ -29,7 +29,8 @@ class Applier:
         self._in_place &= {
             each.step.job.sql for each in declarations if each.step.location.file not in edited
         }
-        # A stream is lost with its table, whichever file declares that. One query asks about many.
+        # Dropping a table also loses its streams, which unedited files may declare. So test that the streams
+        # are still there, many in one query.
         streams = [
             each for each in declarations if each.kind == "stream" and each.step.job.sql in self._in_place
         ]

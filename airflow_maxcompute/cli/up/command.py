@@ -1,4 +1,4 @@
-"""Brings the parts up in order, then follows edits until it is stopped."""
+"""`up`: starts the emulator and Airflow in order, then applies edits until it is stopped."""
 
 from __future__ import annotations
 
@@ -36,7 +36,8 @@ from airflow_maxcompute.wire.address import find_server
 if TYPE_CHECKING:
     from airflow_maxcompute.cli.up.housekeeping import Housekeeping
 
-# These would log several lines for every task on every tick or parse.
+# For the execution API and the DAG processor, which would log several lines for every task on every tick or
+# parse.
 _QUIET = {"AIRFLOW__LOGGING__LOGGING_LEVEL": "WARNING"}
 _USUAL_PORT = 8080
 _START_SECONDS = 180
@@ -98,7 +99,7 @@ def _choose_port(wanted: int | None) -> int:
         ) from None
 
 
-def _answers(port: int, path: str) -> bool:
+def _responds(port: int, path: str) -> bool:
     with closing(HTTPConnection("127.0.0.1", port, timeout=5)) as connection, suppress(OSError):
         connection.request("GET", path)
         return connection.getresponse().status == HTTPStatus.OK
@@ -110,13 +111,14 @@ class _Rehearsal:
         self._airflow = airflow
         self._supervisor = supervisor
         self._stop = stop
-        # A loader of the user's may name a zone that we cannot see, and reports it if it does not.
+        # The user's own loader may give a time zone that `up` cannot see, so assume one here. If the loader
+        # gives none, it reports that itself.
         self._timezone = airflow.timezone or ("UTC" if airflow.own_dags else None)
         self._began = datetime.now(UTC)
         self._applier = Applier()
         self._edits = EditWatch(airflow.edits, airflow.dags)
         self._unapplied: set[str] = set()
-        self._said: set[str] = set()
+        self._printed: set[str] = set()
 
     def run(self, keep: timedelta | None, service_conditions: bool) -> None:
         airflow = self._airflow
@@ -142,7 +144,8 @@ class _Rehearsal:
         if service_conditions:
             serve.append("--service-conditions")
         supervisor.start("emulator", [sys.executable, "-P", "-m", "airflow_maxcompute", *serve])
-        # In one process, a UI action can block the event loop on a lock that a worker's request holds.
+        # The UI and the execution API get a process each. In a shared one, a UI action can block the event
+        # loop on a lock that a worker's request holds.
         supervisor.start("api-server", airflow_command("api-server", "--apps=core"))
         execution = airflow_command("api-server", "--apps=execution", f"--port={airflow.execution_port}")
         supervisor.start("execution-api", execution, _QUIET)
@@ -151,11 +154,12 @@ class _Rehearsal:
         self._join_airflow()
         folder = self._apply()
         self._edits.release_loaders()
-        # Only now can a WHEN find its stream. Without the flag, log servers would listen on every interface.
+        # The triggerer starts after the streams exist, so that a WHEN finds them. Without --skip-serve-logs,
+        # a log server would listen on every interface.
         supervisor.start("triggerer", airflow_command("triggerer", "--skip-serve-logs"))
-        self._await("Airflow's API server", lambda: _answers(airflow.port, "/api/v2/version"))
-        # Its first answer takes seconds, which the first tick should not pay.
-        self._await("Airflow's execution API", lambda: _answers(airflow.execution_port, "/execution/health"))
+        self._await("Airflow's API server", lambda: _responds(airflow.port, "/api/v2/version"))
+        # The execution API's first reply takes seconds. Wait for it here, so that the first tick need not.
+        self._await("Airflow's execution API", lambda: _responds(airflow.execution_port, "/execution/health"))
         supervisor.start("scheduler", airflow_command("scheduler", "--skip-serve-logs"))
         return folder
 
@@ -197,7 +201,7 @@ class _Rehearsal:
                 raise _StoppedError
 
     def _apply(self, edited: Collection[str] = ()) -> TaskFolder:
-        """Create what the folder declares, and print what was not said the last time."""
+        """Create what the folder declares, and print the findings that the last call did not print."""
         from airflow_maxcompute.scheduling.metadb.pools import pool_faults
 
         folder = read_folder(self._airflow.folder, timezone=self._timezone)
@@ -209,9 +213,9 @@ class _Rehearsal:
             findings = [finding for finding in until_stopped if finding.verdict is not Verdict.SAME]
         lines = [str(item) for item in (*folder.problems, *findings, *pool_faults(folder.tasks))]
         for line in lines:
-            if line not in self._said:
+            if line not in self._printed:
                 print(line)
-        self._said = set(lines)
+        self._printed = set(lines)
         return folder
 
     def _follow_edits(self, housekeeping: Housekeeping) -> None:
@@ -231,7 +235,8 @@ class _Rehearsal:
             self._unapplied.clear()
         except Error as error:
             print(f"The edit is not applied yet: {error}")
-            # An outage will pass. Any other error may last, and must not hold up every task.
+            # After an outage, keep the loaders waiting and try again. Any other error may last, so release
+            # them rather than hold up every task.
             if isinstance(error, UnreachableError):
                 return
         self._edits.release_loaders()

@@ -30,7 +30,8 @@ class Housekeeping:
         if self._parses_due and self._parses_due[0] <= time.monotonic():
             del self._parses_due[0]
             request_parse()
-        # A watcher starts only at a parse: after an edit of its WHEN, or when the pause switch is turned on.
+        # Only a parse makes a watcher, so ask for one if a DAG lacks it, as after an edit of its WHEN or
+        # after it is unpaused.
         unwatched = awaiting_parse()
         if unwatched - self._unwatched or (unwatched and self._is_due("parse", 15)):
             self._last_done["parse"] = time.monotonic()

@@ -22,7 +22,8 @@ USER = "admin"
 POOL = "maxcompute"
 POOL_SLOTS = 16
 
-# A list of what may pass, because no list of connections, secrets backends and cloud keys is complete.
+# The environment variables that the private Airflow inherits. This is an allow-list, because no list of those
+# that hold connections, secrets backends and cloud keys could be complete.
 _INHERITED = (
     "HOME", "LANG", "LANGUAGE", "LD_LIBRARY_PATH", "LOGNAME", "PATH", "PYTHONHOME", "PYTHONPATH",
     "PYTHONUTF8", "SSL_CERT_DIR", "SSL_CERT_FILE", "TMPDIR", "TZ", "USER", "VIRTUAL_ENV",
@@ -74,7 +75,10 @@ load_task_dags()
 
 @dataclass(frozen=True)
 class PrivateAirflow:
-    """All paths are absolute. Without `own_dags`, a loader for `folder` is written."""
+    """The paths and settings of `up`'s Airflow.
+
+    All paths are absolute. Without `own_dags`, `prepare` writes a loader for `folder`.
+    """
 
     home: Path
     folder: Path
@@ -142,7 +146,7 @@ class PrivateAirflow:
 
     def prepare(self) -> None:
         self.airflow_home.mkdir(exist_ok=True)
-        # The user may have made it, to put an airflow.cfg there.
+        # The user may have made the folder, with wider permissions, to put an airflow.cfg there.
         self.airflow_home.chmod(0o700)
         self.edits.record.unlink(missing_ok=True)
         remember_fernet_key(self.airflow_home)
@@ -155,7 +159,7 @@ class PrivateAirflow:
         if not (database.exists() and stamp.exists() and stamp.read_text() == installed):
             self._migrate(database)
             stamp.write_text(installed)
-            # Airflow has just written the file, if there was none.
+            # If there was no airflow.cfg, the migration has just written one, with a new key.
             remember_fernet_key(self.airflow_home)
 
     def _migrate(self, database: Path) -> None:

@@ -1,4 +1,4 @@
-"""Ends whole process trees. Run as a program, it does so when `up` dies without the chance to."""
+"""Kills whole process trees. Run as a program, it kills those of `up` if `up` dies without stopping them."""
 
 from __future__ import annotations
 

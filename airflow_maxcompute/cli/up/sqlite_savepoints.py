@@ -14,7 +14,8 @@ class _Cursor(sqlite3.Cursor):
     def execute(self, sql: str, parameters: Any = (), /) -> Self:
         super().execute(sql, parameters)
         if sql.startswith("SAVEPOINT"):
-            # Any write takes the lock. BEGIN IMMEDIATE would keep it until the backfill's last run.
+            # This harmless write takes the write lock at once. BEGIN IMMEDIATE would too, but would keep it
+            # until the backfill's last run.
             super().execute("PRAGMA user_version = 0")
         return self
 

@@ -30,14 +30,17 @@ class _Part:
 
 
 class Supervisor:
-    """Each part leads its own session, so that Ctrl-C reaches only us and we choose the order of stopping."""
+    """Runs the processes of `up`.
+
+    Each leads its own session, so that Ctrl-C reaches only `up`, which then chooses the order of stopping.
+    """
 
     def __init__(self, environment: Mapping[str, str], logs: Path) -> None:
         self._environment = dict(environment)
         self._logs = logs
         self._parts: dict[str, _Part] = {}
         logs.mkdir(mode=0o700, exist_ok=True)
-        self._guardian = subprocess.Popen(
+        self._orphan_killer = subprocess.Popen(
             [sys.executable, "-P", "-m", sessions.__name__], stdin=subprocess.PIPE, start_new_session=True
         )
 
@@ -45,7 +48,10 @@ class Supervisor:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        """Stop the last part first and alone: it is the one that gives the others work."""
+        """Stop every process.
+
+        The last one started, the scheduler, stops first, as it gives the others work.
+        """
         parts = list(self._parts.values())
         everyone = sessions.members([part.process.pid for part in parts])
         for group in (parts[-1:], parts[:-1]):
@@ -54,7 +60,7 @@ class Supervisor:
         for part in parts:
             part.process.wait()
         self._parts.clear()
-        self._guardian.communicate(b"\n")
+        self._orphan_killer.communicate(b"\n")
 
     def start(self, name: str, command: Sequence[str], settings: Mapping[str, str] | None = None) -> None:
         if name not in self._parts:
@@ -70,7 +76,7 @@ class Supervisor:
                 start_new_session=True,
             )
         self._parts[name] = _Part(command, settings or {}, process, time.monotonic())
-        if pipe := self._guardian.stdin:
+        if pipe := self._orphan_killer.stdin:
             pipe.write(f"{' '.join(str(part.process.pid) for part in self._parts.values())}\n".encode())
             pipe.flush()
 

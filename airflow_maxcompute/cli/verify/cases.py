@@ -1,4 +1,4 @@
-"""What a case is, and those that are only SQL."""
+"""Defines a case of `verify`, and loads those that are only SQL from `cases.toml`."""
 
 from __future__ import annotations
 
@@ -19,13 +19,16 @@ FAILS = "an error"
 class Case(NamedTuple):
     name: str
     expected: str | None
-    """None if projects differ, or nothing is known. Any answer is then only reported."""
+    """The expected answer.
+
+    It is None if projects differ or it is not known, and then any answer is only reported.
+    """
     observe: Callable[[Scratch], str]
     sql: str = ""
 
 
 class _SqlCase(msgspec.Struct, forbid_unknown_fields=True):
-    """`cases.toml` explains the fields."""
+    """A case in `cases.toml`, which explains the fields."""
 
     given: str = ""
     script: str = ""

@@ -60,7 +60,7 @@ def verify(arguments: Namespace, backend: Backend, hints: Mapping[str, str]) -> 
     if not arguments.yes:
         _ask_for_consent()
     flags = without_script_mode({**hints, **_FLAGS})
-    # A bad connection is one error, rather than one for each case.
+    # Try the connection first, so that a bad one gives one error rather than one for each case.
     run_job(backend, Job("SELECT 1", flags))
     scratches = [Scratch(backend, flags, f"{prefix}_{number}") for number in range(len(cases))]
     try:
@@ -89,7 +89,7 @@ def _ask_for_consent() -> None:
 
 
 def _report(cases: Sequence[Case], scratches: Sequence[Scratch], private: re.Pattern[str]) -> bool:
-    """Print each finding as it comes, and tell whether none was a surprise."""
+    """Run the cases and print each finding as it comes. Return False if any was different or refused."""
     print(f"airflow-maxcompute {__version__}, PyODPS {version('pyodps')}")
     counts: Counter[str] = Counter()
     for case, scratch in zip(cases, scratches, strict=True):

@@ -37,7 +37,7 @@ AS INSERT INTO $plain SELECT id FROM $stream
 def _resend_a_key(scratch: Scratch) -> str:
     scratch.run(PLAIN_TABLE)
     job = scratch.job("INSERT INTO $plain VALUES (1)", key=uuid.uuid4().hex)
-    # The second goes after the first has ended, as it would from a worker that took over.
+    # The second submission is sent after the first has ended, as a worker that took over would send it.
     instances = {wait_for(scratch.backend, scratch.backend.submit(job)).id for _ in range(2)}
     return f"instances: {len(instances)}, rows: {len(shown_rows(scratch.query('SELECT id FROM $plain')))}"
 

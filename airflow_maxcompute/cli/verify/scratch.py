@@ -17,7 +17,7 @@ _PLACEHOLDER = re.compile(r"\$([a-z]+)")
 
 
 class Scratch:
-    """In its SQL, `$stream` stands for a stream, and any other `$word` for a table."""
+    """The tables and streams of one case. In its SQL, `$stream` is a stream and any other `$word` a table."""
 
     def __init__(self, backend: Backend, hints: Mapping[str, str], prefix: str) -> None:
         self.backend = backend
@@ -45,7 +45,10 @@ class Scratch:
         return self.backend.result(self.run_steps(self.steps(sql)))
 
     def run_steps(self, steps: Sequence[Step]) -> str:
-        """Return the last instance's id. An interrupt stops the instance, lest it outrun the clean-up."""
+        """Run the steps, and return the last instance's id.
+
+        An interrupt stops the instance, so that it cannot create a table after the clean-up.
+        """
         runner = Runner(self.backend, Body(steps), Progress(), lambda: None, Try())
         with runner.abandoning():
             runner.run()
@@ -56,7 +59,7 @@ class Scratch:
         return replace(step.job, key=key)
 
     def drop_all(self) -> None:
-        """Streams go before their tables. What cannot be dropped stays in `objects`."""
+        """Drop the streams, and then the tables. What cannot be dropped stays in `objects`."""
         for name, kind in sorted(self.objects.items(), key=lambda item: item[1] != "STREAM"):
             try:
                 run_job(self.backend, Job(f"DROP {kind} IF EXISTS {name}", self.hints))

@@ -43,7 +43,11 @@ def _read_a_check_without_the_tunnel(scratch: Scratch) -> str:
 
 
 def _compare_stream_metadata(scratch: Scratch) -> str:
-    """A stream has data if its table's version is past its own, should `version` be its offset."""
+    """Report whether a stream's REST metadata agrees with `stream_has_data`.
+
+    If the field `version` is the stream's offset, the stream has data when that differs from
+    `RefTableVersion`.
+    """
     scratch.run(PLAIN_TABLE + STREAM)
     moments, agrees = [], True
     for moment, change in _CHANGES.items():

@@ -38,7 +38,10 @@ from airflow_maxcompute.tasks.state.status import Status, status_journal
 
 
 class AirflowScheduler:
-    """Holds no state of its own. It sees the tasks of one connection or, given None, reads those of all."""
+    """Manages tasks through Airflow's database, and holds no state of its own.
+
+    It sees the tasks of the connection `conn_id`. If that is None, it reads those of all connections.
+    """
 
     def __init__(self, conn_id: str | None = None, project: str = "", user: str | None = None) -> None:
         self._conn_id = conn_id
@@ -54,7 +57,7 @@ class AirflowScheduler:
     def save(self, definition: TaskDefinition) -> None:
         name, now = definition.name, datetime.now(UTC)
         before, stored = self.find(name), read_registrations().get(name)
-        self._require_room(definition, before)
+        self._require_name_and_pool(definition, before)
         origin = (
             replace(stored.origin, modified=now)
             if stored and stored.origin
@@ -78,7 +81,8 @@ class AirflowScheduler:
             write_registration(name, stored)
             raise
         if keeps_its_dag:
-            # A worker reads the Variable itself, so only a watcher or a new next tick is worth waiting for.
+            # A worker reads the task's Variable itself, so most edits apply without a parse. Wait for the
+            # parse only if it must update a watcher or set a new next tick.
             request_parse()
             is_retimed = before is not None and before.graph.timing != after.graph.timing
             if (after.graph.is_watched or is_retimed) and is_alive("dag-processor"):
@@ -86,7 +90,7 @@ class AirflowScheduler:
             return
         (self.resume if before is None or before.status is Status.ACTIVE else self.suspend)(after)
         if before and before.graph.name == name:
-            _retire(name)
+            _deactivate_dag(name)
 
     def drop(self, task: Task) -> None:
         graph, now = task.graph, datetime.now(UTC)
@@ -94,7 +98,7 @@ class AirflowScheduler:
         with create_session() as session:
             forget_state(graph.name, session, only=task.name)
         if task.name == graph.name:
-            _retire(task.name)
+            _deactivate_dag(task.name)
         else:
             _await_dag(graph.name, set(graph.tasks) - {task.name}, now)
 
@@ -116,7 +120,8 @@ class AirflowScheduler:
                 _update_dag(task.name, session, **pause_columns(False))
             start_owed_run(task.graph, session)
         if task.graph.is_watched and not task.definition.after:
-            # Even a watcher that is there may be about to go, in a parse that began during the pause.
+            # Ask for a parse even if the watcher exists: a parse that began during the pause may be about to
+            # remove it.
             request_parse()
 
     def execute(self, task: Task) -> None:
@@ -131,7 +136,11 @@ class AirflowScheduler:
     def history(
         self, task: Task, limit: int | None, offset: int, until: datetime | None = None
     ) -> Sequence[Entry]:
-        """With `until`, count from the runs recorded by then, so that a deep page costs no more."""
+        """Return a page of the task's instances, newest first.
+
+        With `until`, `offset` counts from the runs recorded by then, so that an old page is as cheap as the
+        first.
+        """
         with create_session() as session:
             runs = recorded_runs(task.graph.name, task.name, task.history_starts, until, session)
             return list(islice(instances_of(runs), offset, limit and offset + limit))
@@ -139,7 +148,11 @@ class AirflowScheduler:
     def activity(self, task: Task) -> Activity:
         return read_activity(task)
 
-    def _require_room(self, definition: TaskDefinition, existing: Task | None) -> None:
+    def _require_name_and_pool(self, definition: TaskDefinition, existing: Task | None) -> None:
+        """Refuse to save a task whose name is taken or whose pool is missing.
+
+        A new task also needs a running DAG processor.
+        """
         name = definition.name
         if existing is None:
             require_alive("dag-processor")
@@ -151,7 +164,8 @@ class AirflowScheduler:
             if fault := pool_fault(name, definition.properties.pool, session):
                 raise semantic_error(fault, definition.location)
             dag = session.get(DagModel, name)
-            # The task's own DAG, or a dropped namesake's that a racing parse has revived for a while.
+            # A DAG of tasks made by SQL is no clash. It is this task's own, or that of a dropped task of the
+            # same name, which a parse that raced with the drop has revived for a while.
             ours = any(
                 task.origin for task in registrations_in(SerializedDagModel.get(name, session=session))
             )
@@ -178,7 +192,7 @@ def _update_dag(dag_id: str, session: Session, **values: bool) -> None:
     session.execute(update(DagModel).where(DagModel.dag_id == dag_id).values(**values))
 
 
-def _retire(dag_id: str) -> None:
+def _deactivate_dag(dag_id: str) -> None:
     # Stale, not paused, so that a later task of this name starts active. The runs stay in Airflow.
     with create_session() as session:
         _update_dag(dag_id, session, is_stale=True, **pause_columns(False))
@@ -189,7 +203,8 @@ def _await_dag(dag_id: str, names: set[str], since: datetime) -> bool:
     """Wait until Airflow has the DAG with just these tasks and its watcher, and tell whether it has."""
     patience = 60 + min(conf.getint("dag_processor", "min_file_process_interval"), 60)
     for tenth in range(patience * 10):
-        # A parse that was under way may have read the Variables too early, and a changed watcher takes two.
+        # Ask again every two seconds: a parse that was under way may have read the Variables before the
+        # change, and a changed watcher takes two parses.
         if tenth % 20 == 0:
             request_parse()
         with create_session() as session:

@@ -1,4 +1,4 @@
-"""Airflow's audit log."""
+"""Writes what users do on the pages to Airflow's audit log."""
 
 from __future__ import annotations
 

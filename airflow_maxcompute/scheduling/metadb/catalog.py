@@ -44,7 +44,7 @@ class _Dag(NamedTuple):
 
 # Decoding a thousand DAGs takes most of a second, so each is kept until Airflow stores it again.
 _decoded: dict[str, tuple[datetime, list[RegisteredGraph]]] = {}
-_joined: tuple[list[Registration], list[RegisteredGraph]] = ([], [])
+_stored_graphs_cache: tuple[list[Registration], list[RegisteredGraph]] = ([], [])
 
 
 def read_tasks(conn_id: str | None, only: str | None = None) -> list[Task]:
@@ -76,7 +76,10 @@ def read_tasks(conn_id: str | None, only: str | None = None) -> list[Task]:
 
 
 def _unreadable_record(error: Error) -> StatusRecord:
-    """Each of the task's runs fails on that record, so it must not be listed as active."""
+    """Stand in for a status record that cannot be read.
+
+    Every run of the task fails on that record, so the task is listed as quarantined rather than active.
+    """
     return StatusRecord(Status.QUARANTINED, reason=error.message)
 
 
@@ -102,9 +105,9 @@ def serialized_tasks(version: SerializedDagModel | None) -> list[dict[str, Any]]
 
 def registrations_in(version: SerializedDagModel | None) -> Iterator[Registration]:
     for task in serialized_tasks(version):
-        # Not by its module, which differs in the versions that earlier releases stored.
+        # Match on the operator's name, since its module differs in DAG versions that earlier releases stored.
         if task.get("_operator_name") == TaskOperator.custom_operator_name:
-            # One that a later release stored must not hide the others.
+            # Skip a task that cannot be read, as when a later release stored it, and keep the others.
             with suppress(Error):
                 yield Registration.from_json(task["doc_json"])
 
@@ -114,7 +117,7 @@ def graph_in(version: SerializedDagModel | None) -> TaskGraph | None:
 
 
 def graph_of_run(run: DagRun, session: Session) -> TaskGraph | None:
-    """Return None, cheaply, for a run of a DAG that is not a task graph."""
+    """Return the run's task graph. For a DAG that is not a task graph, return None, and do so cheaply."""
     dag = run.dag or DBDagBag().get_latest_version_of_dag(run.dag_id, session=session)
     tasks = dag.tasks if dag and TAG in dag.tags else []
     return _graph_of(tuple(task.doc_json or "" for task in tasks if task.task_type == TaskOperator.__name__))
@@ -127,10 +130,10 @@ def _graph_of(documents: tuple[str, ...]) -> TaskGraph | None:
 
 
 def _stored_graphs() -> list[RegisteredGraph]:
-    global _joined
-    registrations, joined = list(read_registrations().values()), _joined
+    global _stored_graphs_cache
+    registrations, joined = list(read_registrations().values()), _stored_graphs_cache
     if registrations != joined[0]:
-        joined = _joined = (registrations, registered_graphs(registrations)[0])
+        joined = _stored_graphs_cache = (registrations, registered_graphs(registrations)[0])
     return joined[1]
 
 
@@ -156,7 +159,8 @@ def _dags(session: Session, only: str | None, also: Sequence[str]) -> dict[str, 
 
 
 def _root_status(record: StatusRecord, is_paused: bool) -> Status:
-    # A stop counts from the moment that it is stored until someone turns the DAG back on.
+    # A root that has stopped itself has that status as soon as it is stored, even before the scheduler pauses
+    # the DAG, and until someone unpauses the DAG.
     if record.reason and (is_paused or not record.paused_dag):
         return record.status
     return Status.SUSPENDED if is_paused else Status.ACTIVE

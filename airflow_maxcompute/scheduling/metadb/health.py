@@ -1,4 +1,4 @@
-"""Whether the parts of Airflow that tasks depend on are alive."""
+"""Whether the components of Airflow that tasks depend on are alive."""
 
 from __future__ import annotations
 
@@ -25,7 +25,10 @@ def is_alive(part: Part) -> bool:
 
 
 def has_started_since(part: Part, moment: datetime) -> bool:
-    """A part that was killed counts as alive for a while, so its successor is known by its start."""
+    """Tell whether the component's latest job started at or after `moment`.
+
+    `is_alive` cannot show that a new one is up, since one that was killed counts as alive for a while.
+    """
     job = most_recent_job(_JOB_TYPES[part])
     return job is not None and job.start_date is not None and job.start_date >= moment
 
@@ -35,7 +38,7 @@ def absent(part: Part) -> str | None:
 
 
 def scheduler_fault() -> str | None:
-    """Say why no tick becomes a run, if none does."""
+    """Return the reason why Airflow is starting no scheduled runs, or None if it is starting them."""
     if not conf.getboolean("scheduler", "use_job_schedule"):
         return "no schedule starts a run while [scheduler] use_job_schedule is off; turn it on"
     return absent("scheduler")

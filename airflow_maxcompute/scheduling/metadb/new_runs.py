@@ -26,7 +26,7 @@ def create_run(graph: TaskGraph, request: RunRequest, session: Session, user: st
     now = datetime.now(UTC)
     run = dag.create_dagrun(
         run_id=f"{'owed' if request.is_scheduled else 'manual'}__{now.isoformat()}",
-        # Airflow starts queued runs in this order.
+        # Airflow starts queued runs in order of `run_after`, so older owed ticks go first.
         run_after=request.tick if request.is_scheduled else now,
         conf=conf_of(request),
         run_type=DagRunType.MANUAL,
@@ -43,7 +43,8 @@ def create_run(graph: TaskGraph, request: RunRequest, session: Session, user: st
 
 def _leave_out_other_tasks(graph: TaskGraph, request: RunRequest, run: DagRun, session: Session) -> None:
     parents = {parent for name in request.only for parent in graph.tasks[name].after}
-    # Airflow judges a run by its last tasks, so those must be left to take on a failure.
+    # Descendants are not marked as skipped. Airflow takes a run's state from its leaf tasks, so a failure
+    # must be able to reach them as upstream_failed.
     downstream = {descendant for name in request.only for descendant in graph.descendants(name)}
     for instance in run.get_task_instances(session=session):
         if request.includes(instance.task_id):
@@ -55,13 +56,16 @@ def _leave_out_other_tasks(graph: TaskGraph, request: RunRequest, run: DagRun, s
 
 
 def start_follow_up(graph: TaskGraph, request: RunRequest, session: Session) -> None:
-    """One owed run waits at a time. The next is found when that one ends."""
+    """Queue a run, unless it is for an owed tick and another follow-up run is still open.
+
+    Owed runs are queued one at a time: the end of each one queues the next.
+    """
     if not (request.is_scheduled and any(request_of(run).is_follow_up for run in _open_runs(graph, session))):
         create_run(graph, request, session)
 
 
 def start_owed_run(graph: TaskGraph, session: Session) -> None:
-    """If a run is under way, its end sees to this."""
+    """Queue a run for the next owed tick, if any. If a run is under way, its end does that instead."""
     if not graph.timing.owes_ticks or any(
         run.state == DagRunState.RUNNING for run in _open_runs(graph, session)
     ):
@@ -76,6 +80,6 @@ def follow_up_of(run: DagRun, session: Session) -> DagRun | None:
 
 
 def _open_runs(graph: TaskGraph, session: Session) -> list[DagRun]:
-    session.flush()  # Airflow's sessions do not, and the caller may just have ended a run.
+    session.flush()  # Airflow's sessions have no autoflush, and the caller may just have ended a run.
     unfinished = DagRun.state.in_(State.unfinished_dr_states)
     return list(session.scalars(select(DagRun).where(DagRun.dag_id == graph.name, unfinished)))

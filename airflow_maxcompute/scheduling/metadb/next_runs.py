@@ -1,4 +1,4 @@
-"""The tick that Airflow has down as a DAG's next."""
+"""Reads and sets a DAG's next tick in Airflow's database."""
 
 from __future__ import annotations
 
@@ -11,11 +11,12 @@ from sqlalchemy.orm import Session
 
 
 def read_next_run(dag_id: str, timetable_type: str) -> datetime | None:
-    """Return None also if a timetable of another type has set it."""
+    """Return the DAG's stored next tick, or None if it has none or another type of timetable set it."""
     query = select(DagModel.next_dagrun).where(
         DagModel.dag_id == dag_id, DagModel.timetable_type == timetable_type
     )
-    # A session of its own sees what was there before the transaction in which Airflow asks a timetable.
+    # Airflow calls a timetable inside a transaction. A separate session sees the row as it was before that
+    # transaction.
     with create_session(scoped=False) as session:
         return session.scalar(query)
 

@@ -27,7 +27,7 @@ def request_parse() -> None:
         rows = session.execute(known.where(DagTag.name == TAG, is_current))
         loaders = {(bundle, file) for bundle, file in rows if bundle and file}
     for bundle, file in {*loaders, *_local_loaders()}:
-        # A request that is already waiting will do.
+        # An IntegrityError means that a request for this file is already waiting, which is enough.
         with suppress(IntegrityError), create_session() as session:
             session.add(DagPriorityParsingRequest(bundle_name=bundle, relative_fileloc=file))
 

@@ -1,4 +1,4 @@
-"""Airflow's pools. A task in one that does not exist would wait for ever."""
+"""Creates and inspects Airflow's pools. A task whose pool does not exist would wait for ever."""
 
 from __future__ import annotations
 
@@ -33,7 +33,10 @@ def ensure_graph_pool(graph: TaskGraph, session: Session) -> None:
 
 
 def note_uncounting_pools(graph: TaskGraph, session: Session) -> None:
-    """Tell the graph's workers, which cannot read pools, where a deferred task would give up its slot."""
+    """Record which of the graph's named pools do not count deferred tasks.
+
+    Workers cannot read pools. They read this record, and wait without deferring in such a pool.
+    """
     if named := {task.properties.pool for task in graph.tasks.values()} - {None}:
         uncounting = select(Pool.pool).where(Pool.pool.in_(named), ~Pool.include_deferred).order_by(Pool.pool)
         with uncounting_pools_journal(graph_store(graph.name, session)) as pools:

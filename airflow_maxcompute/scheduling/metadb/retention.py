@@ -21,7 +21,10 @@ _BATCH = 200
 
 
 def remove_runs(ended_before: datetime) -> int:
-    """Return how many runs were removed. The state of a task, and the audit of what people did, stay."""
+    """Remove the runs that ended before a moment, and return how many.
+
+    The tasks' stored state and the audit log of what people did are kept.
+    """
     state_assets = select(AssetModel.id).where(AssetModel.name.startswith(STATE_ASSET_PREFIX))
     ours = select(TaskInletAssetReference.dag_id).where(TaskInletAssetReference.asset_id.in_(state_assets))
     old = (
@@ -47,7 +50,8 @@ def remove_runs(ended_before: datetime) -> int:
 def _remove_runs_of(dag_id: str, old: ColumnElement[bool]) -> int:
     mine = DagRun.dag_id == dag_id
     with create_session() as session:
-        # The timetable counts from the latest tick, and people look for the latest run.
+        # Keep the run of the latest tick, from which the timetable counts, and the latest run, which people
+        # look for.
         latest_tick = session.scalar(
             select(func.max(DagRun.logical_date)).where(mine, DagRun.run_type != "manual")
         )

@@ -1,4 +1,4 @@
-"""A task that takes the name of a deleted one gets its DAG in Airflow, but none of its runs or state."""
+"""Keeps a new task from inheriting the runs and state of a deleted task that had the same name."""
 
 from __future__ import annotations
 
@@ -43,7 +43,10 @@ def forget_graph(dag_id: str, session: Session) -> None:
 
 
 def follow_return(dag_id: str, session: Session) -> None:
-    """Call this before committing the parse that has brought a stale DAG back."""
+    """If a stale DAG has come back with different SQL, treat it as a new graph and forget the old one.
+
+    Call this before committing the parse that has brought the DAG back.
+    """
     # Another session still sees the DAG as it was.
     with create_session(scoped=False) as before:
         deleted = graph_in(SerializedDagModel.get(dag_id, session=before))
@@ -73,7 +76,7 @@ def _begin_history(dag_id: str, name: str, session: Session) -> None:
 
 
 def _was_broken(file: str | None) -> bool:
-    """Tell whether a task was away because of an error in its file, or in a folder above."""
+    """Tell whether a task was missing because of an error in its file, or in a folder above it."""
     problems = [
         problem for found in read_problems().values() for problem in found if problem.severity == "error"
     ]

@@ -1,4 +1,4 @@
-"""A task's runs in Airflow: starting one, and how the last went."""
+"""A task's runs in Airflow: starting one, waiting for it, and reading how the latest ones went."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ from airflow_maxcompute.tasks.state.dates import shown_ledger
 from airflow_maxcompute.tasks.state.journal import Journal, TaskState
 from airflow_maxcompute.tasks.state.status import status_journal
 
-_EVER = datetime.fromtimestamp(0, UTC)
+_EPOCH = datetime.fromtimestamp(0, UTC)
 
 
 def read_activity(task: Task) -> Activity:
@@ -39,7 +39,7 @@ def read_activity(task: Task) -> Activity:
         .where(
             TaskInstance.dag_id == dag_id,
             TaskInstance.task_id == name,
-            TaskInstance.start_date >= (task.history_starts or _EVER),
+            TaskInstance.start_date >= (task.history_starts or _EPOCH),
         )
         .order_by(DagRun.id.desc())
         .limit(1)
@@ -98,12 +98,14 @@ class RecentRun(NamedTuple):
 
 def recent_runs(tasks: Iterable[Task], count: int) -> dict[str, list[RecentRun]]:
     """Return each task's last runs, oldest first."""
-    # The runs first, then their task instances: that way each step has an index, however long the history.
+    # Select the runs first and then their task instances, so that each step uses an index however long the
+    # history is.
     runs = select(DagRun.id, DagRun.run_id, DagRun.run_after, DagRun.created_at)
     runs = runs.where(DagRun.dag_id == bindparam("dag"))
     last = runs.order_by(DagRun.id.desc()).limit(count).subquery()
     instance = (TaskInstance.dag_id == bindparam("dag")) & (TaskInstance.task_id == bindparam("task"))
-    # A success that never started is the parent of a child that was run alone.
+    # Leave out a success with no start date. That is a parent which was only marked successful so that its
+    # child could run alone.
     real = TaskInstance.state.is_distinct_from(TaskInstanceState.SUCCESS) | TaskInstance.start_date.is_not(
         None
     )
@@ -117,7 +119,7 @@ def recent_runs(tasks: Iterable[Task], count: int) -> dict[str, list[RecentRun]]
                 for tick, created, outcome in session.execute(
                     query, {"dag": task.graph.name, "task": task.name}
                 )
-                if outcome and (created or tick) >= (task.history_starts or _EVER)
+                if outcome and (created or tick) >= (task.history_starts or _EPOCH)
             ]
             for task in tasks
         }
@@ -129,6 +131,7 @@ def read_run(task: Task, run_id: str) -> Run:
 
 
 def _obstacle(task: Task, session: Session) -> str | None:
+    """Return why the task's DAG cannot run: it is not loaded, or it is paused. Otherwise return None."""
     dag = session.get(DagModel, task.graph.name)
     if dag is None or dag.is_stale:
         return f"no DAG file loads task {task.name}"
@@ -154,14 +157,16 @@ def await_run(task: Task, run_id: str) -> None:
     dag_id = task.graph.name
     while True:
         with create_session() as session:
-            # Read first: the run's failure may itself pause the DAG.
+            # Read this before the run's state. A failing run may pause the DAG, and then the failure should
+            # be reported rather than the pause.
             obstacle = _obstacle(task, session)
             run = session.scalar(select(DagRun).where(DagRun.dag_id == dag_id, DagRun.run_id == run_id))
             if run is None:
                 raise OperationalError(f"the run {run_id} of task {task.name} was deleted")
             if run.state in State.finished_dr_states:
                 _raise_for_failure(task, run, session)
-                # If it had to finish an earlier run first, another does its own work.
+                # A run that had to finish an earlier, unfinished run leaves its own work to a follow-up run.
+                # Wait for that one too.
                 if (follow_up := follow_up_of(run, session)) is None:
                     return
                 run_id = follow_up.run_id

@@ -1,4 +1,4 @@
-"""What workers have recorded in Airflow's state stores."""
+"""Reads and writes the records in Airflow's state stores from outside a worker, through the database."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 
 
 class _StateStore:
-    """Airflow's state backend, with the face that it shows to a worker."""
+    """Airflow's state backend, with the `get` and `set` that a worker's state store has."""
 
     def __init__(self, scope: AssetScope | TaskScope, session: Session) -> None:
         self._scope = scope
@@ -51,7 +51,10 @@ def graph_store(dag_id: str, session: Session) -> Store:
 
 
 def forget_state(dag_id: str, session: Session, only: str | None = None) -> None:
-    """Remove what a graph, or one of its tasks, has recorded. An instance that may still run stays known."""
+    """Remove what a graph, or its task `only`, has recorded.
+
+    An instance that may still be running and an unfinished run are kept, for a later task of the same name.
+    """
     row = AssetStateStoreModel
     mine = row.asset_id.in_(select(AssetModel.id).where(AssetModel.name == state_asset_name(dag_id)))
     keys = [
@@ -82,7 +85,10 @@ def read_records(
     session: Session,
     if_unreadable: Callable[[InterfaceError], T] | None = None,
 ) -> dict[tuple[str, str], T]:
-    """Return, by DAG and task, the records of one kind. A damaged one must not hide the others."""
+    """Return the records of one kind, by DAG and task.
+
+    One that cannot be read is replaced by the result of `if_unreadable`, or else logged and left out.
+    """
     row, dags = AssetStateStoreModel, {state_asset_name(dag_id): dag_id for dag_id in dag_ids}
     query = select(AssetModel.name, row.key, row.value).join(AssetModel, AssetModel.id == row.asset_id)
     query = query.where(row.key.endswith(suffix), *([AssetModel.name.in_(dags)] if len(dags) < _PAGE else []))
@@ -104,7 +110,7 @@ def read_records(
 def recorded_runs(
     dag_id: str, name: str, since: datetime | None, until: datetime | None, session: Session
 ) -> Iterator[Run]:
-    """Yield what each run recorded, the latest to write first. An idle tick records nothing."""
+    """Yield what each run recorded, the most recently written first. An idle tick records nothing."""
     row = TaskStateStoreModel
     query = select(row.run_id, row.value, row.updated_at).order_by(row.updated_at.desc(), row.id.desc())
     query = query.where(row.dag_id == dag_id, row.task_id == name, row.key == PROGRESS_KEY)

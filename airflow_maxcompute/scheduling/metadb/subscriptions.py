@@ -31,7 +31,7 @@ from airflow_maxcompute.tasks.state.status import STATUS_SUFFIX, StatusRecord, s
 _RENEWAL_AGE = CLEARANCE_LIFE / 6
 
 MaySubscribe = Callable[[BaseUser, str], bool]
-"""Tells whether a user has the rights to a DAG that a subscription takes."""
+"""Tells whether a user has the rights on a DAG that subscribing to its alerts requires."""
 
 
 def subscribe(task: Task, user_id: str, subscription: Subscription | None) -> None:
@@ -50,7 +50,7 @@ def read_clearance(task: Task) -> Clearance:
 
 
 def review_subscribers(may_subscribe: MaySubscribe, dag_id: str | None = None) -> None:
-    """Grant, renew or withdraw the clearance of each subscriber to mail, of one DAG or of all."""
+    """Record whether each email subscriber, of one DAG or of all, still has the rights to get alerts."""
     if (directory := user_directory()) is None:
         return
     with create_session() as session:
@@ -63,7 +63,7 @@ def review_subscribers(may_subscribe: MaySubscribe, dag_id: str | None = None) -
             if wish.email and wish.directory in (None, directory)
         ]
         if user_ids:
-            # Its own session, since the auth manager's queries close the thread's shared one.
+            # Use a separate session, since the auth manager's queries close the thread's shared one.
             with create_session(scoped=False) as session:
                 users = {user_id: find_user(directory, user_id, session) for user_id in user_ids}
                 verdicts = {key: user is not None and may_subscribe(user, dag) for key, user in users.items()}
@@ -71,7 +71,7 @@ def review_subscribers(may_subscribe: MaySubscribe, dag_id: str | None = None) -
 
 
 def _dags_with_addresses(session: Session) -> list[str]:
-    """Narrow the search cheaply: every address has an at sign, and few other records do."""
+    """Return the DAGs that may have email subscribers: those with an @ in a status record."""
     row = AssetStateStoreModel
     query = select(AssetModel.name).join(row, AssetModel.id == row.asset_id)
     if not (

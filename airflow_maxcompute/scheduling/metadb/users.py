@@ -13,8 +13,11 @@ from sqlalchemy.orm import Session
 
 
 def user_directory() -> str | None:
-    """Name the auth manager that this server's is or extends, or None if its users cannot be looked up."""
-    # By name, since FAB may not be installed.
+    """Return the name of the supported auth manager that this server uses or extends.
+
+    Return None for any other auth manager, whose users cannot be looked up.
+    """
+    # Compare class names rather than classes, since FAB may not be installed.
     return next(
         (kind.__name__ for kind in type(get_auth_manager()).__mro__ if kind.__name__ in _FINDERS), None
     )

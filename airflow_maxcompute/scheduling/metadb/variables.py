@@ -33,7 +33,7 @@ def read_registrations() -> dict[str, Registration]:
 
 @lru_cache(maxsize=CACHED_TASKS)
 def _decode(key: str, encrypted: str | None) -> Registration | None:
-    """The encrypted text is only the cache's key: it changes with every write."""
+    """Read the task in the Variable `key`. `encrypted` only keys the cache: it changes with every write."""
     with create_session(scoped=False) as session, suppress(Error):
         variable = session.scalar(select(Variable).where(Variable.key == key))
         return Registration.from_json(variable.val or "") if variable else None
@@ -41,7 +41,10 @@ def _decode(key: str, encrypted: str | None) -> Registration | None:
 
 
 def write_registration(name: str, registration: Registration | None) -> None:
-    """Store or delete a task. Its descendants' keys follow it if it joins another graph."""
+    """Store a task, or delete it if `registration` is None.
+
+    A Variable's key includes the root's name, so descendants get new keys if the task joins another graph.
+    """
     stored = read_variables()
     others: Iterable[Registration] = (task for other, task in read_registrations().items() if other != name)
     graphs, _ = registered_graphs([*others, *filter(None, [registration])])

@@ -45,11 +45,16 @@ def missing_triggerer() -> str | None:
 
 
 def _is_overdue() -> ColumnElement[bool]:
-    """A triggerer with room would by now have taken the trigger, even from one that has died."""
+    """Build the SQL condition that a trigger has been without a live triggerer for too long.
+
+    A triggerer with spare capacity would have taken it by then, even from a triggerer that has died.
+    """
     cutoff = datetime.now(UTC) - _ASSIGNMENT_GRACE
     silence = timedelta(seconds=conf.getfloat("triggerer", "triggerer_health_check_threshold"))
-    is_tended = exists().where(Job.id == Trigger.triggerer_id, Job.latest_heartbeat > cutoff - silence)
-    return ~is_tended & (Trigger.created_date < cutoff)
+    has_live_triggerer = exists().where(
+        Job.id == Trigger.triggerer_id, Job.latest_heartbeat > cutoff - silence
+    )
+    return ~has_live_triggerer & (Trigger.created_date < cutoff)
 
 
 def watcher_fault(dag_ids: Collection[str] | None = None) -> str | None:

@@ -1,8 +1,9 @@
-"""Keeps a parse from noting that a task's DAG has as many active runs as it may.
+"""Keeps a parse from setting `exceeds_max_non_backfill` on a task's DAG.
 
-While that note stands, the scheduler creates no run. It clears the note as a run ends, but only if the note
-was there when it read the DAG's row. A note that a parse stores at about that moment would stay, and stall
-the task until the next parse. The limit holds without it, since the scheduler counts before it starts a run.
+That flag says that the DAG has as many active runs as it may, and the scheduler creates no run while it is
+set. The scheduler clears it as a run ends, but only if it was set when the scheduler read the DAG's row. A
+flag that a parse sets at about that moment would stay, and stall the task until the next parse. The limit
+holds without the flag, since the scheduler counts active runs before it starts one.
 """
 
 from __future__ import annotations

@@ -29,7 +29,7 @@ def on_dag_run_success(dag_run: DagRun) -> None:
 
 @hookimpl
 def on_dag_run_failed(dag_run: DagRun) -> None:
-    """The scheduler never sees the end of a run that someone has marked as failed."""
+    """Do the end-of-run work for a run that someone has marked as failed: the scheduler never sees it end."""
     if (session := object_session(dag_run)) and (graph := graph_of_run(dag_run, session)):
         end_dag_run(graph, dag_run, session)
 

@@ -1,7 +1,7 @@
 """Gives each of Airflow's components its listener, whatever command has started it.
 
-The plugin cannot list them, because a process with a listener refuses DAGs that use `end_from_trigger`.
-Every process loads this module, so it imports the rest only when a component needs it.
+The plugin cannot declare the listeners, because a process that has one refuses DAGs that use
+`end_from_trigger`. Every process loads this module, so it imports the rest only when a component needs it.
 """
 
 from __future__ import annotations
@@ -21,9 +21,12 @@ log = logging.getLogger(__name__)
 
 @cache
 def follow_jobs(prepare_workers: Callable[[], None]) -> None:
-    """Airflow's `on_starting` will not do: it needs a listener, and comes before a job has its type.
+    """Set up this process if it starts to run a scheduler or a DAG processor.
 
-    :param prepare_workers: Called in a scheduler, before it forks any.
+    This watches the state of Airflow's `Job`. The hook `on_starting` cannot be used: it needs a listener, and
+    is called before the job has its type.
+
+    :param prepare_workers: Called in a scheduler, before it forks any worker.
     """
 
     def note_state(job: Job, state: object, previous: object, initiator: object) -> None:
@@ -39,7 +42,7 @@ def join_api_server() -> None:
     _listen(api_listener)
 
 
-@cache  # A heartbeat sets the state again.
+@cache  # Set up only once, though every heartbeat sets the job's state again.
 def _join(job_type: str, prepare_workers: Callable[[], None]) -> None:
     from airflow_maxcompute.scheduling.metadb.events import scheduler_listener
     from airflow_maxcompute.scheduling.metadb.events.parses import follow_parses
@@ -54,7 +57,7 @@ def _join(job_type: str, prepare_workers: Callable[[], None]) -> None:
 
 
 def _attempt(work: Callable[[], None], purpose: str) -> None:
-    """Other DAGs must still run. The next start tries again."""
+    """Do `work`, and only log a failure, since other DAGs must still run. The next start tries again."""
     try:
         work()
     except Exception:
@@ -63,10 +66,10 @@ def _attempt(work: Callable[[], None], purpose: str) -> None:
 
 def _listen(listener: ModuleType) -> None:
     get_listener_manager().add_listener(listener)
-    # The LocalExecutor's workers are forks, and they parse DAGs.
-    os.register_at_fork(after_in_child=partial(_withdraw, listener))
+    # The LocalExecutor's workers are forks that parse DAGs, so they must not inherit the listener.
+    os.register_at_fork(after_in_child=partial(_remove_listener, listener))
 
 
-def _withdraw(listener: ModuleType) -> None:
+def _remove_listener(listener: ModuleType) -> None:
     if (plugins := get_listener_manager().pm).is_registered(listener):
         plugins.unregister(listener)

@@ -1,4 +1,4 @@
-"""Follows each new version of a task graph that Airflow stores: its roster, its next tick and its pool."""
+"""Updates a graph's stored list of tasks, next tick and pool when Airflow stores a new version of its DAG."""
 
 from __future__ import annotations
 
@@ -41,7 +41,10 @@ log = logging.getLogger(__name__)
 
 
 def follow_versions(parsed: Collection[str], returned: Collection[str], session: Session) -> None:
-    """:param returned: Those of the DAGs that were stale until this parse."""
+    """Update the stored state of each parsed graph that has a new version, or that has come back.
+
+    :param returned: The DAGs among `parsed` that were stale until this parse.
+    """
     if not (versions := _stored_versions(parsed, session)):
         return
     rosters = _by_root(Roster, ROSTER_SUFFIX, versions, session)
@@ -59,12 +62,13 @@ def follow_versions(parsed: Collection[str], returned: Collection[str], session:
             forget_namesake_children(graph, session)
             awaited = handovers.arrange(graph)
             stop_scheduling(just_gone & {*awaited, *moves.follow(graph, datetime.now(UTC))}, session)
-            # A graph with a run of its own may be working on that, and takes over as its next run starts.
+            # A graph that has a stream run of its own on record may be working on it. It takes over the
+            # awaited runs later, as its next DAG run starts.
             if awaited and not StreamRunJournal(store_of(graph.name), graph).record.id:
                 take_over_stream_runs(graph, session)
             _follow(graph, versions[graph.name], session)
         except Error:
-            log.exception("The state of graph %s cannot be read", graph.name)  # The others must not wait.
+            log.exception("The state of graph %s cannot be read", graph.name)  # Go on with the others.
 
 
 def _stored_versions(dag_ids: Collection[str], session: Session) -> dict[str, str]:
@@ -79,7 +83,7 @@ def _by_root(kind: type[T], suffix: str, roots: Collection[str], session: Sessio
 
 
 def _gone_dags(parsed: Collection[str], session: Session) -> dict[str, bool]:
-    """Return whether each DAG that the parsed files no longer make is stale."""
+    """Return the DAGs that the parsed files no longer make, each with whether Airflow has marked it stale."""
     files = select(DagModel.bundle_name, DagModel.relative_fileloc).where(DagModel.dag_id.in_(parsed))
     of_loader = tuple_(DagModel.bundle_name, DagModel.relative_fileloc).in_(files)
     known = session.execute(select(DagModel.dag_id, DagModel.is_stale).where(of_loader))
@@ -97,7 +101,8 @@ def _follow(graph: TaskGraph, version: str, session: Session) -> None:
         roster.version = version
     if is_retimed and not graph.is_watched:
         due = roster.first_tick
-        # A deleted namesake's runs hold those logical dates, so the ticks up to its last become owed runs.
+        # The runs of a deleted task of the same name already have those logical dates, and Airflow allows one
+        # run for each. So the ticks up to its last one go into the ledger, to run as owed ticks.
         if replaced and due and (taken := _last_scheduled(graph, None, session)) and due <= taken:
             with ledger_journal(store, graph.name) as ledger:
                 fill_ledger(ledger, roster, graph.name, taken, now)
@@ -107,13 +112,16 @@ def _follow(graph: TaskGraph, version: str, session: Session) -> None:
 
 
 def _unpin_runs(dag_id: str, session: Session) -> None:
-    """The release of format 1 let Airflow pin each run to a commit, whose SQL it would send if cleared."""
+    """Clear the bundle version of the DAG's runs, so that a cleared run does not send an old commit's SQL.
+
+    Only runs from the release that wrote format 1 have one.
+    """
     pinned = update(DagRun).where(DagRun.dag_id == dag_id, DagRun.bundle_version.is_not(None))
     session.execute(pinned.values(bundle_version=None).execution_options(synchronize_session=False))
 
 
 def _last_scheduled(graph: TaskGraph, made_after: datetime | None, session: Session) -> datetime | None:
-    """Return the tick of the last scheduled run, if `catchup` has to know it."""
+    """Return the tick of the last scheduled run. Only a graph with `catchup` needs it, so others get None."""
     if not graph.timing.catchup:
         return None
     query = select(func.max(DagRun.logical_date))

@@ -17,7 +17,10 @@ from airflow_maxcompute.tasks.running.run_endings import end_run
 
 
 def end_dag_run(graph: TaskGraph, run: DagRun, session: Session) -> bool:
-    """Complete the ledgers, start what is owed, and tell whether the run left everything whole."""
+    """Complete the ledgers, and start the next run if one is owed.
+
+    Return False if the run is unfinished or left an owed tick undone, even though no task may have failed.
+    """
     session.flush()
     states = select(TaskInstance.task_id, TaskInstance.state)
     states = states.where(TaskInstance.dag_id == run.dag_id, TaskInstance.run_id == run.run_id)

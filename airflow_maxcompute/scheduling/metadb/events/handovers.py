@@ -1,4 +1,4 @@
-"""When a graph takes over from one that is gone."""
+"""Passes a removed graph's unfinished run to the graph that its tasks have moved to, as after a rename."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _WORKING = (TaskInstanceState.QUEUED, TaskInstanceState.RUNNING, TaskInstanceSta
 
 
 def stop_scheduling(dag_ids: Collection[str], session: Session) -> None:
-    """Airflow would go on with a DAG for a minute or more after the parse that has dropped it."""
+    """Mark the DAGs as stale at once. Airflow would go on scheduling a removed DAG for a minute or more."""
     if dag_ids:
         session.execute(update(DagModel).where(DagModel.dag_id.in_(dag_ids)).values(is_stale=True))
 
@@ -30,11 +30,12 @@ def take_over_stream_runs(graph: TaskGraph, session: Session) -> None:
 
 
 def _released_store(dag_id: str, session: Session) -> Store | None:
+    """Return the state store of a removed graph, or None while one of its tasks may still run."""
     dag = session.execute(
         select(DagModel.is_stale, DagModel.is_paused).where(DagModel.dag_id == dag_id)
     ).first()
     if dag is None or not dag.is_stale:
-        return MemoryStore()  # It is back, and keeps its run.
+        return MemoryStore()  # Nothing to take over: a DAG that has come back keeps its run.
     # Airflow still queues a stale DAG's scheduled tasks, but not a paused one's.
     states = [*_WORKING, *([] if dag.is_paused else [TaskInstanceState.SCHEDULED])]
     working = select(TaskInstance.id).where(TaskInstance.dag_id == dag_id, TaskInstance.state.in_(states))

@@ -1,4 +1,4 @@
-"""Counts the failures that no worker could: its process was lost, or someone marked the task as failed."""
+"""Counts the failures that no worker recorded: the worker died, or someone marked the task as failed."""
 
 from __future__ import annotations
 
@@ -30,13 +30,17 @@ from airflow_maxcompute.tasks.state.stream_runs import StreamRunJournal
 
 
 def count_lost_tries(graph: TaskGraph, run: DagRun, session: Session) -> None:
-    """Count them, and leave their alerts to the DAG's callback: the scheduler must not wait for a server."""
+    """Count the run's failed tasks that no worker has counted, and store their alerts in an XCom.
+
+    The DAG's failure callback sends those alerts, since the scheduler must not wait for a mail server.
+    """
     outbox, names = Outbox(), _uncounted(run, session)
     for name in filter(names.__contains__, graph.tasks):
         _count(graph, name, run, outbox, session)
         _set_xcom(run, name, COUNTED_XCOM, True, session)
-    # A run that was cleared may still hold the alerts of its earlier failure.
-    if outbox.letters or _holders(run, OUTBOX_XCOM, session):
+    # With no alerts, still overwrite an existing outbox: a cleared run may hold the alerts of its earlier
+    # failure.
+    if outbox.letters or _tasks_with_xcom(run, OUTBOX_XCOM, session):
         _set_xcom(run, run.dag_id, OUTBOX_XCOM, to_stored(outbox), session)
 
 
@@ -46,10 +50,10 @@ def _uncounted(run: DagRun, session: Session) -> set[str]:
         TaskInstance.run_id == run.run_id,
         TaskInstance.state == TaskInstanceState.FAILED,
     )
-    return set(session.scalars(failed)) - _holders(run, COUNTED_XCOM, session)
+    return set(session.scalars(failed)) - _tasks_with_xcom(run, COUNTED_XCOM, session)
 
 
-def _holders(run: DagRun, key: str, session: Session) -> set[str]:
+def _tasks_with_xcom(run: DagRun, key: str, session: Session) -> set[str]:
     """Return the tasks whose latest try has this XCom."""
     xcoms: Select[Any] = XComModel.get_many(key=key, dag_ids=run.dag_id, run_id=run.run_id)
     return {xcom.task_id for xcom in session.scalars(xcoms)}
@@ -71,7 +75,8 @@ def _count(graph: TaskGraph, name: str, run: DagRun, outbox: Outbox, session: Se
         run_store(run.dag_id, run.run_id, name, session), run.run_id, TaskJournal(store, name)
     )
     if journal.progress.finished:
-        # It died after its last statement. With a failure on record, clearing it repeats nothing.
+        # The worker died after the last statement. With a failure on record, clearing the task resumes it,
+        # and so repeats no statement.
         journal.progress.failure = LOST_TRY
         journal.save()
     tick = journal.progress.tick or run.logical_date or run.run_after

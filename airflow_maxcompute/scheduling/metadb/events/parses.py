@@ -1,4 +1,7 @@
-"""Completes each parse that the DAG processor stores. Airflow has no listener for that, only ORM events."""
+"""Updates the state of task graphs whenever the DAG processor stores a parse.
+
+Airflow has no listener for that, so this uses SQLAlchemy's events.
+"""
 
 from __future__ import annotations
 
@@ -20,7 +23,7 @@ log = logging.getLogger(__name__)
 
 def follow_parses() -> None:
     event.listen(DagModel.is_stale, "set", _note_parsed)
-    event.listen(DagModel.exceeds_max_non_backfill, "set", _correct_note, retval=True)
+    event.listen(DagModel.exceeds_max_non_backfill, "set", _filter_max_runs_flag, retval=True)
     event.listen(Session, "before_commit", _complete_parse)
     remove_watchers_in_dag_processor()
 
@@ -31,13 +34,16 @@ def _note_parsed(dag: DagModel, is_stale: object, was_stale: object, initiator: 
         session.info.setdefault(_PARSED, {})[dag.dag_id] = has_returned
 
 
-def _correct_note(dag: DagModel, is_full: bool, was_full: object, initiator: object) -> bool:
+def _filter_max_runs_flag(dag: DagModel, is_full: bool, was_full: object, initiator: object) -> bool:
     is_parsed = (session := object_session(dag)) and dag.dag_id in session.info.get(_PARSED, ())
     return note_after_parse(dag, is_full, was_full) if is_parsed else is_full
 
 
 def _complete_parse(session: Session) -> None:
-    """In the parse's own transaction, so the scheduler never sees a DAG without what it needs."""
+    """Update the state of the parsed graphs, just before the parse commits.
+
+    Both are in one transaction, so the scheduler never sees a new DAG without its pool and next tick.
+    """
     if session.in_nested_transaction() or not (parsed := session.info.pop(_PARSED, None)):
         return
     session.flush()

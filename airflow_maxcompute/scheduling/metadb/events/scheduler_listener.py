@@ -1,4 +1,4 @@
-"""The scheduler's listener: what a run needs that no worker can do."""
+"""The scheduler's listener. As a run starts or ends, it does what workers cannot: they have no database."""
 
 from __future__ import annotations
 
@@ -28,7 +28,10 @@ def on_dag_run_running(dag_run: DagRun) -> None:
 
 @hookimpl
 def on_dag_run_success(dag_run: DagRun) -> None:
-    """Airflow counts a skipped or removed task as a success, even if its data is missing."""
+    """End the run, and mark it as failed if it left work undone.
+
+    Airflow counts a skipped or removed task as a success, even if its data is missing.
+    """
     if (session := object_session(dag_run)) and (graph := graph_of_run(dag_run, session)):
         is_whole = end_dag_run(graph, dag_run, session)
         dag_run.set_state(DagRunState.SUCCESS if is_whole else DagRunState.FAILED)

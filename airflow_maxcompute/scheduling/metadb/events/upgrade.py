@@ -1,4 +1,4 @@
-"""Takes over the schedules of format 1, which kept no ledger."""
+"""Upgrades the schedules that were stored in format 1, which kept no ledger."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from airflow_maxcompute.timetables import TaskTimetable
 
 
 def upgrade_schedules() -> None:
-    """Run no tick from before the upgrade unasked, and show those that were still due as missing."""
+    """Keep overdue ticks from before the upgrade from running, and enter them as missing or dropped."""
     now = datetime.now(UTC)
     overdue = select(DagModel.dag_id, DagModel.next_dagrun).join(DagTag).with_for_update(of=DagModel)
     overdue = overdue.where(

@@ -31,14 +31,17 @@ log = logging.getLogger(__name__)
 
 
 def remove_watchers_in_dag_processor() -> None:
-    """Wrap two of its methods, since no event tells of a file that is missing or has stopped making DAGs."""
+    """Make the DAG processor remove unneeded watchers, by wrapping two of its methods.
+
+    No event tells of a file that is missing or has stopped making DAGs.
+    """
     # Imported late: only the DAG processor has a use for it.
     from airflow.dag_processing.manager import DagFileProcessorManager
 
     manager: Any = DagFileProcessorManager
     persist, prepare = manager.persist_parsing_result, manager.prepare_file_queue
 
-    # First, because storing thousands of DAGs takes long.
+    # The watchers are removed before the parse is stored, because storing thousands of DAGs takes long.
     @wraps(persist)
     def persist_parsing_result(self: object, **parse: Any) -> None:
         with _logging_failure():
@@ -57,7 +60,10 @@ def remove_watchers_in_dag_processor() -> None:
 
 
 def _has_watched_dags(bundle: str, file: str) -> bool:
-    """Most files have none, and their parses must not each pay for a look at every watcher."""
+    """Tell whether a file has watched DAGs.
+
+    Most have none, and their parses skip the scan of all watchers.
+    """
     dags = watched_dags().where(DagModel.bundle_name == bundle, DagModel.relative_fileloc == file)
     with create_session(scoped=False) as session:
         return session.scalar(dags.limit(1)) is not None
@@ -65,7 +71,10 @@ def _has_watched_dags(bundle: str, file: str) -> bool:
 
 @cached(TTLCache(1, _SECONDS_BETWEEN_LOOKS), key=lambda known_files: ())
 def _look_between_parses(known_files: Mapping[str, Collection[DagFileInfo]]) -> None:
-    """Airflow does not parse a missing file, and takes up to `refresh_interval` to mark its DAGs as stale."""
+    """Remove the watchers of DAG files that have been deleted. The cache limits how often this runs.
+
+    Airflow does not parse a missing file, and takes up to `refresh_interval` to mark its DAGs as stale.
+    """
     with _logging_failure():
         missing = (
             file for files in known_files.values() for file in files if not file.absolute_path.exists()
@@ -97,7 +106,7 @@ def remove_unneeded_watchers(made: Mapping[tuple[str, str], Collection[str]]) ->
 
 @contextmanager
 def _logging_failure() -> Iterator[None]:
-    """The DAG processor must go on, and soon tries again."""
+    """Log an error instead of raising it, since the DAG processor must go on. It soon tries again."""
     try:
         yield
     except Exception:
