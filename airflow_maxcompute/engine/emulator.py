@@ -50,7 +50,7 @@ _KEPT_CHECK_BYTES = 64 * 2**20
 
 
 def _is_logged(job: Job, plan: Plan) -> bool:
-    """WHEN checks come every few seconds for ever, so they stay out of the history and the file."""
+    """Tell whether a job's instance is stored. Checks without a key are not: they come every few seconds."""
     return job.key is not None or not plan.is_check
 
 
@@ -123,7 +123,7 @@ class Emulator:
         self._check_results = ResultStore(_KEPT_CHECKS, _KEPT_CHECK_BYTES)
         self._closed = False
         if home is not None:
-            # A full disk must not keep the home shut. These instances read as failed in any case.
+            # Open the home even if the disk is full. An instance with no outcome reads as failed anyway.
             with suppress(OperationalError):
                 self._instances.fail_unfinished(clock())
             self._project = replace(self._project, flags=self._database.project_flags())
@@ -225,7 +225,7 @@ class Emulator:
         with self._lock:
             self._closed = True
             runs = list(self._running.values())
-        # The waiting ones first, or one could start when the one before it is cancelled.
+        # Cancel the waiting jobs first, or one could start when the job ahead of it is cancelled.
         for run in sorted(runs, key=lambda run: not run.transaction.is_waiting):
             run.transaction.cancel()
         self._direct.close()
@@ -294,7 +294,10 @@ class Emulator:
         run.ended.set()
 
     def _leave_in_doubt(self, run: _Run) -> None:
-        """Remember no outcome, so that only the file answers for this instance, once it opens again."""
+        """End a job whose commit may or may not be stored, and keep no outcome for it in memory.
+
+        The outcome is then read from the database, once that can be opened again.
+        """
         with self._lock:
             run.is_in_doubt = True
             run.transaction.release()
@@ -324,7 +327,7 @@ class Emulator:
             if run.is_logged:
                 self._instances.end(record, run.usage)
         except Error as fault:
-            # Those who wait must still hear of it, and the next start marks it as failed.
+            # Callers that poll must still get the failure. The emulator's next start stores it as failed.
             log.error("The failure of the instance %s could not be stored: %s", instance_id, fault)
         return record
 

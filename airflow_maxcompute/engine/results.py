@@ -66,11 +66,14 @@ class ArrowRows(Sequence[Row]):
 
     @property
     def weight(self) -> int:
-        """Rows on disk count as the most that memory holds, which limits the number of their files."""
+        """The bytes that the rows count for in a `ResultStore`.
+
+        Rows on disk count as `MAX_HELD_BYTES`, which limits the number of their files.
+        """
         return MAX_HELD_BYTES if isinstance(self._store, _Spooled) else self._store.get_total_buffer_size()
 
     def batches(self) -> Iterable[pa.RecordBatch]:
-        """The rows with all their digits, where cells have only microseconds."""
+        """Return the rows as Arrow, which keeps the nanoseconds that Python's cells lose."""
         store, positions = self._store, self._positions
         if isinstance(store, _Spooled):
             return store.spool.read(store.extents, positions)

@@ -14,7 +14,7 @@ from airflow_maxcompute.engine.values import Query, Value
 class TableValue(NamedTuple):
     query: Query
     streams_read: Mapping[Name, int]
-    """These count as read only once a statement selects from the variable."""
+    """The query's streams, which count as read only once a statement selects from the variable."""
 
 
 class TableType(NamedTuple):

@@ -1,4 +1,4 @@
-"""The table of routes, the checks before each, and the reply to each kind of failure."""
+"""The table of routes, the signature and project that each requires, and the reply to each failure."""
 
 from __future__ import annotations
 
@@ -59,7 +59,7 @@ def build_app(service: Service) -> Starlette:
     routes += [
         Route("/health", _health),
         Route("/logview/", logview.page),
-        # Open to all: a client that is refused these falls back to Alibaba's public hosts.
+        # These need no signature: a client that is refused them falls back to Alibaba's public hosts.
         Route(API_PREFIX + "/logview/host", project.own_url),
         Route(API_PREFIX + "/catalogapi", project.own_url),
     ]
@@ -125,7 +125,7 @@ def _guard(service: Service, handler: Handler) -> Handler:
 
 
 async def _refuse(request: Request, error: Exception) -> Response:
-    """PyODPS repeats a request for minutes after a 5xx, so what cannot get better is a 4xx."""
+    """Reply to an exception. PyODPS retries a 5xx for minutes, so a lasting failure gets a 4xx."""
     match error:
         case RefusalError():
             refusal = error

@@ -124,7 +124,7 @@ def _listen(host: str, port: int) -> socket.socket:
         number = getattr(error, "errno", None) or 0
         reason = os.strerror(number) if number > 0 else error
         raise OperationalError(f"cannot listen on {host}:{port}: {reason}; choose another port") from error
-    # Connections inherit this. Without it every reply waits 40 ms between its head and its body.
+    # Connections inherit TCP_NODELAY. Without it every reply waits 40 ms between its head and its body.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
 

@@ -47,7 +47,7 @@ def named_columns(wanted: str | None, names: Sequence[str]) -> list[int]:
 
 
 def rows_reply(encoder: Encoder[Batch_contra], batches: Iterable[Batch_contra]) -> Response:
-    """The first chunk is encoded ahead of the reply, while a fault can still be told as an error."""
+    """Stream encoded rows. The first chunk is encoded early, so that a fault in it gets an error reply."""
 
     def encode() -> Iterator[bytes]:
         yield from map(encoder.encode, batches)

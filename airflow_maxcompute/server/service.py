@@ -1,4 +1,4 @@
-"""What every route works with."""
+"""The state that all routes share: the backend, the keys and the project's time zone."""
 
 from __future__ import annotations
 

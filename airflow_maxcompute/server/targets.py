@@ -12,7 +12,7 @@ from airflow_maxcompute.tunnel import Target
 from airflow_maxcompute.wire.partition_spec import parse_partition
 
 WIRE_ZONE = "UTC"
-"""Times travel as instants, which is what this zone's clock shows."""
+"""The tunnel carries times as instants, so the server reads and writes a table's times in UTC."""
 
 
 def schema_of(request: Request) -> str:

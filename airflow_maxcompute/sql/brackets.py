@@ -36,7 +36,7 @@ def outer_keys(tokens: Sequence[Token]) -> list[str]:
 
 
 def outline(tokens: Sequence[Token]) -> Iterator[Part]:
-    """Stop at a bracket that closes one from before the tokens."""
+    """Yield each outer token as a `Part`. Stop at a `)` whose `(` is not among the tokens."""
     opened = 0
     for index, depth in enumerate(depths(token.key for token in tokens)):
         if depth < 0:

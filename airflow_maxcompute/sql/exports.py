@@ -29,7 +29,7 @@ _SCRIPT_OPENINGS = (("IF",), ("FUNCTION",), ("CREATE", "TEMPORARY", "FUNCTION"))
 
 
 def directives(source: Source) -> dict[str, dict[str, Location]]:
-    """Return the names that `--@exclude_input=a,b` and its three relatives give, in lower case."""
+    """Return the lower-case table names in each directive, such as `--@exclude_input=a,b`, by directive."""
     found: dict[str, dict[str, Location]] = defaultdict(dict)
     for match in _DIRECTIVE.finditer(source.text):
         names = _NAME.findall(match[2].partition("--")[0].replace("`", "").lower())

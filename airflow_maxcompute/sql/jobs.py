@@ -67,7 +67,7 @@ def _assignment(statement: Statement) -> tuple[str, str]:
 
 
 def make_step(statement: Statement, flags: Mapping[str, str], priority: int | None = None) -> Step:
-    """An explicit `odps.instance.priority` among the flags wins over `priority`."""
+    """Make a statement's job. An `odps.instance.priority` among the flags wins over `priority`."""
     if PRIORITY in flags:
         priority = parse_priority(flags[PRIORITY])
     return Step(Job(statement.text, dict(flags), priority), statement.location)
@@ -76,7 +76,7 @@ def make_step(statement: Statement, flags: Mapping[str, str], priority: int | No
 def plan_steps(
     statements: Sequence[Statement], hints: Mapping[str, str], priority: int | None = None
 ) -> list[Step]:
-    """Make one step a statement. From the point where script mode is on, the rest is one step."""
+    """Make a step for each statement but the SETs. Once script mode is on, all the rest is one step."""
     flags = dict(hints)
     steps: list[Step] = []
     for index, statement in enumerate(statements):

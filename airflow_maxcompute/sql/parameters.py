@@ -31,7 +31,7 @@ _ENDS_SQL = re.compile(r";|--|/\*")
 class Value(NamedTuple):
     text: str
     trusted: bool = True
-    """The task's author wrote it. Any other value becomes one literal or one name."""
+    """Whether the task's author wrote the value. An untrusted one can become only one literal or name."""
 
 
 def references(sql: str) -> Iterator[tuple[str, Location]]:
@@ -50,7 +50,7 @@ def substitute(sql: str, values: Mapping[str, Value]) -> str:
         token: _fill(token, values, source.locate(token.start)) for token in tokens_with_parameters(source)
     }
     if names := {token for token, text in filled.items() if text.startswith("`")}:
-        # A flag's value is never a name.
+        # In a SET the value is plain text, so it must not be backquoted as a name is.
         filled |= {token: filled[token].replace("`", "") for token in names.intersection(_in_sets(source))}
     parts, copied = [], 0
     for token, text in filled.items():

@@ -81,7 +81,7 @@ def read_printout(layout: Layout | None, text: str, timezone: str) -> Printout:
 
 
 def _read_columns(text: str) -> list[Row]:
-    """NULL stands for what only DESC EXTENDED tells."""
+    """Read a row for each column in DESC's box. A cell that only DESC EXTENDED prints may be NULL."""
     box = _BOX_COLUMNS.fullmatch(text.rstrip() + "\n")
     if box is None:
         raise ValueError("no list of columns")
@@ -120,7 +120,7 @@ def _all_of(pattern: re.Pattern[str], text: str) -> list[dict[str, str]]:
 
 
 def _lines(columns: Mapping[str, str], line: str, heading: str = "") -> Layout:
-    """A row on each line, whose cells are the pattern's groups."""
+    """Return the layout of text that has a row on each line. The cells are the groups of `line`."""
 
     def read(text: str) -> list[Row]:
         lines = [each for each in text.split("\n") if each.strip()]
@@ -137,7 +137,7 @@ def _lines(columns: Mapping[str, str], line: str, heading: str = "") -> Layout:
 
 
 def _read_labelled(columns: Mapping[str, str], needed: str, text: str) -> list[Row]:
-    """One row, from a label and its value on each line. NULL stands for a value that is not there."""
+    """Read one row from text with a label and its value on each line. A missing value is NULL."""
     head, *parameters = re.split(r"^Parameters\s+(?={)", text, maxsplit=1, flags=re.MULTILINE)
     given = [*_LABELLED.findall(head)]
     if parameters:

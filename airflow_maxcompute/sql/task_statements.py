@@ -29,7 +29,7 @@ class Clauses:
 class NamedTaskStatement:
     name: str
     location: Location
-    """Of the name."""
+    """Where the name is written."""
 
 
 @dataclass(frozen=True)

@@ -109,7 +109,7 @@ def tokenize(source: Source) -> list[Token]:
 
 
 def tokens_with_parameters(source: Source) -> list[Token]:
-    """Return the tokens that hold a `${`, at a small part of the cost of making them all."""
+    """Return only the tokens that hold a `${`. This is much faster than `tokenize`."""
     found = _tokens(_TOKEN_THAT_MAY_HOLD_A_PARAMETER, source) if "${" in source.text else ()
     return [token for token in found if "${" in token.text]
 

@@ -1,1 +1,1 @@
-"""Handlers that compile sqlglot's nodes to typed DuckDB SQL, bottom up. `engine.scope` dispatches to them."""
+"""Handlers that compile sqlglot's nodes to typed DuckDB SQL, bottom up. `scope` dispatches to them."""

@@ -133,7 +133,7 @@ def _plain(scope: Scope, left: Value, operator: str, right: Value) -> Value:
 
 
 def _can_be_infinite(left: Value, operator: str, right: Value) -> bool:
-    """Rule out what cannot overflow, because the check is not free."""
+    """Tell whether a floating-point result could overflow. If not, the costly test for that is left out."""
     unbounded = [
         operand.type.is_floating and not (isinstance(operand.constant, float) and abs(operand.constant) <= 1)
         for operand in (left, right)

@@ -15,7 +15,7 @@ from airflow_maxcompute.engine.values import Value
 from airflow_maxcompute.errors import not_emulated, parse_error, semantic_error
 
 GroupingSet = tuple[str, ...]
-"""The SQL of some keys."""
+"""The keys of one grouping set, each as its SQL."""
 
 _MAX_SETS = 4096
 
@@ -29,7 +29,7 @@ def group_by(scope: Scope, node: exp.Select, items: Sequence[Item]) -> str:
         sets = _Expander(scope, items).clause(group)
         constants = {key.sql for key in scope.grouping.keys.values() if key.is_literal}
         if not all(constants.issubset(keys) for keys in sets):
-            # DuckDB would blank the same constant wherever else the query has it.
+            # In a set that lacks the key, DuckDB would make that constant NULL wherever the query has it.
             raise not_emulated("a constant key that some grouping sets lack; select it in a subquery")
     scope.grouping.is_active = True
     written = (f"({', '.join(dict.fromkeys(keys))})" for keys in sets)

@@ -64,7 +64,7 @@ class JoinGraph:
                 raise scope.context.place(cartesian_product(detail), join)
 
     def _broadcast(self, node: exp.Join, left: Relation, right: Relation) -> None:
-        """Tie the sides if a hint names one that can be held in memory: not one whose rows are all kept."""
+        """Tie the sides if MAPJOIN names one of them, unless an outer join keeps all of that side's rows."""
         small = _small_tables(node)
         sides = {"": (left, right), "LEFT": (right,), "RIGHT": (left,)}.get(node.side, ())
         if any(field.table in small for side in sides for field in side.fields):

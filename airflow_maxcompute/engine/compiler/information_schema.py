@@ -103,7 +103,7 @@ def information_schema_view(context: Context, parts: Sequence[str]) -> Query:
 
 
 def _tasks(context: Context, outputs: Sequence[Output]) -> Query:
-    """The queue is in memory. It is never empty, as it holds the job that asks."""
+    """Select the unfinished jobs, from memory. VALUES is never empty, as the job that asks is among them."""
     rows = ", ".join(
         f"({quote(task.id)}, {quote(task.outcome)}, {_timestamp(task.created)}, {task.priority}, "
         f"{quote(task.settings)})"

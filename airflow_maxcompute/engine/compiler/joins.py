@@ -99,7 +99,7 @@ def _join(scope: Scope, left: Relation, node: exp.Join, graph: JoinGraph) -> Rel
 
 
 def _join_elements(scope: Scope, left: Relation, node: exp.Join) -> Relation:
-    """Unlike any other item, UNNEST sees the columns to its left."""
+    """Compile a join to UNNEST, which unlike any other item of FROM sees the columns to its left."""
     allow_only(node, "this", "on", "side", "kind")
     allow_only(node.this, "this", "alias")
     if node.side not in ("", "LEFT") or node.kind in _FILTERING:

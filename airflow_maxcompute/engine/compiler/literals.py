@@ -108,7 +108,7 @@ def _is_on_the_calendar(text: str) -> bool:
 def _cast(scope: Scope, node: exp.TryCast) -> Value:
     context, value = scope.context, scope.value(node.this)
     if value.type.is_decimal and is_constant(node.this):
-        # The flag bears only on what is read from a table.
+        # TRIM_ZEROS applies only to values read from a table. A constant always loses trailing zeros.
         context = replace(context, flags={**context.flags, TRIM_ZEROS: "true"})
     return cast(context, value, declared_type(context, node.to))
 

@@ -66,7 +66,7 @@ def position(scope: Scope, node: exp.Expr, clause: str, count: int) -> int | Non
 
 
 def has_zorder(context: Context) -> bool:
-    """In the tree, ZORDER BY is SORT BY."""
+    """Tell whether the statement has ZORDER BY. Only its tokens show that: the tree has SORT BY instead."""
     return any(token.key == "ZORDER" for token in context.statement.tokens)
 
 
@@ -87,7 +87,7 @@ def _check_clauses(scope: Scope, node: exp.Expr) -> None:
 
 
 def _keys(clause: exp.Expr) -> list[exp.Ordered]:
-    """The whole list may be in brackets."""
+    """Return a clause's sort keys. The whole list may be in brackets, as in `ORDER BY (a, b)`."""
     keys = [
         key if isinstance(key, exp.Ordered) else exp.Ordered(this=key.copy(), nulls_first=True)
         for key in clause.expressions

@@ -1,4 +1,4 @@
-"""The items of FROM that are not read from storage, and the count of those that are."""
+"""Items of FROM that are not stored tables. A read of a stored one is only noted in the job's footprint."""
 
 from __future__ import annotations
 

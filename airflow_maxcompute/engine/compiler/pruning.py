@@ -49,7 +49,7 @@ def prune_join(
     fields = _filter(scope, on, filtered, using)
     if kind not in ("SEMI", "ANTI"):
         return fields
-    _refuse(scope, _reads(fields) - _reads(fields[:width]))
+    _refuse_unpruned(scope, _reads(fields) - _reads(fields[:width]))
     return fields[:width]
 
 
@@ -71,7 +71,7 @@ def scans_of_select(scope: Scope, node: exp.Select, items: Sequence[Item]) -> fr
 def scans_of_outputs(scope: Scope, carried: Sequence[Reads]) -> frozenset[Scan]:
     """Return the scans of a query over `scope` whose outputs carry these reads. Refuse those left behind."""
     kept = frozenset().union(*carried)
-    _refuse(scope, _reads(scope.fields) - kept)
+    _refuse_unpruned(scope, _reads(scope.fields) - kept)
     return frozenset(
         read.scan._replace(columns=frozenset(index for index, reads in enumerate(carried) if read in reads))
         for read in kept
@@ -79,7 +79,10 @@ def scans_of_outputs(scope: Scope, carried: Sequence[Reads]) -> frozenset[Scan]:
 
 
 def _through_windows(scope: Scope, node: exp.Select) -> Reads:
-    """A filter passes a window function only on a key of its PARTITION BY."""
+    """Return the reads that an outer filter can still prune, given the SELECT's window functions.
+
+    A filter passes a window function only on a key of its PARTITION BY.
+    """
     reads = _reads(scope.fields)
     clauses = [*node.expressions, *(node.args.get("windows") or []), node.args.get("qualify")]
     for part in (part for clause in clauses if clause for part in outside_subqueries(clause)):
@@ -137,7 +140,7 @@ def _restricted(scope: Scope, condition: exp.Expr) -> Reads:
     if isinstance(condition, exp.And | exp.Or):
         first, *others = (_restricted(scope, operand) for operand in condition.flatten())
         return first.union(*others) if isinstance(condition, exp.And) else first.intersection(*others)
-    # Columns that are only compared with each other choose nothing.
+    # Comparing partition columns only with each other prunes no partition.
     if isinstance(condition, exp.Binary) and all(
         _carried(scope, side) for side in condition.iter_expressions()
     ):
@@ -165,5 +168,5 @@ def _reads(fields: Sequence[Field]) -> Reads:
     return frozenset().union(*(field.reads for field in fields))
 
 
-def _refuse(scope: Scope, reads: Reads) -> None:
+def _refuse_unpruned(scope: Scope, reads: Reads) -> None:
     refuse_full_scans(scope.context, (read.scan for read in reads))

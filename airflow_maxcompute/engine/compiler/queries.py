@@ -38,7 +38,7 @@ def common_tables(scope: Scope, node: exp.Expr) -> tuple[Scope, str]:
     used = {table.name.lower() for table in node.find_all(exp.Table)}
     for table in clause.expressions:
         name, alias = table.alias.lower(), scope.context.new_alias()
-        # Its streams count as read only once something selects from it.
+        # A common table's streams count as read only once something selects from it.
         context = replace(scope.context if name in used else unguarded(scope.context), streams_read={})
         with context.at(table):
             if name in definitions:

@@ -175,14 +175,14 @@ class Scope:
             return convert(self.context, value, BOOLEAN, "a condition")
 
     def query(self, node: exp.Expr) -> Query:
-        """Compile a query whose rows are all wanted."""
+        """Compile a query that no outer filter can prune, and refuse it if it scans every partition."""
         query = self.subquery(node)
         with self.context.at(node):
             refuse_full_scans(self.context, query.scans)
         return query
 
     def subquery(self, node: exp.Expr) -> Query:
-        """Compile a query whose partitions a query around it may yet choose."""
+        """Compile a query, but refuse no full scan yet: an outer query may still filter its partitions."""
         return QUERIES.compile(self, node)
 
     def source(self, node: exp.Expr) -> Relation:

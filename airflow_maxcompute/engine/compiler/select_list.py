@@ -26,9 +26,9 @@ class Item(NamedTuple):
     name: str
     node: exp.Expr
     value: Value | None = None
-    """Set for one of the several columns that `node` stands for."""
+    """Set when `node` is a subquery with a list of aliases: the value of this one of its columns."""
     column: Field | None = None
-    """Set if that is a column of FROM."""
+    """Set when `node` is `*` or a pattern: the column of FROM that this item selects."""
 
     def compile(self, scope: Scope) -> Value:
         if self.column:
@@ -98,7 +98,7 @@ def matching_columns(scope: Scope, node: exp.Expr) -> list[Field]:
         return []
     if own_column(scope, node):
         return []
-    # Unlike `re`, it can give up on a pattern that backtracks without end. It is slow to import.
+    # Unlike `re`, `regex` can give up on a pattern that backtracks without end. It is slow to import.
     import regex  # type: ignore[import-untyped]
 
     try:

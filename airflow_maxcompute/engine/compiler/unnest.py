@@ -18,7 +18,7 @@ def is_unnest(node: exp.Expr) -> bool:
 
 
 def elements(scope: Scope, node: exp.Expr) -> Query:
-    """Select each element, and before a STRUCT its fields."""
+    """Select a row for each element of the array. For a STRUCT, its fields come before the whole element."""
     arguments = [scope.value(argument) for argument in node.this.expressions]
     if [argument.type.name for argument in arguments] != ["ARRAY"]:
         raise semantic_error("UNNEST takes one ARRAY")
@@ -36,6 +36,6 @@ def elements(scope: Scope, node: exp.Expr) -> Query:
 
 
 def named_elements(scope: Scope, query: Query, node: exp.Expr) -> Relation:
-    """The alias names the element. `*` stands for the fields of a STRUCT, and not for the whole."""
+    """Put UNNEST's rows in FROM. The alias names the element, and `*` selects only a STRUCT's fields."""
     sql, (*fields, element) = relation_of(scope.context, query, node.alias.lower() or None)
     return Relation(sql, [*fields, element._replace(table=None, is_starred=not fields)])

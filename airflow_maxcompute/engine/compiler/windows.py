@@ -43,7 +43,7 @@ def _order_and_frame(scope: Scope, keys: Sequence[SortKey], frame: exp.WindowSpe
     if frame:
         clauses.append(_frame(scope, frame, keys))
     elif keys and not scope.context.hive_compatible:
-        # Standard SQL means RANGE, in which tied rows share one running total.
+        # MaxCompute's default frame is ROWS. DuckDB's is RANGE, in which tied rows share one running total.
         clauses.append("ROWS UNBOUNDED PRECEDING")
     return clauses
 
@@ -53,7 +53,10 @@ def _is_random(order: exp.Expr) -> bool:
 
 
 def _without_volatile_errors(scope: Scope, sql: str) -> str:
-    """DuckDB refuses its own `error` in a window's keys, where any CAST may put it. Ours it allows."""
+    """Replace calls of DuckDB's `error`, which it refuses in a window's keys, with a Python function.
+
+    Any CAST in a key may hold such a call.
+    """
     rewritten = _ERROR_CALL.sub(lambda match: f"{_RAISE.name}(" if match[1] else match[0], sql)
     if rewritten != sql:
         scope.context.transaction.require(_RAISE)

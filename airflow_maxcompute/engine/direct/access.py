@@ -66,7 +66,7 @@ class DirectAccess:
                 self._changed.notify_all()
 
     def close(self) -> None:
-        """Cancel those that run, and wait for them to end."""
+        """Refuse new work, cancel the transactions that are running, and wait for them to end."""
         with self._changed:
             self._closed = True
             while self._running:

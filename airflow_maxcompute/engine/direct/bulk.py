@@ -35,7 +35,7 @@ class Mode(Enum):
     APPEND = auto()
     OVERWRITE = auto()
     UPSERT = auto()
-    """Each row ends with whether it deletes its key, and the last row with a key decides."""
+    """A last, extra column says whether the row deletes its key. Of rows with one key, the last decides."""
 
 
 def name_of(context: Context, target: Target) -> Name:

@@ -96,14 +96,14 @@ def list_partitions(context: Context, target: Target) -> list[ListedPartition]:
 
 
 def list_schemas(context: Context, project: str, since: datetime) -> list[CatalogObject]:
-    """Nobody creates the default schema, so it is dated `since`."""
+    """List a project's schemas. The default one is never created, so it is given the time `since`."""
     project = project.lower()
     names = (Name(project, schema, "") for schema in context.catalog.schemas(project) or [DEFAULT_SCHEMA])
     return [context.catalog.find(name) or Schema(name=name, created=since, modified=since) for name in names]
 
 
 def list_instances(context: Context, wanted: InstanceFilter) -> list[ListedInstance]:
-    """In order of their ids, which begin with their times. WHEN checks are listed only while they run."""
+    """List instances by id, which begins with the time. WHEN checks are listed only while they run."""
     found = {
         task.id: ListedInstance(task.id, task.created)
         for task in context.project.unfinished_tasks()

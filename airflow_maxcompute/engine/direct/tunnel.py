@@ -50,7 +50,7 @@ class EmulatedUpload:
         try:
             self.direct.run(write, self.timezone)
         except IntegrityError as error:
-            # No SET reaches the tunnel.
+            # Drop the advice to set a flag: an upload through the tunnel cannot set one.
             raise IntegrityError(error.message.removesuffix(DEDUPLICATE_ADVICE), code=error.code) from None
         return sum(extent.rows for extent in extents)
 
@@ -71,7 +71,7 @@ class EmulatedDownload:
 
 
 class EmulatedTunnel:
-    """It implements `Tunnel`. An upload is one INSERT INTO or INSERT OVERWRITE, but makes no instance."""
+    """The emulator's `Tunnel`. An upload acts as one INSERT INTO or OVERWRITE, but makes no instance."""
 
     def __init__(self, direct: DirectAccess, instances: InstanceLog) -> None:
         self.direct = direct

@@ -50,7 +50,7 @@ def _corr(call: Call) -> Value:
 def _deviation(call: Call) -> Value:
     deviation = call.aggregate(DOUBLE, "stddev_pop($0)")
     if call.name == "STDDEV_SAMP":
-        # A sample of one deviates by 0, as a population of one does.
+        # For a single row DuckDB gives NULL and MaxCompute gives 0, so fall back to STDDEV_POP.
         deviation = render(DOUBLE, "coalesce($0, $1)", call.aggregate(DOUBLE, "stddev_samp($0)"), deviation)
     return cast(call.context, deviation, DECIMAL) if call.arguments[0].type.is_decimal else deviation
 

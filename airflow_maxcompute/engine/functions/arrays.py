@@ -11,7 +11,7 @@ from airflow_maxcompute.engine.values import Value, fail, render
 from airflow_maxcompute.errors import invalid_argument_type, invalid_value, not_emulated
 
 MAX_LENGTH = 10_000_000
-"""The longest array that is made out of a mere number. DuckDB's memory limit does not cover them."""
+"""The longest array that a function may generate from a count. DuckDB's memory limit does not cover it."""
 TOO_LARGE = fail(not_emulated, f"an ARRAY of more than {MAX_LENGTH} elements, or as large as one")
 
 scalar("array_max", "ARRAY")(lambda call: render(element_type(call), "list_max($0)", *call.arguments))
@@ -134,7 +134,7 @@ def _repeat(call: Call) -> Value:
     element = call.arguments[0].type
     is_small = not element.is_complex and element.duckdb not in ("VARCHAR", "BLOB")
     words = "1" if is_small else "coalesce(strlen($0::VARCHAR), 0) // 8 + 1"
-    # The check is inside, because DuckDB folds constants even in a branch that is not taken.
+    # The limit is tested inside `repeat`, because DuckDB folds constants even in a branch that is not taken.
     template = f"repeat([$0], CASE WHEN $1::DOUBLE * ({words}) > {MAX_LENGTH} THEN {TOO_LARGE} ELSE $1 END)"
     return render(array(call.arguments[0].type), template, *call.arguments)
 

@@ -52,7 +52,7 @@ def _of_one_family(call: Call, values: Sequence[Value], what: str) -> list[Value
 def _extreme(call: Call) -> Value:
     values = _comparable(call, call.arguments)
     template = f"{call.name}({placeholders(call)})"
-    # NULL is the lowest value; in Hive it is unknown.
+    # NULL is the lowest value, so it wins LEAST. In Hive-compatible mode it makes GREATEST NULL too.
     if call.name == "LEAST" or call.context.hive_compatible:
         template = f"CASE WHEN {placeholders(call, ' IS NOT NULL AND ')} IS NOT NULL THEN {template} END"
     return render(values[0].type, template, *values)
@@ -75,7 +75,7 @@ def _comparable(call: Call, values: Sequence[Value]) -> list[Value]:
         raise invalid_argument_type(f"{call.name} takes numbers, texts or times")
     inexact = any(found.is_floating or found.is_text for found in types)
     if inexact and any(found.is_decimal for found in types):
-        # The manual gives the two directions different rules.
+        # The manual gives LEAST and GREATEST different rules for this mix of types.
         target = DECIMAL if call.name == "LEAST" else DOUBLE
         values = [cast(call.context, value, target) for value in values]
     return unify_for_comparison(call.context, values)

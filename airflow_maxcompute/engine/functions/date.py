@@ -140,7 +140,7 @@ def _datediff(call: Call) -> Value:
     unit = unit_argument(call, 2, f"year month week day {_CLOCK_UNITS}")
     if unit is None:
         return literal(None, BIGINT)
-    # It counts the boundaries that are crossed, not the time that passes.
+    # DATEDIFF counts the boundaries that are crossed, not the time that passes.
     times = [reading(time) for time in call.arguments[:2]]
     if unit.name == "week":
         return render(BIGINT, "date_diff('day', $1, $0) // 7", *map(unit.start, times))

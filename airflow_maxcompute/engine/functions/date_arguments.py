@@ -49,11 +49,11 @@ _ABBREVIATIONS = {
 
 class Unit(NamedTuple):
     name: str
-    """As DuckDB knows it."""
+    """DuckDB's name for the unit."""
     first_day: int = WEEKDAYS.index("monday")
 
     def start(self, time: Value) -> Value:
-        """Return the reading at which the unit around `time` begins."""
+        """Return the wall-clock time at which the unit around `time` begins."""
         if self.name != "week":
             return render(READING, f"date_trunc('{self.name}', $0)", time)
         return render(
@@ -103,13 +103,13 @@ def unit_argument(call: Call, index: int, documented: str) -> Unit | None:
 
 
 def time_argument(call: Call, index: int = 0) -> Value:
-    """Return the reading of a time, or of text in the forms that Hive reads. Other text is NULL."""
+    """Return a time, or text in a form that Hive reads, as a DuckDB TIMESTAMP. Other text gives NULL."""
     value = call.arguments[index]
     if value.type.is_temporal:
         return reading(value)
     if value.type.is_interval:
         raise not_emulated(f"{call.name} of an INTERVAL")
-    # The usual forms are spared the regular expression.
+    # The usual forms are matched by LIKE, which is faster than the regular expression.
     usual = "$0 LIKE '____-__-__' OR $0 LIKE '____-__-__ __:__:__'"
     template = (
         f"CASE WHEN {usual} OR regexp_full_match($0, '{_TIME_TEXT}') THEN TRY_CAST($0 AS TIMESTAMP) END"
@@ -126,7 +126,7 @@ def strict_time_argument(call: Call, index: int = 0) -> Value:
 
 
 def refuse_bare_null(call: Call) -> None:
-    """With 2.0 types, several functions cannot tell which kind of time a bare NULL is."""
+    """Refuse a bare NULL as the first argument: with 2.0 types, MaxCompute cannot tell its type of time."""
     if call.context.odps2_types and isinstance(call.nodes[0], exp.Null):
         raise invalid_argument_type(f"{call.name} cannot take a bare NULL; write CAST(NULL AS DATETIME)")
 

@@ -35,7 +35,7 @@ def _unit(call: Call, index: int) -> str:
 
 
 def _within_a_day(time: str) -> str:
-    """The manual does not say whether a time wraps around at midnight."""
+    """Return SQL that refuses a time outside one day. The manual does not say whether it would wrap."""
     refusal = fail(not_emulated, "a time of day that is not within one day", time)
     return f"CASE WHEN {time} NOT BETWEEN 0 AND {_DAY - 1} THEN {refusal} ELSE {time} END"
 

@@ -22,9 +22,12 @@ class DateField(NamedTuple):
     code: str = ""
     """For DuckDB's strftime and strptime."""
     shape: str = ""
-    """A regular expression for the text that it reads, if it can be read. Without a code, that is skipped."""
+    """A regular expression for the field's text, if it can be read.
+
+    Text of a field with no code is skipped.
+    """
     template: str = ""
-    """SQL that writes it, if it has no code."""
+    """SQL that writes the field, where strftime cannot."""
 
 
 Pattern = Sequence[DateField | str]
@@ -133,7 +136,7 @@ def _java_field(run: str) -> DateField:
 
 
 def write(time: Value, pattern: Pattern) -> Value:
-    """Return a reading as text."""
+    """Write a wall-clock time as text, by the pattern."""
     pieces: list[str] = []
     for template, parts in groupby(pattern, lambda part: "" if isinstance(part, str) else part.template):
         run = list(parts)
@@ -142,7 +145,7 @@ def write(time: Value, pattern: Pattern) -> Value:
 
 
 def read(text: Value, pattern: Pattern) -> Value:
-    """Return the reading that a text stands for, or NULL if it does not follow the pattern."""
+    """Return the wall-clock time that a text stands for, or NULL if it does not follow the pattern."""
     if pattern == own_pattern("yyyy-mm-dd hh:mi:ss"):
         return Value(read_standard_form(text, DATETIME).sql, READING)
     kept = [part for part in pattern if isinstance(part, DateField) and part.code]

@@ -33,7 +33,7 @@ _EXTRACTED = ("YEAR", "MONTH", "DAY", "HOUR", "MINUTE", "SECOND")
 _HOURS, _MINUTES, _SECONDS = (
     rf"TRY_CAST(regexp_extract($0, '(\d+):(\d+):(\d+)', {group}) AS INT)" for group in (1, 2, 3)
 )
-# HOUR alone carries what is too large for a clock, as in 25:61:00.
+# Only HOUR takes parts that are too large for a clock. It carries them over, so 25:61:00 gives 2.
 _CARRIED_HOUR = rf"""
     CASE WHEN regexp_full_match($0, '(?:{DAY_TEXT} )?\d\d?:\d\d?:\d\d?(?:\.\d{{1,9}})?')
         AND (NOT contains($0, ' ') OR TRY_CAST(split_part($0, ' ', 1) AS DATE) IS NOT NULL)
@@ -52,7 +52,7 @@ for _names, _template in _CALENDAR_PARTS.items():
 
 @scalar("hour minute second", "ANY")
 def _clock_part(call: Call) -> Value:
-    """What has no time of day, be it a DATE or a text, gives NULL."""
+    """Compile HOUR, MINUTE or SECOND. A DATE, or a text with no time of day, gives NULL."""
     given = call.arguments[0]
     if given.type == DATE:
         return literal(None, INT)
@@ -60,7 +60,7 @@ def _clock_part(call: Call) -> Value:
         return _calendar_part(f"{call.name}($0)", call)
     otherwise = _CARRIED_HOUR if call.name == "HOUR" else "NULL"
     dated = "CASE WHEN contains($0, ' ') THEN $0 ELSE '1970-01-01 ' || $0 END"
-    # The usual form is spared the regular expressions.
+    # The usual form is matched by LIKE, which is faster than the regular expressions.
     template = f"""coalesce(
         CASE WHEN $0 LIKE '____-__-__ __:__:__' THEN {call.name}(TRY_CAST($0 AS TIMESTAMP)) END,
         CASE WHEN regexp_full_match($0, '(?:{DAY_TEXT} )?{CLOCK_TEXT}')
@@ -102,6 +102,6 @@ def _extract(scope: Scope, node: exp.Extract) -> Value:
         raise not_emulated(f"EXTRACT of {part}")
     if part not in _EXTRACTED or not isinstance(node.this, exp.Var):
         raise semantic_error(f"EXTRACT takes one of {', '.join(_EXTRACTED)} before FROM")
-    # Unlike HOUR, MINUTE and SECOND, it needs a day, and takes one without a time as midnight.
+    # Unlike HOUR, MINUTE and SECOND, EXTRACT needs a date, and takes a date without a time as midnight.
     call = Call(scope, part, [node.expression], [scope.value(node.expression)])
     return _calendar_part(f"{part}($0)", call)

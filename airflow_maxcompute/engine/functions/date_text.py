@@ -113,7 +113,7 @@ def _isdate(call: Call) -> str | Value:
 
 
 def _pattern_to_read(written: str) -> Pattern:
-    """Only a field's first mention is read; any other passes over as many characters."""
+    """Cut up a pattern for reading. A repeated field is read the first time, and skipped after that."""
     pattern: list[DateField | str] = []
     for part in date_formats.own_pattern(written):
         if isinstance(part, str) or part not in pattern:

@@ -55,7 +55,7 @@ def _stack(call: Call) -> Query:
     width, left_over = divmod(len(cells), height)
     if left_over:
         raise invalid_argument_count(f"the {len(cells)} values of STACK do not fill {height} equal rows")
-    return _numbered([_down(call, cells[column::width]) for column in range(width)])
+    return _numbered([_column_of(call, cells[column::width]) for column in range(width)])
 
 
 @table("trans_cols", "INTEGER, ANY...")
@@ -63,7 +63,7 @@ def _trans_cols(call: Call) -> Query:
     keys, cells = _keys_and_rest(call, call.arguments[1:])
     if not cells:
         return _numbered([Value("1::BIGINT", BIGINT), *keys])
-    return _numbered([Value(f"unnest(range(1, {len(cells) + 1}))", BIGINT), *keys, _down(call, cells)])
+    return _numbered([Value(f"unnest(range(1, {len(cells) + 1}))", BIGINT), *keys, _column_of(call, cells)])
 
 
 @table("trans_array", "INTEGER, STRING, ANY...")
@@ -85,7 +85,7 @@ def _keys_and_rest(call: Call, columns: Sequence[Value]) -> tuple[Sequence[Value
     return columns[:count], columns[count:]
 
 
-def _down(call: Call, cells: Sequence[Value]) -> Value:
+def _column_of(call: Call, cells: Sequence[Value]) -> Value:
     """Return a column that has one row for each cell."""
     alike = unify(call.context, cells, f"a column of {call.name}")
     return Value(f"unnest([{comma_separated(alike)}])", alike[0].type)

@@ -13,7 +13,7 @@ from airflow_maxcompute.errors import invalid_argument_type, semantic_error
 
 @scalar("hash", "ANY...")
 def _hash(call: Call) -> Value:
-    """MaxCompute's algorithm is not published. This polynomial gives the manual's examples."""
+    """Compile HASH. MaxCompute's algorithm is not published, but this one gives the manual's examples."""
     result = INT if call.context.hive_compatible else BIGINT
     terms = comma_separated([_hash_term(call, argument) for argument in call.arguments])
     return Value(wrapped(_polynomial(f"[{terms}]"), result), result)

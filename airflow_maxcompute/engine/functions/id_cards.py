@@ -1,4 +1,4 @@
-"""What a Chinese resident's ID number tells. A number that fails its checks gives NULL."""
+"""Functions that read a Chinese resident's ID number. An invalid number gives NULL."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Who someone is: the account that runs a job, and what a Chinese ID card's number tells."""
+"""GET_USER_ID, and the functions that read a Chinese ID card's number."""
 
 from __future__ import annotations
 

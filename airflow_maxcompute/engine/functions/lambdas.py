@@ -54,7 +54,7 @@ def _zip_with(call: Call) -> Value:
 def _reduce(call: Call) -> Value:
     items, initial = call.arguments[:2]
     item = _variable(call, arrays.element_type(call))
-    # A first 0 must not make a sum of BIGINT or DOUBLE values an INT.
+    # Widen the state to the lambda's type, or an initial 0 would make a sum of BIGINT or DOUBLE an INT.
     first = _apply(call, 2, _variable(call, initial.type, "state"), item)
     state = _variable(call, common_type([initial.type, first.type]) or initial.type, "state")
     purpose = "the state of ARRAY_REDUCE"

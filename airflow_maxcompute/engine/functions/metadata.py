@@ -56,8 +56,8 @@ def _stream_has_data(call: Call) -> Value:
 
 
 def _shows_rows(context: Context, stream: Stream, until: int) -> bool:
-    """A newer version is not enough: it may have written nothing that this stream shows."""
-    # What a job has written may yet be undone, so only the answers of other jobs are shared.
+    """Tell whether a stream has rows up to the version `until`. A new version may have written none."""
+    # A job that has written may yet be rolled back, so it neither uses nor fills the shared cache.
     answers = {} if context.footprint.written else context.project.stream_answers
     state = (stream, context.table_of(stream), until)
     known, has_rows = answers.get(stream.name, (None, False))

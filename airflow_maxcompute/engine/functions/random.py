@@ -28,7 +28,7 @@ def _seeded(call: Call) -> str:
 
 
 def _state(seed: int, steps: int) -> int:
-    """Jump ahead: the increments add up as a geometric series."""
+    """Return the generator's state after `steps` steps. Its increments add up as a geometric series."""
     power = pow(_MULTIPLIER, steps, _MODULUS * (_MULTIPLIER - 1))
     return (power * (seed ^ _MULTIPLIER) + _INCREMENT * ((power - 1) // (_MULTIPLIER - 1))) % _MODULUS
 

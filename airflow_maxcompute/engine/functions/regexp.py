@@ -18,7 +18,7 @@ from airflow_maxcompute.errors import invalid_value
 
 _STRINGS = array(STRING)
 _RE2_MAX_GROUP = 9
-# A longer one could multiply a value's size, which only Python checks as it goes.
+# A longer replacement could multiply a value's size, and only the Python path enforces the size limit.
 _SHORT_REPLACEMENT = 64
 _REFERENCE = re.compile(r"\\(\d)|\\(.)", re.DOTALL)
 _JAVA_REFERENCE = re.compile(r"\$(\d+|\{\w+\})|\\(.)|[$\\]", re.DOTALL)

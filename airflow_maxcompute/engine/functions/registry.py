@@ -126,7 +126,7 @@ class Function:
 
 
 def _always_null(call: Call, result: DataType) -> Value:
-    """Keep the arguments in the SQL, since an aggregate among them still makes one row of many."""
+    """Return a NULL that keeps the arguments in its SQL: an aggregate among them still groups the rows."""
     null = literal(None, result)
     computed = comma_separated([argument for argument in call.arguments if not argument.is_literal])
     if not computed:
@@ -138,14 +138,17 @@ FUNCTIONS: dict[str, Function] = {}
 
 
 def kind_of(context: Context, name: str) -> Kind:
-    """An unknown name counts as a scalar function, and is refused when its call is compiled."""
+    """Return a function's kind.
+
+    An unknown name counts as scalar, and is refused when its call is compiled.
+    """
     name = name.upper()
     function = context.project.stand_ins.get(name) or FUNCTIONS.get(name)
     return function.kind if function else Kind.SCALAR
 
 
 def find_function(context: Context, name: str) -> Function:
-    """A stand-in comes before a built-in function, as a UDF that the project's owner made does."""
+    """Look a function up. A stand-in hides a built-in function, as a UDF of the project's owner does."""
     name, written = name.upper(), name.lower()
     stand_in = context.project.stand_ins.get(name)
     if stand_in is None and name in FUNCTIONS:

@@ -55,7 +55,7 @@ def _decimal_to_places(call: Call) -> Value:
 
 @scalar("trunc", "ANY, ANY?")
 def _trunc(call: Call) -> Value:
-    """The mode, and not the types, says whether text is a number or a date. Numbers are taken as by ROUND."""
+    """Compile TRUNC. It takes a date in Hive-compatible mode, and otherwise a number, as ROUND does."""
     if not call.context.hive_compatible:
         return replace(FUNCTIONS["ROUND"], name=call.name).value(call)
     if len(call.arguments) == 1 or call.arguments[0].type.is_numeric:

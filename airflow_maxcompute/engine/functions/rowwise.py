@@ -54,7 +54,7 @@ def _batched(compute: Callable[..., Any], result: DataType, count: int, strict: 
             raise not_emulated("a value that is nested this deeply") from None
         return pa.array(cells, _arrow_type(result))
 
-    # DuckDB counts the parameters.
+    # DuckDB counts the parameters in the function's signature, so `*columns` will not do.
     parameters = [inspect.Parameter(f"c{index}", inspect.Parameter.POSITIONAL_ONLY) for index in range(count)]
     vars(run)["__signature__"] = inspect.Signature(parameters)
     return run

@@ -44,7 +44,7 @@ def _times(call: Call) -> Value:
 
 
 def _sequence(call: Call, bounds: list[Value], steps: str, stride: str, element: str) -> Value:
-    """Build a sequence from templates for its number of steps, their size, and the element nth step `nth`."""
+    """Build a sequence from templates for its number of steps, their size, and the element at step `nth`."""
     result, limit = array(bounds[0].type), _limit(call, _MAX_SEQUENCE, 10_000)
     candidates = f"list_transform(range(least({steps}, {limit})::BIGINT + 1), lambda nth: {element})"
     template = f"""CASE
@@ -80,7 +80,7 @@ def _combinations(call: Call) -> Value:
     longer = "list_transform(range(lowest, coalesce(tail[1], len($0) + 1)), lambda nth: [nth] || tail)"
     extended = f"flatten(list_transform(tails, lambda tail: {longer}))"
     positions = f"list_reduce(range($1, 0, -1), lambda tails, lowest: {extended}, [[]]::BIGINT[][])"
-    # The size is checked on its way in, because DuckDB folds constants even in a branch that is not taken.
+    # The size is validated as an argument, because DuckDB folds constants even in a branch that is not taken.
     size = f"""CASE
         WHEN $0 IS NULL THEN NULL
         WHEN $1 NOT BETWEEN 0 AND {longest} THEN {fail(invalid_value, too_long)}

@@ -75,7 +75,7 @@ class _Parameter:
             return source
         if fallback is None:
             return None
-        # Built-in functions take more than a column does.
+        # Unlike a column, a function takes any integer for another integer type, and DECIMAL for DOUBLE.
         is_alike = (source.is_integer and fallback.is_integer) or (source.is_decimal and fallback == DOUBLE)
         return fallback if is_alike or is_convertible(context, source, fallback) else None
 

@@ -14,6 +14,9 @@ _TEMPLATES = {
 
 
 def duckdb_interval(interval: Value) -> Value | None:
-    """Return None for any other type. The result is fit only for use in a template."""
+    """Convert an INTERVAL to DuckDB's own kind, or return None for a value of any other type.
+
+    The result keeps its MaxCompute type, which its SQL does not match, so use it only inside a template.
+    """
     template = _TEMPLATES.get(interval.type)
     return render(interval.type, template, interval) if template else None

@@ -68,7 +68,7 @@ def _any_is_null(call: Call) -> str:
 
 
 def are_positive(*values: Value) -> bool:
-    """Tell whether all are literals that need none of the checks of a position or a length."""
+    """Tell whether all are positive literals that DuckDB can take as a position or a length as they are."""
     return all(isinstance(value.constant, int) and 0 < value.constant < _FAR for value in values)
 
 
@@ -109,7 +109,10 @@ def _concat_ws_array(call: Call) -> Value:
 
 @scalar("upper toupper ucase lower tolower lcase", "STRING -> STRING")
 def _change_case(call: Call) -> str:
-    """Only English letters change. DuckDB's functions change all, but are faster where that is the same."""
+    """Change the case of English letters only.
+
+    DuckDB's faster functions change all, so they get only ASCII.
+    """
     letters = [string.ascii_lowercase, string.ascii_uppercase]
     raises = call.name in ("UPPER", "TOUPPER", "UCASE")
     function, (old, new) = ("upper", letters) if raises else ("lower", reversed(letters))

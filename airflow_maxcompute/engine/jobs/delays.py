@@ -12,7 +12,7 @@ from airflow_maxcompute.backend import Job
 
 @dataclass(frozen=True)
 class DelayedJob(Job):
-    """Its instance is stored and shown as running at once, but does its work only after `seconds`."""
+    """A job whose instance is stored and shown as running at once, but starts work only after `seconds`."""
 
     seconds: float = 0
 

@@ -31,16 +31,16 @@ _UNLISTED = (PRIORITY, CLIENT_TASK, CONSOLE)
 @dataclass(frozen=True)
 class Plan:
     flags: Mapping[str, str]
-    """The hints, and over them the leading SETs."""
+    """The job's hints, overridden by its leading SETs."""
     statements: Sequence[Statement] = ()
-    """What follows those SETs."""
+    """The statements after the leading SETs."""
     priority: int = LOWEST_PRIORITY
     fault: Error | None = None
     """Why the text cannot be read. That fails the instance, not the submission."""
 
     @property
     def needs_slot(self) -> bool:
-        """DDL, commands and queries that read no table use no compute, so they never queue."""
+        """Whether the job uses compute. DDL, commands and queries that read no table do not."""
         return any(map(_needs_slot, self.statements))
 
     @property
@@ -85,7 +85,10 @@ def _needs_slot(statement: Statement) -> bool:
 
 
 def _reads_a_table(query: Statement) -> bool:
-    """Information Schema does not count: it is where one looks to see why the queue is stuck."""
+    """Tell whether a query reads a table.
+
+    Information Schema does not count, so that a user can still query it when every slot is taken.
+    """
     keys = ["", "", "", *(token.key for token in query.tokens), ""]
     return any(
         key == "FROM"

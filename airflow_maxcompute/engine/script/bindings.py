@@ -32,7 +32,7 @@ def declare_or_assign(context: Context, variables: Variables) -> str | None:
     if not reader.accept(":="):
         reader.expect_end()
         return None
-    # It changes only how MaxCompute keeps the rows.
+    # CACHE ON changes only how MaxCompute keeps the rows, so it is ignored.
     reader.accept("CACHE", "ON")
     declared = variables.declared.get(name)
     node = _parse_value(reader.rest("a query or a value"), name, declared)
@@ -88,7 +88,7 @@ def _parse_value(text: Statement, name: str, declared: Declared) -> exp.Expr:
 
 
 def compile_value(scope: Scope, node: exp.Expr, wants_scalar: bool) -> TableValue | Value:
-    """A query in brackets is a table, unless a scalar is wanted."""
+    """Compile a variable's value. A query in brackets is a table, unless a scalar is wanted."""
     context = replace(scope.context, streams_read={})
     scope = replace(scope, context=context)
     if isinstance(node, exp.Parameter) and isinstance(variable(context, node.name), TableValue):

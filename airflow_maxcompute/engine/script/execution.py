@@ -78,12 +78,15 @@ def _run_in_steps(context: Context, items: Sequence[Item]) -> Result | Error | N
 
 
 def _arises_at_run_time(error: Error) -> bool:
-    """The emulator's own faults, such as a full disk, do not count: they leave nothing behind."""
+    """Tell whether MaxCompute would meet this error while running a script, and so keep the script's DDL.
+
+    The emulator's own faults, such as a full disk, do not count: they leave nothing behind.
+    """
     return isinstance(error, DataError | IntegrityError) or error.code == ddl_failed.code
 
 
 def _check_that_it_compiles(context: Context, items: Sequence[Item]) -> None:
-    """MaxCompute compiles the whole script first, so a fault after the statement that failed wins."""
+    """Raise any compile error in the script. MaxCompute compiles all of it first, so such an error wins."""
     _start_over(context)
     try:
         _Script(context, compiles_only=True).run(items)
@@ -93,7 +96,7 @@ def _check_that_it_compiles(context: Context, items: Sequence[Item]) -> None:
 
 
 def _start_over(context: Context) -> None:
-    """DuckDB has no savepoints, so the statements that are to be kept are run again without the rest."""
+    """Roll the whole job back. DuckDB has no savepoints, so the caller runs again what is to be kept."""
     context.transaction.start_over()
     context.footprint.written.clear()
     context.footprint.unreadable.clear()
@@ -123,7 +126,8 @@ class _ScriptCatalog(Catalog):
     def move_offsets(self) -> None:
         while self._consumed:
             name, stream = self._consumed.popitem()
-            # A variable from an earlier step may hold rows that a later one has consumed past.
+            # Never move an offset back: a variable may have read the stream before a later step consumed
+            # more.
             if isinstance(stored := self.find(name), Stream) and stored.offset <= stream.offset:
                 super().save(stream)
 
@@ -189,7 +193,11 @@ class _Script:
                 self._variables.values[name] = _evaluated(context, value)
 
     def _check_writes(self, context: Context, role: Role, written: set[Name]) -> None:
-        """FROM has refused the plain reads. These are the others: through a stream, a function or UPDATE."""
+        """Refuse what an atomic script cannot do with a table that it has already written.
+
+        It cannot both INSERT INTO and OVERWRITE the table, nor read it. A read in FROM is refused as it
+        compiles, so this finds the others: through a stream, a function or UPDATE.
+        """
         read = self._catalog.looked_up - (written if role is Role.INSERT else set())
         if stale := read & context.footprint.unreadable:
             raise read_after_write(min(stale))
@@ -202,7 +210,7 @@ class _Script:
                     raise semantic_error(f"a script cannot both INSERT INTO and INSERT OVERWRITE {name}")
 
     def _create_temporary_table(self, context: Context) -> None:
-        """It is an ordinary table that is dropped before the commit, so no other job ever sees it."""
+        """Create an ordinary table that is dropped before the commit, so that no other job ever sees it."""
         reader = TokenReader(context.statement)
         reader.expect("CREATE", "TEMPORARY", "TABLE")
         ahead = copy(reader)

@@ -33,7 +33,11 @@ def statements_taken(context: Context, variables: Variables, items: Sequence[Ite
 
 
 def _choose(context: Context, variables: Variables, choice: Choice) -> Branch | None:
-    """A condition with a subquery is settled at run time, so MaxCompute has compiled the other branches."""
+    """Return the branch of an IF that runs, if any, and raise the errors of the others.
+
+    Those are only parsed, unless a condition has a subquery. MaxCompute settles such a condition at run time,
+    so it compiles the other branches too.
+    """
     taken, is_settled_late = None, False
     for branch in choice.branches:
         if taken is None:
@@ -42,7 +46,7 @@ def _choose(context: Context, variables: Variables, choice: Choice) -> Branch | 
             if holds:
                 taken = branch
                 continue
-        _check(context, variables if is_settled_late else None, branch)
+        _validate_untaken(context, variables if is_settled_late else None, branch)
     return taken
 
 
@@ -54,18 +58,18 @@ def _evaluate(context: Context, condition: Statement) -> tuple[bool, bool]:
     return bool(holds), node.find(exp.Query) is not None
 
 
-def _check(context: Context, variables: Variables | None, branch: Branch) -> None:
+def _validate_untaken(context: Context, variables: Variables | None, branch: Branch) -> None:
     """Find the faults of a branch that does not run: without `variables`, only those of syntax."""
     if variables:
         variables = replace(variables, declared=dict(variables.declared), values=dict(variables.values))
-    # What it would read and write is no part of what the script does.
+    # The branch does not run, so its reads and writes must not count as the script's.
     context = replace(context, catalog=Catalog(context.transaction), footprint=Footprint())
     if branch.condition:
         dialect.parse_expression(branch.condition)
     for item in branch.body:
         if isinstance(item, Choice):
             for inner in item.branches:
-                _check(context, None, inner)
+                _validate_untaken(context, None, inner)
             continue
         unrun = replace(context, statement=item, variables=variables, streams_read={})
         with blaming_statement(unrun):

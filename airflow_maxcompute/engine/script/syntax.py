@@ -53,7 +53,7 @@ _ROLES = {
 
 
 def role_of(statement: Statement) -> Role:
-    """Whatever has no other role counts as DDL, and is refused when it runs if it is not."""
+    """Classify a statement. An unknown one counts as DDL, and is refused when it runs."""
     first = statement.tokens[0]
     if first.kind is Kind.VARIABLE:
         return Role.VARIABLE

@@ -97,7 +97,7 @@ def cast_columns(context: Context, query: Query, types: Sequence[DataType]) -> s
 
 
 def _cast_literal(value: Value, target: DataType) -> Value | None:
-    """Keep a number that fits a literal, so that what takes it can specialise."""
+    """Cast a numeric literal that fits the target to another literal, so its value stays known. Else None."""
     if target.is_decimal and value.type.is_decimal and isinstance(value.constant, Decimal):
         (precision, scale), (wanted_precision, wanted_scale) = value.type.sizes, target.sizes
         widens = scale == wanted_scale and precision <= wanted_precision
@@ -202,7 +202,7 @@ def _parse_time(context: Context, target: DataType) -> str:
 def read_standard_form(text: Value, target: DataType) -> Value:
     """Return the DATE or DATETIME that a text stands for, or NULL if it is written in any other way.
 
-    DuckDB reads many forms. Writing its result back tells this one, at half the cost of a regular expression.
+    DuckDB reads many forms, so its result is compared with the text. A regular expression costs twice that.
     """
     length = len("yyyy-mm-dd" if target == DATE else "yyyy-mm-dd hh:mi:ss")
     parsed = Value(f"TRY_CAST({text.sql} AS {target.duckdb})", target)

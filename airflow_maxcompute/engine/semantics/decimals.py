@@ -47,7 +47,8 @@ def multiply(context: Context, left: Value, right: Value) -> Value:
     wide = decimal(MAX_PRECISION if result.sizes[0] > 18 else left_digits + left_scale, left_scale)
     if scale <= MAX_SCALE:
         return _compute(context, result, f"($0::{wide} * $1)::{result}", left, right)
-    # At full scale the product would overflow before it is rounded, so whole and fraction go apart.
+    # At full scale the product would overflow before it is rounded, so the whole parts and the fractions are
+    # multiplied separately.
     fractions = f"($0 - trunc($0))::{decimal(19, left_scale)} * ($1 - trunc($1))::{decimal(19, right_scale)}"
     parts = (
         f"trunc($0)::{decimal(MAX_PRECISION, 0)} * $1",

@@ -50,7 +50,7 @@ class Pattern:
     for_re2: str | None
     """The pattern as RE2 spells it, if RE2 finds the same first match."""
     may_match_nothing: bool
-    """The engines go on differently after an empty match."""
+    """Whether a match may be empty. After such a match, RE2 and `regex` find different next matches."""
 
     @property
     def groups(self) -> int:

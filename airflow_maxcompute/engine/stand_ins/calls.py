@@ -48,7 +48,7 @@ class _StandIn:
     result: DataType
     arrow_result: pa.DataType
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
-    """DuckDB keeps a function for good, so one that replaces it needs another name there."""
+    """Part of the function's name in DuckDB. An installed one stays, so a new stand-in needs a new name."""
 
     def build(self, call: Call) -> Value | Query:
         given = _packed(call)

@@ -40,7 +40,7 @@ _SCALARS: dict[str, type] = {
 
 
 def type_of(annotation: Any) -> DataType | None:
-    """Return None if the annotation does not settle a type. A tuple, named or not, is a STRUCT."""
+    """Return an annotation's type, or None if it does not settle one. A tuple, named or not, is a STRUCT."""
     annotation = without_none(annotation)
     origin, arguments = get_origin(annotation), get_args(annotation)
     if is_typeddict(annotation) or hasattr(annotation, "_fields"):
@@ -56,7 +56,7 @@ def type_of(annotation: Any) -> DataType | None:
 
 
 def without_none(annotation: Any) -> Any:
-    """Any value may be NULL, so `str | None` says no more than `str`."""
+    """Drop None from a union. Any value may be NULL, so `str | None` says no more than `str`."""
     if get_origin(annotation) not in (Union, UnionType):
         return annotation
     others = [choice for choice in get_args(annotation) if choice is not NoneType]
@@ -71,7 +71,7 @@ def _complex(name: str, annotations: Iterable[Any], field_names: Iterable[str] =
 
 
 def arrow_type(of: DataType) -> pa.DataType:
-    """Raise ValueError for a type that Python has no values of."""
+    """Return the Arrow type of a stand-in's result. Raise ValueError for a type with no Python values."""
     return arrow_types.arrow_type(of, _scalar_arrow_type)
 
 

@@ -29,7 +29,10 @@ _FIXED_PROPERTIES = ("transactional", "write.bucket.num", FORMAT_VERSION)
 
 
 def alteration(*openings: str, before: Sequence[str] = ("",)) -> Callable[[Alteration], Alteration]:
-    """Register a form by the words after the table's name. One of `before` must follow, unread."""
+    """Register a form by the words after the table's name.
+
+    One of `before` must follow, and is not consumed.
+    """
 
     def register(handler: Alteration) -> Alteration:
         for opening, following in product(openings, before):
@@ -108,12 +111,12 @@ def _set_lifecycle(context: Context, reader: TokenReader, table: Table) -> Table
 
 @alteration("ENABLE LIFECYCLE", "DISABLE LIFECYCLE")
 def _switch_lifecycle(context: Context, reader: TokenReader, table: Table) -> None:
-    """Nothing expires here, so there is nothing to switch."""
+    """Do nothing: the emulator never deletes a table for its age."""
 
 
 @alteration("CHANGEOWNER TO")
 def _change_owner(context: Context, reader: TokenReader, table: Table) -> None:
-    """The emulator has a single account."""
+    """Accept the new owner and ignore it: the emulator has a single account."""
     reader.string("a quoted account")
 
 
@@ -157,7 +160,7 @@ def _reclusterable(table: Table) -> Table:
 
 @alteration("", before=["COMPACT", "MERGE SMALLFILES"])
 def skip_compaction(context: Context, reader: TokenReader, table: Table) -> None:
-    """Compaction rearranges files, and changes no row."""
+    """Accept COMPACT or MERGE SMALLFILES and do nothing: they only rearrange MaxCompute's files."""
     if reader.accept("MERGE", "SMALLFILES"):
         return
     if not (reader.accept("COMPACT", "MAJOR") or reader.accept("COMPACT", "MINOR")):

@@ -85,7 +85,7 @@ def _redefined(old: TableColumn, given: TableColumn) -> TableColumn:
 
 
 def _widens(old: DataType, new: DataType) -> bool:
-    """Tell whether every value stays what it is."""
+    """Tell whether every value of the old type is kept unchanged in the new one."""
     if old.is_integer and new.is_integer:
         return old.integer_range.stop <= new.integer_range.stop
     if old.is_decimal and new.is_decimal:

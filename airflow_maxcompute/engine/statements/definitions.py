@@ -40,7 +40,7 @@ def is_new(context: Context, name: Name, if_not_exists: bool) -> bool:
     for part in name:
         check_name(part)
     if name.schema != DEFAULT_SCHEMA:
-        # Or the schema could be dropped under the new object.
+        # Claim the schema too, or another job could drop it while the object is being created.
         schema = context.claim(name._replace(name=""))
         if context.catalog.find(schema) is None:
             raise no_such_schema(schema)

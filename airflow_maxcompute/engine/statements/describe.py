@@ -54,7 +54,7 @@ def _describe_table(context: Context, found: Table | View, extended: bool) -> Re
         kind = ["VirtualView  : YES", f"ViewText: {found.query}"]
     else:
         kind = ["InternalTable: YES      | Size: -1"]
-        # The service gave this time even for a table that had been read.
+        # The service gave the epoch as LastAccessTime even for a table that had been read.
         times += labelled({"LastAccessTime": _shown(context, datetime.fromtimestamp(0, UTC))[0]})
         times += labelled({"Lifecycle": found.lifecycle} if found.lifecycle else {})
     heading = [*labelled(place), f"TableComment: {found.comment or 'null'}"]
@@ -149,7 +149,7 @@ def _describe_stream(context: Context, reader: TokenReader) -> Result:
 def _show(context: Context, reader: TokenReader) -> Result:
     kinds = _LISTED_KINDS[context.statement.tokens[1].key]
     with context.at(reader.location):
-        # The name is that of an object's place, so it completes as an object's name does.
+        # Complete the project or schema by qualifying an empty object name inside it.
         place = context.qualify(
             [*(reader.dotted_name("a project or a schema") if _accept_in(reader) else ()), ""]
         )

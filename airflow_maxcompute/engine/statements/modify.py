@@ -57,7 +57,7 @@ class Target:
         scans_of_outputs(replace(scope, fields=fields), [])
 
     def write(self, operation: Operation, sql: str) -> list[Write]:
-        """`sql` selects what `TableWriter.change` takes."""
+        """Return the write that applies `sql`, which must select what `TableWriter.change` takes."""
         outputs = [Output("", BIGINT), Output("", BOOLEAN), *storage.outputs_of(self.table.columns)]
         return [Write(operation, self.table, Query(sql, outputs))]
 

@@ -27,7 +27,7 @@ def _multi_insert(scope: Scope, node: exp.MultitableInserts) -> list[Write]:
     source = node.args["source"]
     readers = sum(len(_branches(insert.expression)) for insert in node.expressions)
     if readers > 1 and any(map(_is_random, filter(None, [source, node.args.get("with_")]))):
-        scope, source = _drawn_once(scope, prefix, source)
+        scope, source = _evaluated_once(scope, prefix, source)
     writes = []
     for insert in node.expressions:
         [write] = WRITES.compile(scope, _with_source(insert, source))
@@ -41,7 +41,7 @@ def _is_random(node: exp.Expr) -> bool:
     return not _RANDOM_FUNCTIONS.isdisjoint(calls) or node.find(exp.TableSample) is not None
 
 
-def _drawn_once(scope: Scope, prefix: str, source: exp.Expr) -> tuple[Scope, exp.Expr]:
+def _evaluated_once(scope: Scope, prefix: str, source: exp.Expr) -> tuple[Scope, exp.Expr]:
     """Evaluate a random source now, so that all the inserts see the same rows."""
     if source.args.get("joins"):
         raise not_emulated("several INSERTs from a random join; put the join in a subquery")

@@ -56,7 +56,9 @@ def create_parameterised_view(context: Context) -> None:
     if not replaces and not is_new(context, name, if_not_exists):
         return
     definition = _Definition(context, name, header)
-    query = definition.expand(body, [_stand_in(declared) for declared in definition.parameters.values()])
+    query = definition.expand(
+        body, [_placeholder_argument(declared) for declared in definition.parameters.values()]
+    )
     context.catalog.save(
         View(
             name=name,
@@ -120,7 +122,7 @@ class _Definition:
                     raise not_emulated("a view whose variables repeat each other this often")
 
 
-def _stand_in(declared: Declared) -> TableValue | Value:
+def _placeholder_argument(declared: Declared) -> TableValue | Value:
     """Return an argument with which to check a new view. The real types of ANY are known only in a call."""
     if not isinstance(declared, TableType):
         return literal(None, declared or STRING)

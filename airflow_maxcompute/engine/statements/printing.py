@@ -27,7 +27,7 @@ _EXTENDED = {
 
 
 def printed(context: Context, lines: Iterable[str]) -> Result:
-    """The rows are read back from the text, so that they hold no more than a client of the service gets."""
+    """Make a result of printed lines. Its rows are parsed from the text, as for a real project's printout."""
     text = "".join(f"{line}\n" for line in lines)
     return read_printout(layout_of(context.statement), text, context.timezone.key)
 

@@ -46,7 +46,7 @@ def _listing(context: Context, flags: Mapping[str, str]) -> Result:
 
 @statement("USE")
 def _use(context: Context, reader: TokenReader) -> None:
-    """A job cannot change the session that sent it, so only the project that it is in can be named."""
+    """Accept USE only of the job's own project, since a job cannot change the session that sent it."""
     name = reader.name("a project name")
     if reader.current or name != context.project.name:
         raise not_emulated(f"USE of anything but the project {context.project.name}; write names in full")

@@ -44,7 +44,7 @@ def _for_clients(context: Context, query: Query) -> str:
 
 
 def _result_type(data_type: DataType) -> DataType:
-    """Clients have no type for a bare NULL."""
+    """Return the type in which a column goes to clients. They have none for a bare NULL, so it is STRING."""
     if data_type == INTERVAL_DAY_TIME:
         return PYTHON_TIMEDELTA
     if data_type.holds(INTERVAL_DAY_TIME):
@@ -53,7 +53,7 @@ def _result_type(data_type: DataType) -> DataType:
 
 
 def cell_type(data_type: DataType) -> DataType:
-    """Python's datetime has no nanoseconds."""
+    """Return the type in which a value goes to Python, whose datetime has no nanoseconds."""
     for precise in (TIMESTAMP, TIMESTAMP_NTZ):
         data_type = data_type.replace(precise, PYTHON_DATETIME)
     return _result_type(data_type)

@@ -1,4 +1,4 @@
-"""The statement registry."""
+"""The statement registry, which finds a statement's handler by its first words and runs it."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ def execute_statement(context: Context) -> Result | None:
 
 @contextmanager
 def blaming_statement(context: Context) -> Iterator[None]:
-    """Place at the statement every error that has no nearer place."""
+    """Give the statement's location to any error that is raised inside without one."""
     with context.at(context.statement.location):
         try:
             yield

@@ -61,7 +61,7 @@ def _alter_stream(context: Context, reader: TokenReader) -> None:
 
 
 def _claim_table(context: Context, parts: Sequence[str]) -> Table:
-    """The claim keeps a writer from discarding history that the stream is about to need."""
+    """Claim a stream's Delta table, so that no writer discards history that the stream is about to need."""
     table = context.get(context.claim(parts), Table)
     if not table.is_delta:
         raise semantic_error(

@@ -23,7 +23,7 @@ def check_table(table: Table) -> None:
 
 
 def _check_column_names(table: Table) -> None:
-    """A query's aliases may be anything, so CREATE TABLE … AS can bring names that no table may have."""
+    """Refuse names that no column may have. CREATE TABLE … AS can bring them in as a query's aliases."""
     for column in table.columns:
         if not re.fullmatch(r"\w+", column.name):
             raise semantic_error(f"the column name {column.name[:80]!r} can hold only letters, digits and _")

@@ -40,7 +40,7 @@ class Write:
     row: Sequence[Value] = ()
     """The cells of the query, if it is one row of VALUES."""
     folded: Partition = ()
-    """Dynamic levels that are constants. MaxCompute makes them static, which shows if there are no rows."""
+    """The values of dynamic keys that are constants. MaxCompute writes that partition even with no rows."""
 
     def run(self, context: Context) -> None:
         # An earlier write of the same statement may have made a newer version.
@@ -76,7 +76,7 @@ WRITES: Registry[list[Write]] = Registry()
 def _run(scope: Scope, node: exp.Expr) -> None:
     context, writes = scope.context, WRITES.compile(scope, node)
     if len(writes) > 1:
-        # Each must see the tables as they were before any of them.
+        # Each write's query must see the tables as they were before any of the writes.
         writes = [replace(write, query=evaluated(context, write.query)) for write in writes]
     for write in writes:
         write.run(context)

@@ -28,7 +28,10 @@ class Ticket:
 
 
 class Admission:
-    """:param by_priority: Tells whether priorities count now. If not, jobs start as they arrived."""
+    """The queue of jobs, which hands out slots and claims.
+
+    :param by_priority: Tells whether priorities count now. If not, jobs start as they arrived.
+    """
 
     def __init__(self, slots: int, by_priority: Callable[[], bool]) -> None:
         self._free_slots = slots
@@ -40,7 +43,7 @@ class Admission:
         self._claimed: set[Hashable] = set()
         self._released_at: dict[Hashable, int] = {}
         self.epoch = 0
-        """Counts releases, to date a snapshot."""
+        """Counts releases, so that `try_claim` can tell whether a claim was released after a snapshot."""
 
     def issue(self, priority: int, needs_slot: bool) -> Ticket:
         """Keep a place for a job, which is passed over until it calls `rejoin`."""
@@ -63,7 +66,7 @@ class Admission:
             return True
 
     def rejoin(self, ticket: Ticket) -> None:
-        """Give everything back, and wait in the same place for all that the job has wanted so far."""
+        """Release the job's slot and claims, and queue it in the same place for all it has wanted."""
         with self._lock:
             self._release(ticket)
             if not ticket.withdrawn:

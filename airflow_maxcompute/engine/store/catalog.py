@@ -59,7 +59,10 @@ class Clustering(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class CatalogObject:
-    """Tables, views and streams share one namespace. A new field needs a default, for stored homes."""
+    """An entry of the catalog. Tables, views and streams share one namespace.
+
+    A new field needs a default, or the definitions already stored in homes could not be read.
+    """
 
     kind: ClassVar[str]
     name: Name
@@ -141,14 +144,14 @@ class Stream(CatalogObject):
 
 @dataclass(frozen=True, kw_only=True)
 class Schema(CatalogObject):
-    """It is filed inside itself, under the empty name."""
+    """A schema. Its entry in the catalog is inside the schema itself, under the empty name."""
 
     kind = "schema"
 
 
 @dataclass(frozen=True, kw_only=True)
 class UserFunction(CatalogObject):
-    """What CREATE FUNCTION or DROP FUNCTION last said of a name."""
+    """A user-defined function. The entry stays after DROP FUNCTION, to record that it was dropped."""
 
     kind = "function"
     implementation: str | None
@@ -156,7 +159,7 @@ class UserFunction(CatalogObject):
 
     @staticmethod
     def filed_under(name: Name) -> Name:
-        """Functions have a namespace of their own, and no table's name has brackets."""
+        """Return a function's key in the catalog: its name plus `()`, which no table can be named."""
         return name._replace(name=f"{name.name}()")
 
 
@@ -187,7 +190,7 @@ class Catalog:
         return [found for found in objects if isinstance(found, kind)]
 
     def schemas(self, project: str) -> list[str]:
-        """Return none for a project in which nothing has been created."""
+        """List a project's schemas. The list is empty if nothing has been created in the project."""
         sql = "SELECT DISTINCT schema FROM objects WHERE project = ?"
         found = {schema for (schema,) in self._transaction.execute(sql, [project])}
         return sorted(found and found | {DEFAULT_SCHEMA})

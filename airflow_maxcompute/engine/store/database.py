@@ -1,4 +1,4 @@
-"""Opening the DuckDB database: one owner, a known format, and no way out of it."""
+"""Opening the DuckDB database: with one owner, in a known format, and with no access to other files."""
 
 from __future__ import annotations
 
@@ -79,7 +79,7 @@ class Database:
         self._changed = threading.Condition()
         self._cursors = 0
         self._is_broken = False
-        self._greedy_jobs = 0
+        self._unlimited_jobs = 0
         self.definitions = DefinitionsCache()
         self.installed: frozenset[str] = frozenset()
         """The names of the Python functions that a transaction begun now can call."""
@@ -110,23 +110,24 @@ class Database:
 
     @property
     def has_spare_memory(self) -> bool:
-        """Whether the limit is only our own default, which a job that cannot spill may pass."""
+        """Whether the memory limit is only our own default, which is lifted for a job that cannot spill."""
         return self._home is not None and not os.environ.get(MEMORY_VARIABLE)
 
     @contextmanager
     def all_memory(self) -> Iterator[None]:
-        self._count_greedy_jobs(+1)
+        self._count_unlimited_jobs(+1)
         try:
             yield
         finally:
-            self._count_greedy_jobs(-1)
+            self._count_unlimited_jobs(-1)
 
-    def _count_greedy_jobs(self, change: int) -> None:
-        # DuckDB refuses a limit below what other jobs hold. The next such job tries again.
+    def _count_unlimited_jobs(self, change: int) -> None:
+        # DuckDB refuses to lower the limit below what other jobs hold. It then stays lifted until the next
+        # job that needs all the memory has ended.
         with self._changed, suppress(duckdb.Error):
-            self._greedy_jobs += change
+            self._unlimited_jobs += change
             self._root.execute(
-                "RESET memory_limit" if self._greedy_jobs else f"SET memory_limit = '{_USUAL_MEMORY}'"
+                "RESET memory_limit" if self._unlimited_jobs else f"SET memory_limit = '{_USUAL_MEMORY}'"
             )
 
     def project_flags(self) -> dict[str, str]:
@@ -178,7 +179,7 @@ def _owning(home: Path) -> Iterator[None]:
 
 
 def _create(file: Path) -> None:
-    """Under another name until it is whole: DuckDB never opens a file whose header was cut short."""
+    """Create the database under another name, then rename it: DuckDB cannot open a half-written header."""
     with TemporaryDirectory(prefix=".draft-", dir=file.parent) as folder:
         draft = Path(folder, file.name)
         with duckdb.connect(draft, config=_SETTINGS) as connection:
@@ -193,7 +194,7 @@ def _connect_to_file(home: Path) -> duckdb.DuckDBPyConnection:
 
 
 def _memory_limit() -> str:
-    """Past this DuckDB spills into the home. Left alone, it would fill most of the machine's memory first."""
+    """Return the memory past which DuckDB spills to disk. Its default is most of the machine's memory."""
     limit = os.environ.get(MEMORY_VARIABLE) or _USUAL_MEMORY
     if not re.fullmatch(r"(?i)\d+(\.\d+)? ?[MGT]i?B", limit):
         raise OperationalError(f"{MEMORY_VARIABLE} is {limit!r}; give a size such as 8GB")

@@ -27,7 +27,7 @@ class DefinitionsCache:
         self._committing = 0
 
     def around(self, take_snapshot: Callable[[], object]) -> Definitions:
-        """Return what holds in the snapshot. If a commit overlaps it, nothing is known."""
+        """Take a snapshot, and return the cached definitions valid in it: none, if a commit overlapped it."""
         before = self._latest
         take_snapshot()
         with self._lock:
@@ -35,7 +35,7 @@ class DefinitionsCache:
 
     @contextmanager
     def committing(self, changed: Mapping[Hashable, Definition | None]) -> Iterator[None]:
-        """Commits that overlap change different objects, as each has claimed its own."""
+        """Wrap a commit, and update the cache after it. Overlapping commits never change the same object."""
         if not changed:
             yield
             return

@@ -38,18 +38,22 @@ class Usage(NamedTuple):
 
 
 class InstanceLog:
-    """:param survives_crashes: Without it, instances that have no key are stored in batches, once ended."""
+    """The `instances` table, which has a row for each stored job.
+
+    :param survives_crashes: Store every instance as it starts. Otherwise those that have no key are stored in
+        batches, once ended.
+    """
 
     def __init__(self, database: Database, survives_crashes: bool) -> None:
         self._database = database
         self._survives_crashes = survives_crashes
         self._held: list[dict[str, Any]] = []
         self._held_lock = threading.Lock()
-        self._is_watched = False
+        self._history_is_used = False
         self._pruned = datetime.min.replace(tzinfo=UTC)
 
     def fail_unfinished(self, now: datetime) -> None:
-        """Settle what the last process left running. None of it committed, or it would have an outcome."""
+        """Mark as failed what the last process left running. Had any committed, it would have an outcome."""
         sql = "UPDATE instances SET outcome = ?, ended = ?, error = ? WHERE ended IS NULL"
         self._execute(sql, [Outcome.FAILED.value, naive_utc(now), _LOST])
 
@@ -60,9 +64,10 @@ class InstanceLog:
             self._execute("DELETE FROM instances WHERE ended < ?", [naive_utc(now - RETENTION)])
 
     def add(self, record: Record, settings: Mapping[str, str]) -> None:
-        # Once named, the history may be in a view, through which any later job could read it.
-        self._is_watched = self._is_watched or "tasks_history" in record.job.sql.lower()
-        if self._is_watched or len(self._held) >= _BATCH_ROWS:
+        # Once a job has named tasks_history, a later job could read it through a view. From then on, store
+        # the held instances before every job.
+        self._history_is_used = self._history_is_used or "tasks_history" in record.job.sql.lower()
+        if self._history_is_used or len(self._held) >= _BATCH_ROWS:
             self.flush()
         if self._is_stored_at_once(record.job):
             self._insert([_start(record, settings)])

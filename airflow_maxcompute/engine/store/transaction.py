@@ -91,7 +91,7 @@ class Transaction:
             return self.run(work)
 
     def release(self) -> None:
-        """Hand the slot and the claims on."""
+        """Give up the slot and the claims, so that waiting jobs can start."""
         self._admission.leave(self._ticket)
 
     def _attempt(self, work: Callable[[], T]) -> T:
@@ -143,7 +143,10 @@ class Transaction:
             raise _StaleSnapshotError
 
     def require(self, function: PythonFunction) -> None:
-        """Make a Python function callable. Installing one is slow, so it waits for its first use."""
+        """Make a Python function callable.
+
+        Installing is slow, so it is done at first use, and restarts the work.
+        """
         if function.name not in self._functions:
             self._database.install(function)
             raise _StaleSnapshotError
@@ -186,7 +189,8 @@ class Transaction:
 
     @contextmanager
     def _interruptible(self) -> Iterator[None]:
-        # The commit stays outside, where no interrupt can leave its outcome in doubt.
+        # Let `cancel` interrupt a query. Commits are not run in here, where an interrupt would leave them in
+        # doubt.
         with self._busy_lock:
             self._busy = not self._cancelled
         try:

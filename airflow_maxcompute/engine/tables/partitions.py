@@ -24,7 +24,7 @@ Partition = tuple[str | int, ...]
 
 
 def type_in_expressions(context: Context, key: TableColumn) -> DataType:
-    """With 1.0 types a partition key may be declared BIGINT, but it computes and compares as a STRING."""
+    """Return a partition key's type in expressions. With 1.0 types, a BIGINT key acts as a STRING."""
     return STRING if key.type == BIGINT and not context.odps2_types else key.type
 
 
@@ -36,7 +36,10 @@ def with_keys_as_read(context: Context, table: Table, query: Query) -> Query:
 
 
 class Partitions:
-    """A `condition` is SQL over the stored keys, and so fits both the table's rows and its partitions."""
+    """The partitions of one table.
+
+    A `condition` is SQL over the stored keys, so it can filter both the rows and the list of partitions.
+    """
 
     def __init__(self, context: Context, table: Table) -> None:
         if not table.partition_keys:

@@ -57,7 +57,7 @@ class Versions:
 
     def record(self, operation: str) -> None:
         """Note how the table reached its present version."""
-        # To the millisecond, or a DATETIME taken just afterwards could precede it.
+        # Cut the time to milliseconds, or a DATETIME taken just afterwards could precede it.
         time = naive_utc(self._context.now)
         time -= timedelta(microseconds=time.microsecond % 1000)
         values = [self._table.id, self._table.version, time, operation]

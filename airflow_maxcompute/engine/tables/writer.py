@@ -41,7 +41,7 @@ class TableWriter:
         self._same_row = " AND ".join(pairs) or "old.rowid = staged.row_id"
         self._staged = 0
         self._advance_streams()
-        # Writing first also keeps a checkpoint from renumbering rows between staging and applying.
+        # Saving the definition first also keeps a checkpoint from changing rowids after rows are staged.
         context.catalog.save(table)
         if table.is_delta:
             Versions(context, table).record(operation)

@@ -31,7 +31,7 @@ from airflow_maxcompute.wire.documents import element, job_element
 from airflow_maxcompute.wire.merge_tasks import as_merge_task
 
 LONG_POLL_SECONDS = 4
-_TURN_SECONDS = 0.2
+_POLL_STEP_SECONDS = 0.2
 _WAITING_THREADS = 64
 _CONTEXT_PARAMETERS = {"curr_project", "curr_schema", "instancestatus"}
 
@@ -40,7 +40,7 @@ class Instances:
     def __init__(self, service: Service) -> None:
         self._service = service
         self._backend = service.backend
-        # Long polls take turns on threads of their own, so that no number of them holds up other requests.
+        # Long polls share a thread limit of their own, so that no number of them holds up other requests.
         self._waiters = anyio.CapacityLimiter(_WAITING_THREADS)
         self._views: dict[str, Callable[[Instance], Response]] = {
             "taskstatus": self._task_status,
@@ -59,7 +59,7 @@ class Instances:
         instance_id = await run_in_threadpool(self._backend.submit, job)
         location = {"Location": f"{request.url.replace(query='')}/{instance_id}"}
         if handling is not Handling.QUEUED:
-            instance = await self._hold(await run_in_threadpool(self._backend.poll, instance_id))
+            instance = await self._long_poll(await run_in_threadpool(self._backend.poll, instance_id))
             reject_bad_syntax(instance.error)
             if handling is Handling.ANSWERED and instance.terminated:
                 reply = await run_in_threadpool(self._output, instance)
@@ -87,19 +87,23 @@ class Instances:
             reply = await run_in_threadpool(view, instance)
         else:
             if "instancestatus" in request.query_params:
-                instance = await self._hold(instance)
+                instance = await self._long_poll(instance)
             reply = xml_reply(element("Instance", _status(instance)))
         reply.headers.update(_time_headers(instance) | _millisecond_headers(instance))
         return reply
 
-    async def _hold(self, instance: Instance) -> Instance:
+    async def _long_poll(self, instance: Instance) -> Instance:
         with anyio.move_on_after(LONG_POLL_SECONDS):
             while not instance.terminated and not self._service.closing.is_set():
-                instance = await anyio.to_thread.run_sync(self._wait_a_turn, instance, limiter=self._waiters)
+                instance = await anyio.to_thread.run_sync(self._poll_briefly, instance, limiter=self._waiters)
         return instance
 
-    def _wait_a_turn(self, instance: Instance) -> Instance:
-        return instance if self._service.closing.is_set() else self._backend.poll(instance.id, _TURN_SECONDS)
+    def _poll_briefly(self, instance: Instance) -> Instance:
+        return (
+            instance
+            if self._service.closing.is_set()
+            else self._backend.poll(instance.id, _POLL_STEP_SECONDS)
+        )
 
     def _task_status(self, instance: Instance) -> Response:
         tasks = self._tasks(

@@ -37,7 +37,7 @@ async def tenant(request: Request) -> Response:
 
 
 async def own_host(request: Request) -> Response:
-    """Name this server as the client did, which holds behind a proxy or a container's port mapping."""
+    """Reply with the host that the client used, which is right even behind a proxy or a port mapping."""
     return PlainTextResponse(request.url.netloc)
 
 

@@ -36,11 +36,11 @@ _ANSWERED_AT_ONCE = ("CREATE", "ALTER", "DESC", "DESCRIBE", "SHOW", "DROP SCHEMA
 
 class Handling(Enum):
     QUEUED = auto()
-    """The reply is 201."""
+    """The reply is 201, and is sent without waiting for the job."""
     AWAITED = auto()
-    """The reply is 201 too, but only running the statement shows whether its syntax is good."""
+    """The reply is 201, but waits for the job, because only running it shows whether its syntax is good."""
     ANSWERED = auto()
-    """As AWAITED, but the reply is 200, with the result."""
+    """The reply waits for the job, and is 200 with the result if the job ends in time."""
 
 
 def read_submission(root: Element) -> tuple[Job, Handling]:
@@ -110,5 +110,5 @@ def _is_answered_at_once(statement: Statement) -> bool:
 
 
 def _is_not_sql(statement: Statement) -> bool:
-    """odpscmd carries these out by itself, or sends them as a Merge task."""
+    """Spot a command that odpscmd carries out by itself or sends as a Merge task, and never as SQL."""
     return bool(console_command(statement) or as_merge_task(Job(statement.text)))

@@ -26,7 +26,7 @@ _DESCRIBING = {"curr_project", "curr_schema", "extended", "partition"}
 
 
 class Tables:
-    """A list comes whole, in one page. No bytes are counted, so a size is a number of rows."""
+    """The routes for tables. A list comes in one page. Bytes are not counted, so a size is a row count."""
 
     def __init__(self, service: Service) -> None:
         self._service = service

@@ -1,4 +1,4 @@
-"""What a server has been asked since it started."""
+"""Counts of a server's requests, jobs, download sessions, refusals and resets since it started."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ class Counts:
             self._counts[name] += 1
 
     def add_job(self, job: Job, instance_id: str) -> None:
-        """A job that is sent again under its key counts once."""
+        """Count a job, but only once if it is sent again under the same key."""
         with self._lock:
             if instance_id not in self._instances:
                 self._instances[instance_id] = None

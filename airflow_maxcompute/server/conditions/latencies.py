@@ -37,7 +37,7 @@ class Latency(Enum):
 
 
 def latency_of(plan: Plan, context: Context) -> Latency:
-    """No script was recorded, so one takes as long as its slowest statement."""
+    """Choose a job's latency. No script was recorded, so a script takes that of its slowest statement."""
     if plan.fault:
         return Latency.COMPILE_FAILURE
     roles = {role_of(statement) for statement in plan.statements}
@@ -57,7 +57,10 @@ def latency_of(plan: Plan, context: Context) -> Latency:
 
 
 def _by_table(plan: Plan, context: Context) -> Iterator[Latency]:
-    """Of the faults in a statement, only a missing table can be told without compiling it."""
+    """Yield a latency for each table that is read or written.
+
+    A missing table gives COMPILE_FAILURE. Other compile errors cannot be seen without compiling.
+    """
     defined = set()
     for use in table_uses(plan.statements):
         if use.action is Action.DEFINE:

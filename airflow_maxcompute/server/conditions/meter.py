@@ -33,7 +33,10 @@ _DOWNLOADS = (Limited.INSTANCE_DOWNLOAD_SESSION, Limited.TABLE_DOWNLOAD_SESSION)
 
 
 class Meter:
-    """Middleware. It also answers a signed GET of `COUNTS_PATH` with the counts."""
+    """Middleware that counts requests and applies the quotas.
+
+    A signed GET of `COUNTS_PATH` gets the counts.
+    """
 
     def __init__(
         self, app: ASGIApp, service: Service, quotas: Mapping[Limited, Quota], counts: Counts
@@ -59,7 +62,7 @@ class Meter:
         if "/projects/" in request.scope["path"]:
             self._counts.add("requests")
         if limited := _limited(request):
-            # First, so that nobody without the keys can use a quota up.
+            # Verify the signature before counting, so that nobody without the keys can use a quota up.
             check_signature(request, self._service.access_id, self._service.secret)
             self._admit(*limited)
         return self._app
@@ -69,8 +72,8 @@ class Meter:
             recent = self._recent.setdefault((kind, table), TTLCache(quota.requests, quota.seconds))
             if len(recent) >= quota.requests:
                 self._counts.add("refusals")
-                # The manual has these words for the tunnel's flow control, and PyODPS this status.
-                # That these quotas are refused so is a guess.
+                # The message is the manual's for the tunnel's flow control, and the status is from PyODPS.
+                # It is a guess that the service answers in this way when one of these quotas is passed.
                 raise RefusalError(429, "FlowExceeded", "Your flow quota is exceeded")
             recent[object()] = None
         if kind in _DOWNLOADS:

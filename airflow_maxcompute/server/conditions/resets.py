@@ -24,7 +24,7 @@ class ResettableProtocol(H11Protocol):
 
 
 class Resets:
-    """Middleware. Half of the resets come before the request is acted on, and half after."""
+    """Middleware that resets random connections: half before the request is acted on, and half after."""
 
     def __init__(self, app: ASGIApp, conditions: ServiceConditions, counts: Counts) -> None:
         self._app = app
@@ -33,7 +33,8 @@ class Resets:
         self._chance = Random(conditions.seed)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        # Only a project's: a client that cannot ask for Logview's host falls back to Alibaba's public one.
+        # Reset only requests about a project: a client that fails to ask for Logview's host falls back to
+        # Alibaba's public one.
         if "/projects/" not in scope["path"] or (draw := self._chance.random()) >= self._rate:
             await self._app(scope, receive, send)
             return

@@ -1,4 +1,4 @@
-"""What makes the service harder to work with than the bare emulator."""
+"""The settings of service conditions: latency, the tunnel's quotas, and connection resets."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 
 class Limited(Enum):
-    """The kinds of tunnel request that have a quota. The first has one for the project, the rest by table."""
+    """The kinds of tunnel request with a quota. It is per table, but per project for instance downloads."""
 
     INSTANCE_DOWNLOAD_SESSION = auto()
     TABLE_DOWNLOAD_SESSION = auto()
@@ -38,7 +38,7 @@ class ServiceConditions:
     """The recorded latencies, the quotas, and connection resets."""
 
     seed: int | None = None
-    """With one, the same requests in the same order meet the same latencies and resets."""
+    """With a seed, the same requests in the same order meet the same latencies and resets."""
     latency_scale: float = 1
     reset_rate: float = 0.01
     """The share of requests whose connection is reset. A recording on a bad line had nine times as many."""

@@ -17,7 +17,11 @@ from airflow_maxcompute.server.service import Service
 
 
 class SlowBackend:
-    """The emulator does the waiting, so that an instance and its key outlast a crash, as at any time."""
+    """Wraps the emulator to give each job a latency, and to refuse jobs when too many are running.
+
+    The emulator itself does the waiting, so a delayed job's instance and key are stored at once and survive a
+    crash like any other's.
+    """
 
     def __init__(self, service: Service, conditions: ServiceConditions, counts: Counts) -> None:
         self._backend = service.backend

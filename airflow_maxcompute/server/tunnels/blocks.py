@@ -52,7 +52,7 @@ async def received(request: Request, fields: Sequence[Field]) -> AsyncIterator[I
 
 
 class _Records:
-    """A row is decoded whole and in memory, so this stops reading one that never ends."""
+    """Reads a block of records, and refuses a row over `MAX_ROW_BYTES`, since rows are decoded in memory."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file

@@ -40,7 +40,7 @@ class Downloads:
         if "data" in request.query_params:
             return await run_in_threadpool(_stream_rows, request, self._sessions.get(session_id).download)
         if session_id not in self._sessions:
-            # PyODPS asks after its last session before each read, and opens another if told this.
+            # PyODPS asks for its last session's status before each read, and opens another if it has expired.
             return JSONResponse({"DownloadID": session_id, "Status": "expired"})
         return self._reply(session_id)
 

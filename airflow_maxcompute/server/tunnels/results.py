@@ -27,7 +27,7 @@ _WHOLE, _LIMITED = "whole", "limited"
 
 
 class InstanceTunnel:
-    """A session's id says all there is to know about it, so none is kept and none expires."""
+    """The instance tunnel's routes. A session's id holds all its state, so none is stored or expires."""
 
     def __init__(self, service: Service) -> None:
         self._backend = service.backend

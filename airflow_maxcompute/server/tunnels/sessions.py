@@ -17,7 +17,10 @@ Session = TypeVar("Session")
 
 
 class Sessions(Generic[Session]):
-    """Clients never close a session, so the one idle for longest makes room. For the event loop only."""
+    """Sessions by id. Use it only from the event loop.
+
+    Clients never close a session, so when there are too many, the one that has been idle longest is dropped.
+    """
 
     def __init__(self, missing_code: str) -> None:
         self._missing_code = missing_code
@@ -41,7 +44,7 @@ class Sessions(Generic[Session]):
 
     def _keep(self, session_id: str, session: Session) -> None:
         self._open[session_id] = session
-        # The cache drops what has expired whenever it is written, and this does once that stops.
+        # The cache drops expired sessions only when it is written, so a timer drops the last ones.
         if self._sweep:
             self._sweep.cancel()
         self._sweep = asyncio.get_running_loop().call_later(self._open.ttl + 1, self._open.expire)

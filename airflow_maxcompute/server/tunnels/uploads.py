@@ -50,7 +50,7 @@ class _Session:
     lock: anyio.Lock = field(default_factory=anyio.Lock)
 
     async def store(self, batches: Iterable[pa.RecordBatch], number: int | None = None) -> None:
-        """Keep a block under its number, in place of any other, or else after the rest."""
+        """Store a block, replacing any with the same number. A block without a number goes last."""
         spool = self._open_spool()
         extents = await run_in_threadpool(spool.write, (conform(batch, spool.schema) for batch in batches))
         async with self.lock:
@@ -58,7 +58,10 @@ class _Session:
             self.blocks[len(self.blocks) if number is None else number] = extents
 
     async def commit(self, status: str) -> None:
-        """A client that lost the reply commits again, which does nothing."""
+        """Load the blocks into the table.
+
+        A second commit, from a client that lost the reply, does nothing.
+        """
         async with self.lock:
             if self.status != status:
                 extents = [extent for number in sorted(self.blocks) for extent in self.blocks[number]]
@@ -118,7 +121,7 @@ class Uploads:
 
 
 class Upserts:
-    """How PyODPS writes a table that has a primary key. With one bucket, rows arrive in their order."""
+    """The routes by which PyODPS writes a table with a primary key. One bucket keeps the rows in order."""
 
     def __init__(self, service: Service) -> None:
         self._service = service
@@ -132,7 +135,7 @@ class Upserts:
         try:
             await session.commit("committed")
         except Error:
-            # Or PyODPS would add its next write to the rows that failed.
+            # End the session, or PyODPS would add its next write to the rows that failed.
             await session.abandon("critical")
             raise
         return await self.describe(request)

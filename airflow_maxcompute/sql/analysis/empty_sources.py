@@ -22,9 +22,9 @@ _UNSAFE_PAIRS = frozenset([("BY", "SOURCE"), ("FROM", "VALUES"), ("(", "VALUES")
 
 
 def writes_nothing_if_empty(statement: Statement, tables: Collection[str]) -> bool:
-    """A query counts as writing its rows.
+    """Tell whether the statement surely writes no row, or as a query returns none, if `tables` are empty.
 
-    :param tables: Their names as written, in lower case.
+    :param tables: The tables' names as written, in lower case.
     """
     tokens = statement.tokens
     keys = [token.key for token in tokens]
@@ -38,7 +38,8 @@ def writes_nothing_if_empty(statement: Statement, tables: Collection[str]) -> bo
         return False
     if not (sources := _sources(statement)) or not sources.issubset(tables):
         return False
-    # A SELECT that lists a plain column has a FROM and is no grand total, whatever functions it calls.
+    # A SELECT that lists a plain column gives no row for empty input: it has a FROM, and it is not an
+    # aggregate without GROUP BY, whatever functions it calls.
     select_lists = (select_items(tokens[index + 1 :]) for index, key in enumerate(keys) if key == "SELECT")
     return all(any(map(_is_plain_column, items)) for items in select_lists)
 
@@ -51,7 +52,7 @@ def _sources(statement: Statement) -> set[str]:
 
 
 def _is_plain_column(parts: Sequence[Part]) -> bool:
-    """Such as `id`, `s.id AS key` or `*`."""
+    """Tell whether an item of a SELECT list is just a column, such as `id`, `s.id AS key` or `*`."""
     item = [token for token, _ in parts if token.key not in ("ALL", "DISTINCT")]
     if len(item) > 2 and item[-2].key == "AS":
         item = item[:-2]

@@ -39,7 +39,11 @@ def _is_ddl(statement: Statement) -> bool:
 
 
 def lasting_uses(statements: Iterable[Statement]) -> Iterator[Use]:
-    """As `table_uses`, without the read of a statement that has the same effect however often it runs."""
+    """Yield the statements' table uses, for judging whether it is safe to run them again.
+
+    The reads of ALTER MATERIALIZED VIEW, and of a DELETE that reads only its own table, are left out: such a
+    statement has the same effect however often it runs.
+    """
     for statement in statements:
         uses = [*table_uses([statement])]
         is_plain_delete = (
@@ -52,7 +56,7 @@ def lasting_uses(statements: Iterable[Statement]) -> Iterator[Use]:
 def first_unrepeatable(uses: Iterable[Use]) -> Use | None:
     """Return a change that would lose or double rows if these uses were made a second time.
 
-    That is one to a table whose rows were read, as by RENAME, or an append to rows that were there before.
+    Such a change alters a table that was read earlier, as by RENAME, or appends to a table not emptied first.
     """
     read, rebuilt = set[str](), set[str]()
     for use in uses:
@@ -96,7 +100,8 @@ def _kept_despite(job: Job, error: Error) -> Sequence[Statement]:
     if not is_script_mode(job.hints):
         return []
     statements = split(job.sql)
-    # One plan is compiled before anything runs, but each step only in its turn.
+    # An atomic script is compiled whole before it runs, so a refusal leaves nothing behind. In step mode a
+    # statement is compiled only after the earlier ones have run.
     is_refused = isinstance(error, ProgrammingError | NotSupportedError | NotAllowedError)
     if is_refused and error.code != ddl_failed.code and not runs_in_steps(job, statements):
         return []

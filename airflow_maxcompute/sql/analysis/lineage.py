@@ -52,7 +52,7 @@ def derived_objects(statements: Iterable[Statement]) -> dict[str, list[str]]:
 
 
 def through_views(uses: Iterable[Use], derived: Mapping[str, Sequence[str]]) -> Iterator[Use]:
-    """Follow each read of one of the `derived` objects with reads of all that it shows."""
+    """Yield the uses, and after each read of a `derived` view or stream, a read of every table under it."""
     for use in uses:
         yield use
         reached = [use.table] if use.action is Action.READ else []
@@ -67,7 +67,7 @@ def short_name(table: str) -> str:
 
 
 def may_be_same_table(name: str, other: str) -> bool:
-    """`t` may be `project.t`, since SQL does not say in which project it will run."""
+    """Compare names that may be partial: `t` may be `project.t`, as SQL does not say where it will run."""
     return f".{name}".endswith(f".{other}") or f".{other}".endswith(f".{name}")
 
 

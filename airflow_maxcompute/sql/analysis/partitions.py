@@ -14,7 +14,7 @@ _AFTER_WHERE = ("GROUP", "HAVING", "QUALIFY", "WINDOW", "ORDER", "CLUSTER", "DIS
 
 
 def may_overlap(partition: Iterable[str], other: Iterable[str]) -> bool:
-    """Two PARTITION clauses are apart only if they give one column different values."""
+    """Tell whether two PARTITION clauses may meet. They cannot if they give one column different values."""
     own, others = _fixed(partition), _fixed(other)
     return all(own[column] == others[column] for column in own.keys() & others.keys())
 
@@ -35,7 +35,10 @@ def _fixed(partition: Iterable[str]) -> dict[str, str]:
 
 
 def _dynamic_values(tokens: Sequence[Token]) -> dict[str, str]:
-    """The dynamic columns take the last items of the SELECT list, in their order."""
+    """Return `column=value` for each dynamic partition column of an INSERT whose query fixes its value.
+
+    The dynamic columns take the last items of the SELECT list, in their order.
+    """
     outer = outer_tokens(tokens)
     keys = [token.key for token in outer]
     is_plain = all(keys.count(key) == 1 for key in ("INSERT", "PARTITION", "SELECT"))
@@ -68,7 +71,7 @@ def _equalities(where: Sequence[Token]) -> dict[str, str]:
     return {
         _text(pair[0]): _text(pair[1])
         for pair in sides
-        # A bracket stands for whatever is in it, so two calls would look the same.
+        # The tokens inside brackets have been dropped, so `f(a)` and `f(b)` would look the same.
         if len(pair) == 2 and _is_constant(pair[1]) and "(" not in _text(pair[0])
     }
 

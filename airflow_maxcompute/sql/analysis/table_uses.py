@@ -29,7 +29,7 @@ class Action(Enum):
     CLEAR = auto()
     """Some rows or partitions go."""
     TRUNCATE = auto()
-    """Follows the RESET or CLEAR of a statement that does nothing else."""
+    """A TRUNCATE statement. This use follows its RESET, or its CLEAR if it names partitions."""
     APPEND = auto()
     """INSERT INTO."""
     WRITE = auto()
@@ -90,7 +90,7 @@ class _Scanner:
     def __init__(self, statement: Statement) -> None:
         self._source = statement.source
         self._tokens = statement.tokens
-        # The padding also serves negative indexes.
+        # The padding lets a handler look past the last token, or before the first by a negative index.
         self._keys = [*(token.key for token in statement.tokens), *[""] * 8]
         self._levels = [_Level(0)]
         self._common_tables = Counter[str]()
@@ -128,7 +128,7 @@ class _Scanner:
             level = self._levels.pop()
             self._last_closed = level.start
             self._common_tables.subtract(level.common_tables)
-            # Only now, since a common table may read the real table whose name it takes.
+            # Define the common table only after its body, which may read a real table of the same name.
             if level.defines:
                 self._define(level.defines)
 
@@ -267,7 +267,7 @@ class _Scanner:
             self._change(end + 1, Action.DEFINE, Action.WRITE)
 
     def _join_using(self, target: int) -> None:
-        """Elsewhere, USING brings columns, a script or a function."""
+        """Note the table after the USING of a MERGE or DELETE. In other places USING names no table."""
         end = self._name(target)[1]
         if "USING" in (after_alias := self._keys[end : end + 3]):
             self.join(end + after_alias.index("USING") + 1)
@@ -276,12 +276,15 @@ class _Scanner:
         return self._keys[index - 2] == ")" and self._keys[self._last_closed - 2] in ("VALUES", ",")
 
     def _is_column_alias(self, index: int) -> bool:
-        """In `LATERAL VIEW f(x) v AS k, t`, the grammar takes a bare `t` for a column, whatever `f` gives."""
+        """Tell whether the name after a comma is one more column of a LATERAL VIEW, and not a table.
+
+        In `LATERAL VIEW f(x) v AS k, t`, the grammar takes a bare `t` for a column, whatever `f` gives.
+        """
         following = self._keys[index + 1]
         return self._keys[index - 3] in ("AS", ",") and following in ("", *_AFTER_LATERAL_VIEW.split())
 
     def _argument(self, index: int) -> None:
-        """A view with parameters takes a table by its bare name."""
+        """Count an argument that is a bare name as a read: a view with parameters takes a table so."""
         if self._keys[self._name(index)[1]] in (",", ")") and self._keys[index] not in CONSTANTS:
             self._read(index)
 
@@ -334,7 +337,10 @@ class _Scanner:
         return ".".join(parts) or None, index
 
     def _find(self, index: int, *stops: str) -> int:
-        """Include the keyword that led here among the stops, or its repeats would each scan to the end."""
+        """Return the index of the first of `stops` from `index` on, or the end of the statement.
+
+        Callers include their own keyword in `stops`, or text that repeats it would take quadratic time.
+        """
         while index < len(self._tokens) and self._keys[index] not in stops:
             index += 1
         return index
@@ -374,6 +380,7 @@ _HANDLERS: dict[str, _Handler] = {
     "JOIN": _Scanner.join,
     **dict.fromkeys(_CALLS_ON_TABLES, _Scanner.call),
     **dict.fromkeys(("LATERAL", "WITH"), _Scanner.start_clause),
-    # Only the words that a list of something else may follow. SORT, CLUSTER and the like may be names.
+    # After these words a comma separates something other than tables. SORT, CLUSTER and the like are left
+    # out, because they may be names.
     **dict.fromkeys(("BY", "SELECT", "SET", "UNION", "WHERE", "WINDOW"), _Scanner.end_clause),
 }

@@ -31,12 +31,14 @@ class _Query:
 def with_select_before_where(tokens: list[Token]) -> list[Token]:
     """Move each late SELECT list to just behind its FROM, where sqlglot reads it."""
     # The innermost first, so that a move shifts nothing that is yet to be moved.
-    for end, start, select in sorted((_end_of_columns(tokens, at), start, at) for start, at in _late(tokens)):
+    for end, start, select in sorted(
+        (_end_of_columns(tokens, at), start, at) for start, at in _late_selects(tokens)
+    ):
         tokens[start:end] = [*tokens[select:end], *tokens[start:select]]
     return tokens
 
 
-def _late(tokens: Sequence[Token]) -> Iterator[tuple[int, int]]:
+def _late_selects(tokens: Sequence[Token]) -> Iterator[tuple[int, int]]:
     """For each SELECT that follows its query's filters, yield the index of the first filter and its own."""
     queries = [_Query()]
     for index, token in enumerate(tokens):

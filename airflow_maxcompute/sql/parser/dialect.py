@@ -125,7 +125,7 @@ def _is_single_quoted(name: exp.Expr | None, statement: Statement) -> bool:
 
 
 def _has_columns(select: exp.Select) -> bool:
-    """For a FROM with no SELECT, sqlglot makes up a `*`, which has no place in the text."""
+    """Tell whether the text selects a column. For a FROM with no SELECT, sqlglot makes up a `*`."""
     return any(not isinstance(item, exp.Star) or item.meta.get("start") for item in select.expressions)
 
 

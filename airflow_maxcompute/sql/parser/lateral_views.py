@@ -23,7 +23,7 @@ def is_lateral_view(join: exp.Join) -> bool:
 
 
 def nest_lateral_views(owner: exp.Expr) -> None:
-    """In `JOIN b LATERAL VIEW … ON c`, the view belongs to `b`, and the condition to the join."""
+    """Regroup `JOIN b LATERAL VIEW … ON c`, so that the view belongs to `b` and the ON to the join."""
     joins: list[exp.Join] = []
     for join in owner.args["joins"]:
         joins.append(join)
@@ -38,5 +38,5 @@ def nest_lateral_views(owner: exp.Expr) -> None:
 
 
 def _lacks_condition(join: exp.Join) -> bool:
-    """Hive's parser gives such a join ON TRUE."""
+    """Tell whether a join was written with no ON or USING. sqlglot's Hive parser then gives it ON TRUE."""
     return not join.args.get("using") and join.args.get("on") in (None, exp.true())

@@ -28,7 +28,7 @@ def regroup(tree: exp.Expr) -> exp.Expr:
 
 
 def _as_written(run: exp.Expr) -> Iterator[exp.Expr]:
-    """Yield operands and operators in turn, without recursion: a run can be thousands long."""
+    """Yield a run's operands and operators as written. A run can be thousands long, so do not recurse."""
     waiting: list[exp.Expr] = []
     node = run
     while True:

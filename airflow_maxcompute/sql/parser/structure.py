@@ -33,7 +33,11 @@ def check_structure(statement: Statement) -> None:
     for index, token in enumerate(statement.tokens):
         if keys[index - 1] == "." and token.key.isalpha():
             continue
-        if error := _omission(keys, index) or _foreign_clause(keys, index) or _follow(levels, keys, index):
+        if (
+            error := _omission(keys, index)
+            or _foreign_clause(keys, index)
+            or _track_clauses(levels, keys, index)
+        ):
             error.location = statement.source.locate(token.start)
             raise error
 
@@ -56,7 +60,7 @@ def _foreign_clause(keys: Sequence[str], index: int) -> DatabaseError | None:
     return None
 
 
-def _follow(levels: list[str], keys: Sequence[str], index: int) -> DatabaseError | None:
+def _track_clauses(levels: list[str], keys: Sequence[str], index: int) -> DatabaseError | None:
     """Keep track of the nesting, and of the latest clause at each level."""
     key, latest = keys[index], levels[-1]
     clause = key if key in _CLAUSE_RANKS else f"{key} {keys[index + 1]}"
