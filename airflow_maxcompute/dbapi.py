@@ -85,13 +85,13 @@ def _connect_to_home(home: Path) -> Connection:
         return served
 
     from airflow_maxcompute.engine import Emulator
-    from airflow_maxcompute.home_lock import open_in_turn
+    from airflow_maxcompute.home_lock import open_when_free
 
     def open_file() -> Connection:
         emulator = Emulator(home)
         return Connection(emulator, on_close=emulator.close)
 
-    return open_in_turn(home, lambda: _connect_to_server(home) or open_file())
+    return open_when_free(home, lambda: _connect_to_server(home) or open_file())
 
 
 def _connect_to_server(home: Path) -> Connection | None:

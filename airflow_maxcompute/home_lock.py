@@ -31,7 +31,7 @@ class HomeBusyError(OperationalError):
         return cls(f"the emulator in {home} is already open; close it, or share it by running `serve`")
 
 
-def open_in_turn(home: Path, open_home: Callable[[], T]) -> T:
+def open_when_free(home: Path, open_home: Callable[[], T]) -> T:
     """Call `open_home` until it no longer finds the home busy."""
 
     def explain(tries: RetryCallState) -> None:

@@ -142,7 +142,7 @@ class MaxComputeHook(DbApiHook):
 
         return RemoteBackend(self.address, reread=self._reread_address)
 
-    def impatient_backend(self) -> RemoteBackend:
+    def fail_fast_backend(self) -> RemoteBackend:
         """Return a backend that retries for only two seconds, so that an outage is reported quickly."""
         from airflow_maxcompute.remote.backend import RemoteBackend
 

@@ -8,7 +8,7 @@ from typing import Any
 from airflow.configuration import conf
 from airflow.plugins_manager import AirflowPlugin
 
-from airflow_maxcompute.scheduling.metadb.events.components import follow_jobs, join_api_server
+from airflow_maxcompute.scheduling.metadb.events.components import join_api_server, set_up_when_jobs_start
 from airflow_maxcompute.timetables import GraphTimetable, TaskTimetable, WatchedTimetable
 
 
@@ -82,12 +82,12 @@ class MaxComputePlugin(AirflowPlugin):
 
     @classmethod
     def on_load(cls, *args: Any, **kwargs: Any) -> None:
-        follow_jobs(_preload)
+        set_up_when_jobs_start(_preload)
         if _emits_lineage():
             from airflow_maxcompute.openlineage import mask_run_conf
 
             mask_run_conf()
-        # A Celery worker has no Airflow job for `follow_jobs` to see, so it is recognised by its command
-        # line. If it is launched another way, nothing is preloaded and its tasks only start slower.
+        # A Celery worker has no Airflow job for `set_up_when_jobs_start` to see, so it is recognised by its
+        # command line. If it is launched another way, nothing is preloaded and its tasks only start slower.
         if sys.argv[1:2] == ["celery"]:
             _preload()

@@ -10,7 +10,7 @@ from airflow_maxcompute.cli.signals import stop_on_signal
 from airflow_maxcompute.engine import Emulator
 from airflow_maxcompute.errors import OperationalError
 from airflow_maxcompute.home import check_format, name_project
-from airflow_maxcompute.home_lock import HomeBusyError, open_in_turn
+from airflow_maxcompute.home_lock import HomeBusyError, open_when_free
 from airflow_maxcompute.server import Server, ServiceConditions
 from airflow_maxcompute.tasks.admin.routing import SchedulingBackend
 from airflow_maxcompute.wire.address import SERVER_FILE, find_server, write_server_file
@@ -20,7 +20,7 @@ def serve(arguments: Namespace) -> int:
     home = arguments.home
     check_format(home)
     name_project(home, arguments.project)
-    with open_in_turn(home, lambda: _open(arguments)) as emulator:
+    with open_when_free(home, lambda: _open(arguments)) as emulator:
         stop = stop_on_signal()
         backend = _with_airflow(emulator, arguments.conn_id) if arguments.airflow else emulator
         # The keys outlive the server, so that a restart breaks no client that holds them.

@@ -108,7 +108,7 @@ class RetentionOperator(BaseOperator):
             except Error as error:
                 faults.append(f"task {name}: {error}")
         check = RetentionCheck(
-            hook.impatient_backend(),
+            hook.fail_fast_backend(),
             context["asset_state_store"],
             conn_id,
             partial(self._notify, context),

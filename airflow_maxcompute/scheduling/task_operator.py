@@ -31,7 +31,7 @@ from airflow_maxcompute.tasks.model.stored import from_stored
 from airflow_maxcompute.tasks.running.answers import Answer
 from airflow_maxcompute.tasks.running.assignment import Ending
 from airflow_maxcompute.tasks.running.runner import Runner
-from airflow_maxcompute.tasks.running.tick import SPARE_TRIES, Tick, TickContext, Waiting
+from airflow_maxcompute.tasks.running.task_try import SPARE_TRIES, TaskTry, TryContext, Waiting
 from airflow_maxcompute.tasks.state.journal import Store
 from airflow_maxcompute.tasks.state.run_queue import runs_ahead
 from airflow_maxcompute.tasks.state.stream_runs import can_stop_halfway
@@ -88,8 +88,8 @@ class TaskOperator(BaseMaxComputeOperator):
         super().__init__(
             task_id=name,
             conn_id=registration.conn_id,
-            # The spare tries are for dead workers. `Tick` counts the tries that really failed, and fails the
-            # task for good once the task's own retries are used up.
+            # The spare tries are for dead workers. `TaskTry` counts the tries that really failed, and fails
+            # the task for good once the task's own retries are used up.
             retries=properties.schedule_strategy + SPARE_TRIES,
             retry_delay=graph.retry_delay(name),
             priority_weight=weight_of_priority(graph.priority(name)),
@@ -106,11 +106,11 @@ class TaskOperator(BaseMaxComputeOperator):
         self.registration = registration
         self.state_asset = state_asset
         self.notifiers = notifiers
-        self._tick: Tick | None = None
+        self._try: TaskTry | None = None
 
     @property
     def runner(self) -> Runner | None:
-        return self._tick.runner if self._tick else None
+        return self._try.runner if self._try else None
 
     def execute(self, context: Context) -> None:
         require_supported_worker()
@@ -163,13 +163,15 @@ class TaskOperator(BaseMaxComputeOperator):
 
     def _advance(self, context: Context, deadline: datetime | None, is_first: bool = False) -> None:
         require_supported_worker()  # After a deferral, this may be another worker.
-        tick = self._tick = Tick(self.graph, self.task_id, self._tick_context(context, deadline, is_first))
+        task_try = self._try = TaskTry(
+            self.graph, self.task_id, self._try_context(context, deadline, is_first)
+        )
         try:
-            result = tick.advance(_SECONDS_BEFORE_DEFERRAL)
+            result = task_try.advance(_SECONDS_BEFORE_DEFERRAL)
             if isinstance(result, Waiting) and self._must_hold_its_slot(context):
-                result = tick.run()
+                result = task_try.run()
         except BaseException as error:
-            if not tick.has_failed:
+            if not task_try.has_failed:
                 raise
             context["ti"].xcom_push(COUNTED_XCOM, True)
             raise AirflowFailException(str(error)) from error
@@ -193,7 +195,7 @@ class TaskOperator(BaseMaxComputeOperator):
         pool = self.registration.definition.properties.pool
         return pool is not None and pool in uncounting_pools_journal(self._graph_store(context)).record.names
 
-    def _tick_context(self, context: Context, deadline: datetime | None, is_first: bool) -> TickContext:
+    def _try_context(self, context: Context, deadline: datetime | None, is_first: bool) -> TryContext:
         instance, request = context["ti"], self._request(context)
         # A first try that starts promptly uses the watcher's answer or error, since a second check would be
         # as slow as the watcher's. A retry, or a run that starts late, checks WHEN itself.
@@ -201,7 +203,7 @@ class TaskOperator(BaseMaxComputeOperator):
         has_watcher = self.graph.is_watched and self.task_id == self.graph.name
         trusts_watcher = has_watcher and is_first and datetime.now(UTC) - request.tick < life
         event = self._watcher_event(context) if trusts_watcher else {}
-        return TickContext(
+        return TryContext(
             request,
             self.this_try(context),
             _RunStore(context),

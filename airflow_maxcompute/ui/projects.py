@@ -41,7 +41,7 @@ class Project:
 
     @cached_property
     def backend(self) -> Backend:
-        return MaxComputeHook(self.conn_id).impatient_backend()
+        return MaxComputeHook(self.conn_id).fail_fast_backend()
 
     @cached_property
     def hints(self) -> dict[str, str]:

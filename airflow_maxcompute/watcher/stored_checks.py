@@ -35,7 +35,7 @@ def store_queue(pause: float, loop: asyncio.AbstractEventLoop) -> asyncio.Lock:
     return asyncio.Lock()
 
 
-class CheckKeeper:
+class CheckWriter:
     """Writes a task's last check to the state store. Change `check`, then call `keep()`.
 
     A changed result has its own queue, so it never waits behind writes that only refresh a time.

@@ -35,7 +35,7 @@ from airflow_maxcompute.tasks.state.checks import Check
 from airflow_maxcompute.tasks.state.journal import TaskState
 from airflow_maxcompute.tasks.state.stream_runs import can_stop_halfway
 from airflow_maxcompute.watcher.batching import Batcher, BusyError, SlowConditionError, is_outage
-from airflow_maxcompute.watcher.stored_checks import AsyncStore, CheckKeeper
+from airflow_maxcompute.watcher.stored_checks import AsyncStore, CheckWriter
 from airflow_maxcompute.watcher.unfinished_poll import UnfinishedPoll
 
 _OUTAGE_PAUSE = timedelta(seconds=5)
@@ -54,7 +54,7 @@ log = logging.getLogger(__name__)
 def _batcher(conn_id: str, loop: asyncio.AbstractEventLoop) -> Batcher:
     def connect() -> tuple[Backend, Mapping[str, str]]:
         hook = MaxComputeHook(conn_id)
-        return hook.impatient_backend(), hook.hints
+        return hook.fail_fast_backend(), hook.hints
 
     return Batcher(connect, conf.getint("maxcompute", "when_timeout"))
 
@@ -136,17 +136,17 @@ class WhenWatcher(BaseEventTrigger):
         graph = TaskGraph({task.definition.name: task.definition}, task.timezone)
         batcher = _batcher(task.conn_id, asyncio.get_running_loop())
         store = cast(AsyncStore, self.asset_state_store)
-        keeper, unfinished = (
-            CheckKeeper(store, graph.name),
+        writer, unfinished = (
+            CheckWriter(store, graph.name),
             UnfinishedPoll(store, graph.name, self.can_stop_halfway),
         )
         fired: datetime | None = None
-        with closing(keeper), closing(unfinished), _watchers.joined_by(graph):
+        with closing(writer), closing(unfinished), _watchers.joined_by(graph):
             while tick := next(graph.ticks_after(datetime.now(UTC)), None):
                 while (wait := (tick - datetime.now(UTC)).total_seconds()) > 0:
                     await asyncio.sleep(wait)
                 plan = Plan(graph, graph.name, tick)
-                event = await self._ask(batcher, plan, keeper.check)
+                event = await self._ask(batcher, plan, writer.check)
                 if isinstance(event, Answer):
                     is_taken = self.takes_answers and _watchers.is_alone(graph)
                     event = (
@@ -155,7 +155,7 @@ class WhenWatcher(BaseEventTrigger):
                 if event is not None:
                     fired = tick
                     yield TriggerEvent({"tick": tick.isoformat(), **event})
-                keeper.keep()
+                writer.keep()
                 if event is None and await unfinished.ask(until=graph.schedule.next_tick(tick)):
                     yield TriggerEvent({"tick": tick.isoformat()})
             # The schedule has no more ticks. Wait for ever, since Airflow would at once restart a trigger

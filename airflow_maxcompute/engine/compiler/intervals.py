@@ -11,7 +11,7 @@ from airflow_maxcompute.engine.compiler.arithmetic import ADDITIONS
 from airflow_maxcompute.engine.compiler.scope import EXPRESSIONS, Scope
 from airflow_maxcompute.engine.context import Context
 from airflow_maxcompute.engine.semantics.casts import CASTS, cast
-from airflow_maxcompute.engine.semantics.zones import READING, elapsed, instant, moved, reading, zone_of
+from airflow_maxcompute.engine.semantics.zones import WALL_CLOCK, elapsed, instant, moved, wall_clock, zone_of
 from airflow_maxcompute.engine.types import (
     BIGINT,
     DATE,
@@ -94,7 +94,7 @@ def _add(scope: Scope, node: exp.Binary, left: Value, right: Value) -> Value | N
     span = right if sign == "+" else render(right.type, "- $0", right)
     if span.type == INTERVAL_YEAR_MONTH:
         return moved(
-            left, lambda time, months: render(READING, "$0 + to_months($1::INT)", time, months), span
+            left, lambda time, months: render(WALL_CLOCK, "$0 + to_months($1::INT)", time, months), span
         )
     return _later(context, left, span)
 
@@ -117,7 +117,7 @@ def _difference(context: Context, left: Value, right: Value) -> Value:
     zone = zone_of(context, left.type, right.type)
 
     def nanoseconds(time: Value) -> Value:
-        in_utc = instant(reading(Value("$0", time.type)), zone)
+        in_utc = instant(wall_clock(Value("$0", time.type)), zone)
         return render(
             INTERVAL_DAY_TIME, f"epoch_us({in_utc.sql})::HUGEINT * 1000 + nanosecond($0) % 1000", time
         )

@@ -8,7 +8,7 @@ from dataclasses import replace
 from sqlglot import exp
 
 from airflow_maxcompute.engine.compiler.calls import table_call
-from airflow_maxcompute.engine.compiler.guards import JoinGraph
+from airflow_maxcompute.engine.compiler.cartesian_products import JoinGraph
 from airflow_maxcompute.engine.compiler.predicates import connect
 from airflow_maxcompute.engine.compiler.pruning import prune_join
 from airflow_maxcompute.engine.compiler.queries import renamed

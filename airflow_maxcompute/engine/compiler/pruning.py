@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING
 
 from sqlglot import exp
 
+from airflow_maxcompute.engine.compiler.cartesian_products import equalities, outside_subqueries
 from airflow_maxcompute.engine.compiler.columns import own_column
-from airflow_maxcompute.engine.compiler.guards import equalities, outside_subqueries
 from airflow_maxcompute.engine.compiler.scope import ALLOW_FULL_SCAN, Field, Read, Scope, refuse_full_scans
 from airflow_maxcompute.engine.context import Context
 from airflow_maxcompute.engine.functions.registry import Kind, kind_of
@@ -34,7 +34,7 @@ def scan_of(query: Query, table: str, partition_columns: Sequence[int]) -> Query
     return replace(query, scans=frozenset([Scan(table, frozenset(partition_columns))]))
 
 
-def unguarded(context: Context) -> Context:
+def allowing_full_scans(context: Context) -> Context:
     """Return a context for a query that is only being defined, and so reads nothing."""
     return replace(context, flags={**context.flags, ALLOW_FULL_SCAN: "true"})
 

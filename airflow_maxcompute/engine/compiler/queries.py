@@ -8,7 +8,7 @@ from dataclasses import replace
 from sqlglot import exp
 
 from airflow_maxcompute.engine.compiler.ordering import MODIFIERS, order_and_limit
-from airflow_maxcompute.engine.compiler.pruning import unguarded
+from airflow_maxcompute.engine.compiler.pruning import allowing_full_scans
 from airflow_maxcompute.engine.compiler.recursion import recurse, recursive_parts
 from airflow_maxcompute.engine.compiler.scope import (
     QUERIES,
@@ -39,7 +39,9 @@ def common_tables(scope: Scope, node: exp.Expr) -> tuple[Scope, str]:
     for table in clause.expressions:
         name, alias = table.alias.lower(), scope.context.new_alias()
         # A common table's streams count as read only once something selects from it.
-        context = replace(scope.context if name in used else unguarded(scope.context), streams_read={})
+        context = replace(
+            scope.context if name in used else allowing_full_scans(scope.context), streams_read={}
+        )
         with context.at(table):
             if name in definitions:
                 raise semantic_error(f"WITH defines {name} twice")

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from sqlglot import exp
 
+from airflow_maxcompute.engine.compiler.cartesian_products import outside_subqueries
 from airflow_maxcompute.engine.compiler.grouping import check_grouping, group_by
-from airflow_maxcompute.engine.compiler.guards import outside_subqueries
 from airflow_maxcompute.engine.compiler.joins import for_each_row, from_clause
 from airflow_maxcompute.engine.compiler.ordering import MODIFIERS, order_and_limit, refuse_ambiguous_keys
 from airflow_maxcompute.engine.compiler.pruning import scans_of_select

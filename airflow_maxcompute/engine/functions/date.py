@@ -19,13 +19,13 @@ from airflow_maxcompute.engine.functions.date_arguments import (
 )
 from airflow_maxcompute.engine.functions.registry import Call, scalar
 from airflow_maxcompute.engine.semantics.zones import (
-    READING,
+    WALL_CLOCK,
     as_type,
     between,
     elapsed,
     instant,
     moved,
-    reading,
+    wall_clock,
     zone_of,
 )
 from airflow_maxcompute.engine.types import BIGINT, DATE, DATETIME, DOUBLE, INT, STRING, TIMESTAMP
@@ -57,7 +57,7 @@ def _dateadd(call: Call) -> Value:
     def add(start: Value, count: Value) -> Value:
         if unit.name in MICROSECONDS:
             return elapsed(start, render(BIGINT, f"$0 * {MICROSECONDS[unit.name]}", count), zone)
-        return render(READING, f"$0 + to_{unit.name}s($1::INT)", start, count)
+        return render(WALL_CLOCK, f"$0 + to_{unit.name}s($1::INT)", start, count)
 
     return moved(time, add, count)
 
@@ -104,7 +104,7 @@ def _last_day(call: Call) -> Value:
         return literal(None, DATE)
     # An ISO year has 52 or 53 weeks, so 53 weeks after its start is always early in the next.
     length = "53 week" if unit.name == "isoyear" else f"1 {unit.name}"
-    following = render(READING, f"$0 + INTERVAL '{length}'", unit.start(time_argument(call)))
+    following = render(WALL_CLOCK, f"$0 + INTERVAL '{length}'", unit.start(time_argument(call)))
     return render(DATE, "$0::DATE - 1", unit.start(following))
 
 
@@ -118,7 +118,7 @@ def _datetrunc(call: Call) -> Value:
     zone = zone_argument(call, 2, session)
     if unit is None or zone is None:
         return literal(None, time.type)
-    return as_type(between(unit.start(between(reading(time), session, zone)), zone, session), time.type)
+    return as_type(between(unit.start(between(wall_clock(time), session, zone)), zone, session), time.type)
 
 
 def trunc_as_hive(call: Call) -> Value:
@@ -141,7 +141,7 @@ def _datediff(call: Call) -> Value:
     if unit is None:
         return literal(None, BIGINT)
     # DATEDIFF counts the boundaries that are crossed, not the time that passes.
-    times = [reading(time) for time in call.arguments[:2]]
+    times = [wall_clock(time) for time in call.arguments[:2]]
     if unit.name == "week":
         return render(BIGINT, "date_diff('day', $1, $0) // 7", *map(unit.start, times))
     if unit.name not in MICROSECONDS:

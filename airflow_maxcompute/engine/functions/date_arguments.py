@@ -11,7 +11,7 @@ from sqlglot import exp
 from airflow_maxcompute.engine.compiler.scope import is_constant
 from airflow_maxcompute.engine.functions.registry import Call
 from airflow_maxcompute.engine.semantics.conversions import convert
-from airflow_maxcompute.engine.semantics.zones import READING, reading
+from airflow_maxcompute.engine.semantics.zones import WALL_CLOCK, wall_clock
 from airflow_maxcompute.engine.types import STRING
 from airflow_maxcompute.engine.values import Value, render
 from airflow_maxcompute.errors import invalid_argument_type, invalid_value, not_emulated, semantic_error
@@ -55,9 +55,11 @@ class Unit(NamedTuple):
     def start(self, time: Value) -> Value:
         """Return the wall-clock time at which the unit around `time` begins."""
         if self.name != "week":
-            return render(READING, f"date_trunc('{self.name}', $0)", time)
+            return render(WALL_CLOCK, f"date_trunc('{self.name}', $0)", time)
         return render(
-            READING, f"date_trunc('day', $0) - to_days((dayofweek($0)::INT + 7 - {self.first_day}) % 7)", time
+            WALL_CLOCK,
+            f"date_trunc('day', $0) - to_days((dayofweek($0)::INT + 7 - {self.first_day}) % 7)",
+            time,
         )
 
 
@@ -106,7 +108,7 @@ def time_argument(call: Call, index: int = 0) -> Value:
     """Return a time, or text in a form that Hive reads, as a DuckDB TIMESTAMP. Other text gives NULL."""
     value = call.arguments[index]
     if value.type.is_temporal:
-        return reading(value)
+        return wall_clock(value)
     if value.type.is_interval:
         raise not_emulated(f"{call.name} of an INTERVAL")
     # The usual forms are matched by LIKE, which is faster than the regular expression.
@@ -114,7 +116,7 @@ def time_argument(call: Call, index: int = 0) -> Value:
     template = (
         f"CASE WHEN {usual} OR regexp_full_match($0, '{_TIME_TEXT}') THEN TRY_CAST($0 AS TIMESTAMP) END"
     )
-    return render(READING, template, convert(call.context, value, STRING, call.name))
+    return render(WALL_CLOCK, template, convert(call.context, value, STRING, call.name))
 
 
 def strict_time_argument(call: Call, index: int = 0) -> Value:

@@ -6,7 +6,7 @@ from airflow_maxcompute.engine.functions import date_formats
 from airflow_maxcompute.engine.functions.date_arguments import MICROSECONDS, constant_text, zone_argument
 from airflow_maxcompute.engine.functions.date_text import read_or_fail
 from airflow_maxcompute.engine.functions.registry import Call, scalar
-from airflow_maxcompute.engine.semantics.zones import READING, between, reading
+from airflow_maxcompute.engine.semantics.zones import WALL_CLOCK, between, wall_clock
 from airflow_maxcompute.engine.types import BIGINT, STRING
 from airflow_maxcompute.engine.values import Value, fail, literal, render
 from airflow_maxcompute.errors import invalid_value, not_emulated, semantic_error
@@ -50,7 +50,7 @@ def _time_of_text(call: Call) -> Value:
     if written is None:
         return literal(None, BIGINT)
     return _since_midnight(
-        read_or_fail(call, date_formats.percent_pattern(written, clock_only=True), READING)
+        read_or_fail(call, date_formats.percent_pattern(written, clock_only=True), WALL_CLOCK)
     )
 
 
@@ -69,7 +69,9 @@ def _time_of_timestamp(call: Call) -> Value:
     session = call.context.timezone
     zone = zone_argument(call, 1, session)
     return (
-        _since_midnight(between(reading(call.arguments[0]), session, zone)) if zone else literal(None, BIGINT)
+        _since_midnight(between(wall_clock(call.arguments[0]), session, zone))
+        if zone
+        else literal(None, BIGINT)
     )
 
 
@@ -78,7 +80,7 @@ def _format_time(call: Call) -> Value:
     written = call.constant(1)
     if written is None:
         return literal(None, STRING)
-    time = render(READING, f"make_timestamp({_within_a_day('$0')})", call.arguments[0])
+    time = render(WALL_CLOCK, f"make_timestamp({_within_a_day('$0')})", call.arguments[0])
     return date_formats.write(time, date_formats.percent_pattern(written, clock_only=True))
 
 

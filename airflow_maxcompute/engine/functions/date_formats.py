@@ -12,7 +12,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from airflow_maxcompute.engine.semantics.casts import read_standard_form
-from airflow_maxcompute.engine.semantics.zones import READING
+from airflow_maxcompute.engine.semantics.zones import WALL_CLOCK
 from airflow_maxcompute.engine.types import DATETIME, STRING
 from airflow_maxcompute.engine.values import Value, quote, render
 from airflow_maxcompute.errors import not_emulated
@@ -147,7 +147,7 @@ def write(time: Value, pattern: Pattern) -> Value:
 def read(text: Value, pattern: Pattern) -> Value:
     """Return the wall-clock time that a text stands for, or NULL if it does not follow the pattern."""
     if pattern == own_pattern("yyyy-mm-dd hh:mi:ss"):
-        return Value(read_standard_form(text, DATETIME).sql, READING)
+        return Value(read_standard_form(text, DATETIME).sql, WALL_CLOCK)
     kept = [part for part in pattern if isinstance(part, DateField) and part.code]
     if all(isinstance(part, str) or part.code for part in pattern):
         parsed = f"try_strptime($0, {quote(_codes(pattern))})"
@@ -158,7 +158,7 @@ def read(text: Value, pattern: Pattern) -> Value:
         )
     # strptime alone would accept fields that are too short.
     return render(
-        READING, f"CASE WHEN regexp_full_match($0, {quote(shape(pattern))}) THEN {parsed} END", text
+        WALL_CLOCK, f"CASE WHEN regexp_full_match($0, {quote(shape(pattern))}) THEN {parsed} END", text
     )
 
 

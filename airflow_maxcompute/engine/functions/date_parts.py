@@ -15,7 +15,7 @@ from airflow_maxcompute.engine.functions.date_arguments import (
     unit_argument,
 )
 from airflow_maxcompute.engine.functions.registry import Call, scalar
-from airflow_maxcompute.engine.semantics.zones import reading
+from airflow_maxcompute.engine.semantics.zones import wall_clock
 from airflow_maxcompute.engine.types import BIGINT, DATE, DATETIME, INT
 from airflow_maxcompute.engine.values import Value, literal, render
 from airflow_maxcompute.errors import not_emulated, semantic_error
@@ -72,7 +72,7 @@ def _clock_part(call: Call) -> Value:
 
 @scalar("weekday", "TIME")
 def _weekday(call: Call) -> Value:
-    return render(BIGINT, "isodow($0) - 1", reading(call.arguments[0]))
+    return render(BIGINT, "isodow($0) - 1", wall_clock(call.arguments[0]))
 
 
 @scalar("weekofyear", "ANY, STRING='isoweek'")
@@ -92,7 +92,9 @@ def _weekofyear(call: Call) -> Value:
 def _datepart(call: Call) -> Value:
     refuse_bare_null(call)
     unit = unit_argument(call, 1, "year month day hour minute second")
-    return render(BIGINT, f"{unit.name}($0)", reading(call.arguments[0])) if unit else literal(None, BIGINT)
+    return (
+        render(BIGINT, f"{unit.name}($0)", wall_clock(call.arguments[0])) if unit else literal(None, BIGINT)
+    )
 
 
 @EXPRESSIONS.handles(exp.Extract, "this", "expression")

@@ -13,7 +13,7 @@ from airflow_maxcompute.engine.functions.date_arguments import (
 )
 from airflow_maxcompute.engine.functions.date_formats import OWN_FIELDS, DateField, Pattern
 from airflow_maxcompute.engine.functions.registry import Call, scalar
-from airflow_maxcompute.engine.semantics.zones import as_type, between, instant, reading, zone_of
+from airflow_maxcompute.engine.semantics.zones import as_type, between, instant, wall_clock, zone_of
 from airflow_maxcompute.engine.types import (
     BOOLEAN,
     DATE,
@@ -42,7 +42,7 @@ def _to_char(call: Call) -> Value:
     written, zone = constant_text(call, 1), zone_argument(call, 2, session)
     if written is None or zone is None:
         return literal(None, STRING)
-    return date_formats.write(between(reading(time), session, zone), date_formats.percent_pattern(written))
+    return date_formats.write(between(wall_clock(time), session, zone), date_formats.percent_pattern(written))
 
 
 @scalar("date_format", "ANY, STRING")
@@ -72,7 +72,7 @@ def _trunc_time(call: Call) -> Value:
     time, unit = call.arguments[0], constant_text(call, 1)
     if unit is None or unit.lower() not in _PARTITION_FORMATS:
         raise semantic_error(f"TRUNC_TIME has no date part '{unit or 'NULL'}'; give year, month, day or hour")
-    in_utc = instant(reading(time), zone_of(call.context, time.type))
+    in_utc = instant(wall_clock(time), zone_of(call.context, time.type))
     return render(STRING, f"strftime($0, '{_PARTITION_FORMATS[unit.lower()]}')", in_utc)
 
 

@@ -19,15 +19,15 @@ from airflow_maxcompute.engine.functions.date_text import read_or_fail, write_as
 from airflow_maxcompute.engine.functions.registry import Call, scalar
 from airflow_maxcompute.engine.semantics.casts import BEYOND_TIMESTAMP_DAYS
 from airflow_maxcompute.engine.semantics.zones import (
-    READING,
+    WALL_CLOCK,
     as_type,
     from_utc,
     instant,
     local_by_rules,
     moved,
-    reading,
     to_utc,
     utc_by_rules,
+    wall_clock,
 )
 from airflow_maxcompute.engine.types import BIGINT, DATE, DATETIME, STRING, TIMESTAMP, TIMESTAMP_NTZ
 from airflow_maxcompute.engine.values import Value, fail, literal, quote, render
@@ -80,7 +80,7 @@ def _current_date(call: Call) -> Value:
 @scalar("current_micros", "STRING?")
 def _current_micros(call: Call) -> Value:
     zone = zone_argument(call, 0, call.context.timezone)
-    now = literal(_present(call, zone) if zone else None, READING)
+    now = literal(_present(call, zone) if zone else None, WALL_CLOCK)
     return render(BIGINT, "epoch_us($0::TIME)", now)
 
 
@@ -112,7 +112,7 @@ def _unix_timestamp_of_text(call: Call) -> Value:
     )
     refusal = fail(not_emulated, "UNIX_TIMESTAMP of a time that is not on the calendar", "$0")
     parsed = date_formats.read(Value("$0", STRING), pattern).sql
-    time = render(READING, f"coalesce({parsed}, CASE WHEN $0 <> '' THEN {refusal} END)", start)
+    time = render(WALL_CLOCK, f"coalesce({parsed}, CASE WHEN $0 <> '' THEN {refusal} END)", start)
     return _since_epoch(call, time, "second")
 
 
@@ -124,7 +124,7 @@ def _to_millis(call: Call) -> Value:
 
 def _since_epoch(call: Call, time: Value, unit: str) -> Value:
     zone = UTC if time.type == TIMESTAMP_NTZ else call.context.timezone
-    in_utc = instant(Unit(unit).start(reading(time)), zone)
+    in_utc = instant(Unit(unit).start(wall_clock(time)), zone)
     return render(BIGINT, f"epoch_us($0) // {MICROSECONDS[unit]}", in_utc)
 
 
@@ -134,7 +134,7 @@ def _from_unixtime(call: Call) -> Value:
         invalid_value, "FROM_UNIXTIME takes seconds, and these are outside the years 0 to 9999", "$0"
     )
     template = f"CASE WHEN $0 NOT BETWEEN {_UNIX_TIMES} THEN {too_far} ELSE make_timestamp($0 * 1000000) END"
-    time = from_utc(render(READING, template, call.arguments[0]), call.context.timezone)
+    time = from_utc(render(WALL_CLOCK, template, call.arguments[0]), call.context.timezone)
     if len(call.arguments) == 2:
         _need_hive_for_format(call)
         return write_as_java(time, call.constant(1))
@@ -166,7 +166,7 @@ def _as_timestamp(call: Call) -> Value:
     given = call.arguments[0]
     if given.type.is_integer:
         # The milliseconds are first shown in the session's zone, and so end up shifted twice.
-        in_utc = render(READING, "make_timestamp($0::BIGINT * 1000)", given)
+        in_utc = render(WALL_CLOCK, "make_timestamp($0::BIGINT * 1000)", given)
         return as_type(from_utc(in_utc, call.context.timezone), TIMESTAMP)
     if given.type.is_numeric:
         raise invalid_argument_type(f"{call.name} takes a time, text or whole milliseconds, not {given.type}")
@@ -180,7 +180,7 @@ def _shift_by_name(time: Value, name: Value, is_from: bool) -> Value:
     refusal = fail(not_emulated, "a time zone in this form when it is not a constant", "$0")
     checked = f"CASE WHEN NOT regexp_full_match($0, '[A-Za-z]+(/.+)?') THEN {refusal} ELSE $0 END"
     template = (local_by_rules if is_from else utc_by_rules)("$0", "$1")
-    return render(READING, template, time, render(STRING, checked, name))
+    return render(WALL_CLOCK, template, time, render(STRING, checked, name))
 
 
 @scalar("to_timestamp_ntz", "TIMESTAMP, STRING")
@@ -202,7 +202,7 @@ def _wall_clock_of_text(call: Call) -> Value:
     pattern = date_formats.percent_pattern(written)
     if date_formats.OWN_FIELDS["yyyy"] not in pattern:
         raise not_emulated("TO_TIMESTAMP_NTZ with a format that has no four-digit year")
-    return as_type(instant(read_or_fail(call, pattern, READING), zone), TIMESTAMP_NTZ)
+    return as_type(instant(read_or_fail(call, pattern, WALL_CLOCK), zone), TIMESTAMP_NTZ)
 
 
 @scalar("to_timestamp_ntz", "INTEGER, STRING")

@@ -2,46 +2,29 @@
 
 from __future__ import annotations
 
-import re
-from datetime import date
-
 from airflow_maxcompute.engine.functions.registry import Call, scalar
-from airflow_maxcompute.engine.functions.rowwise import in_python, per_row
-from airflow_maxcompute.engine.types import BIGINT, DATE, DATETIME, STRING
-from airflow_maxcompute.engine.values import Value, render
 
 _PROVINCE = "(?:1[1-5]|2[1-3]|3[1-7]|4[1-6]|5[0-4]|6[1-5]|71|8[12]|91)"
-_NUMBER = re.compile(rf"{_PROVINCE}\d{{13}}(?:\d\d[\dXx])?", re.ASCII)
+_CHECKSUM = " + ".join(f"$0[{place}]::INT * {2 ** (18 - place) % 11}" for place in range(1, 18))
 
+# The older, 15-digit numbers have no century and no check digit.
+_BIRTHDAY = rf"""
+    try_strptime(
+        CASE WHEN regexp_full_match($0, '{_PROVINCE}\d{{13}}') THEN '19' || $0[7:12]
+        WHEN regexp_full_match($0, '{_PROVINCE}\d{{4}}[1-9]\d{{10}}[\dXx]')
+        THEN CASE WHEN upper($0[18]) = '10X98765432'[({_CHECKSUM}) % 11 + 1] THEN $0[7:14] END END,
+        '%Y%m%d'
+    )
+"""
 
-def _birthday(number: str) -> date | None:
-    if not _NUMBER.fullmatch(number):
-        return None
-    is_long = len(number) == 18
-    digits = [10 if digit in "Xx" else int(digit) for digit in number]
-    # ISO 7064, MOD 11-2.
-    if is_long and sum(digit << place for place, digit in enumerate(reversed(digits))) % 11 != 1:
-        return None
-    try:
-        return date.fromisoformat(number[6:14] if is_long else f"19{number[6:12]}")
-    except ValueError:
-        return None
-
-
-@scalar("get_idcard_birthday", "STRING -> DATETIME")
-def _get_birthday(call: Call) -> Value:
-    return render(DATETIME, "$0::TIMESTAMP", in_python(call.context, _birthday, DATE, *call.arguments))
+scalar("get_idcard_birthday", "STRING -> DATETIME", _BIRTHDAY)
+scalar(
+    "get_idcard_sex",
+    "STRING -> STRING",
+    f"CASE WHEN {_BIRTHDAY} IS NOT NULL THEN 'FM'[$0[least(length($0), 17)]::INT % 2 + 1] END",
+)
 
 
 @scalar("get_idcard_age", "STRING -> BIGINT")
-def _get_age(call: Call) -> Value:
-    this_year = call.context.wall_clock(call.context.now).year
-    return render(
-        BIGINT, f"{this_year} - year($0)", in_python(call.context, _birthday, DATE, *call.arguments)
-    )
-
-
-@scalar("get_idcard_sex", "STRING -> STRING")
-@per_row(STRING)
-def _get_sex(number: str) -> str | None:
-    return "FM"[int(number[:17][-1]) % 2] if _birthday(number) else None
+def _age(call: Call) -> str:
+    return f"{call.context.wall_clock(call.context.now).year} - year({_BIRTHDAY})"

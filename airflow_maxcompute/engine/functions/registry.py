@@ -179,6 +179,8 @@ def _register(
             function = FUNCTIONS.setdefault(name, Function(name, kind))
             if function.kind is not kind:
                 raise ValueError(f"{name} is already a {function.kind.value} function")
+            if any(known.text == signature for known, _ in function.overloads):
+                raise ValueError(f"{name} already has the signature {signature}")
             function.overloads.append((Signature(signature), builder))
         return builder
 

@@ -21,7 +21,7 @@ from airflow_maxcompute.engine.statements.parameterised_views import (
     create_parameterised_view,
     creates_parameterised_view,
 )
-from airflow_maxcompute.engine.statements.registry import blaming_statement, execute_statement
+from airflow_maxcompute.engine.statements.registry import execute_statement, locating_errors
 from airflow_maxcompute.engine.statements.tables import create_table
 from airflow_maxcompute.engine.statements.writes import evaluated
 from airflow_maxcompute.engine.store.catalog import Catalog, CatalogObject, Name, Stream, Table
@@ -149,7 +149,7 @@ class _Script:
         for statement in islice(statements_taken(self._context, self._variables, items), limit):
             now = self._context.project.clock() if self._in_steps else self._context.now
             context = replace(self._context, statement=statement, now=now, streams_read={})
-            with blaming_statement(context):
+            with locating_errors(context):
                 self._step(context)
             self.steps_done += 1
         self._catalog.move_offsets()

@@ -11,7 +11,7 @@ from airflow_maxcompute.engine.compiler.scope import QUERIES, Scope
 from airflow_maxcompute.engine.context import Context, Footprint
 from airflow_maxcompute.engine.script.bindings import declare_or_assign
 from airflow_maxcompute.engine.script.syntax import Branch, Choice, Item, Role, role_of
-from airflow_maxcompute.engine.statements.registry import blaming_statement
+from airflow_maxcompute.engine.statements.registry import locating_errors
 from airflow_maxcompute.engine.statements.writes import WRITES
 from airflow_maxcompute.engine.store.catalog import Catalog
 from airflow_maxcompute.engine.variables import Variables
@@ -52,7 +52,7 @@ def _choose(context: Context, variables: Variables, choice: Choice) -> Branch | 
 
 def _evaluate(context: Context, condition: Statement) -> tuple[bool, bool]:
     context = replace(context, statement=condition, streams_read={})
-    with blaming_statement(context):
+    with locating_errors(context):
         node = dialect.parse_expression(condition)
         [(holds,)] = context.transaction.execute(f"SELECT {Scope(context).condition(node).sql}")
     return bool(holds), node.find(exp.Query) is not None
@@ -72,7 +72,7 @@ def _validate_untaken(context: Context, variables: Variables | None, branch: Bra
                 _validate_untaken(context, None, inner)
             continue
         unrun = replace(context, statement=item, variables=variables, streams_read={})
-        with blaming_statement(unrun):
+        with locating_errors(unrun):
             check_statement(unrun)
 
 

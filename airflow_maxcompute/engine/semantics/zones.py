@@ -5,7 +5,7 @@ and the table's in storage. So most date functions need no zone arithmetic, and 
 table's zone. The price is the hour that repeats when daylight saving ends. A time in it can be shown, but
 which pass it belongs to is lost, so whatever needs its instant is refused.
 
-A *reading* is any time as a DuckDB TIMESTAMP, which is what DuckDB's date functions are exact on.
+`wall_clock` gives a time of any type as a DuckDB TIMESTAMP, on which DuckDB's date functions are exact.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ from airflow_maxcompute.engine.types import DATETIME, PYTHON_DATETIME, TIMESTAMP
 from airflow_maxcompute.engine.values import Query, Value, comma_separated, fail, quote, render
 from airflow_maxcompute.errors import not_emulated
 
-READING = PYTHON_DATETIME
+WALL_CLOCK = PYTHON_DATETIME
 Move = Callable[[Value], Value]
 
 _PROBE_STEP = timedelta(days=10)
@@ -29,27 +29,27 @@ _FIRST_PROBE = datetime(1970, 1, 1, tzinfo=UTC)
 _LAST_PROBE = datetime(2040, 1, 1, tzinfo=UTC)
 
 
-def reading(time: Value) -> Value:
-    if time.type.duckdb == READING.duckdb:
-        return Value(time.sql, READING, time.is_literal, time.constant)
+def wall_clock(time: Value) -> Value:
+    if time.type.duckdb == WALL_CLOCK.duckdb:
+        return Value(time.sql, WALL_CLOCK, time.is_literal, time.constant)
     if time.type.duckdb == TIMESTAMP.duckdb:
         # A plain cast would round the nanoseconds, possibly into the next year.
-        return render(READING, "make_timestamp((epoch_ns($0) - nanosecond($0) % 1000) // 1000)", time)
-    return render(READING, "$0::TIMESTAMP", time)
+        return render(WALL_CLOCK, "make_timestamp((epoch_ns($0) - nanosecond($0) % 1000) // 1000)", time)
+    return render(WALL_CLOCK, "$0::TIMESTAMP", time)
 
 
 def as_type(time: Value, target: DataType) -> Value:
-    """Turn a reading into a time of any type."""
+    """Turn a wall-clock time into a time of any type."""
     return render(target, f"$0::{target.duckdb}", time)
 
 
 def moved(time: Value, move: Callable[..., Value], *others: Value) -> Value:
-    """Change a time by `move(reading, *others)`, and keep its type and its nanoseconds."""
+    """Change a time by `move(time, *others)`, and keep its type and its nanoseconds."""
     if time.type.duckdb != TIMESTAMP.duckdb:
-        return as_type(move(reading(time), *others), time.type)
+        return as_type(move(wall_clock(time), *others), time.type)
     # By way of a template, so that the time is written once however deeply the moves nest.
     first, *rest = (Value(f"${index}", value.type) for index, value in enumerate([time, *others]))
-    result = move(reading(first), *rest)
+    result = move(wall_clock(first), *rest)
     template = f"make_timestamp_ns(epoch_us({result.sql}) * 1000 + nanosecond($0) % 1000)"
     return render(time.type, template, time, *others)
 
@@ -60,7 +60,7 @@ def zone_of(context: Context, *types: DataType) -> tzinfo:
 
 
 def to_utc(time: Value, zone: tzinfo) -> Value:
-    """Convert a reading. In a repeated hour it is taken for the second pass, as Java takes it."""
+    """Convert a wall-clock time. In a repeated hour it is taken for the second pass, as Java takes it."""
     return _shift(time, zone, "-", utc_by_rules("$0", quote(str(zone))))
 
 
@@ -69,7 +69,7 @@ def from_utc(time: Value, zone: tzinfo) -> Value:
 
 
 def instant(time: Value, zone: tzinfo) -> Value:
-    """Like `to_utc`, but refuse a reading that stands for two instants."""
+    """Like `to_utc`, but refuse a wall-clock time that stands for two instants."""
     name = quote(str(zone))
     hour_before = local_by_rules(f"{utc_by_rules('$0', name)} - INTERVAL 1 HOUR", name)
     refusal = fail(not_emulated, f"the instant of a time in the hour that repeats in {zone}", "$0")
@@ -92,8 +92,8 @@ def between(time: Value, source: tzinfo, target: tzinfo) -> Value:
 
 
 def elapsed(time: Value, microseconds: Value, zone: tzinfo) -> Value:
-    """Return the reading that a clock shows once so many microseconds have passed."""
-    return from_utc(render(READING, "$0 + to_microseconds($1)", instant(time, zone), microseconds), zone)
+    """Return the wall-clock time once so many microseconds have passed."""
+    return from_utc(render(WALL_CLOCK, "$0 + to_microseconds($1)", instant(time, zone), microseconds), zone)
 
 
 def _shift(time: Value, zone: tzinfo, sign: str, by_the_rules: str) -> Value:
@@ -101,13 +101,13 @@ def _shift(time: Value, zone: tzinfo, sign: str, by_the_rules: str) -> Value:
         return f"$0 {sign} INTERVAL ({offset // timedelta(seconds=1)}) SECOND"
 
     if (fixed := zone.utcoffset(None)) is not None:
-        return render(READING, by(fixed), time) if fixed else time
+        return render(WALL_CLOCK, by(fixed), time) if fixed else time
     # Looking up a zone's rules is slow, and most zones stopped changing long ago.
     since, offset = _last_change(zone)
     if since.year >= _LAST_PROBE.year - 1:
-        return render(READING, by_the_rules, time)
+        return render(WALL_CLOCK, by_the_rules, time)
     return render(
-        READING, f"CASE WHEN $0 >= '{since.date()}' THEN {by(offset)} ELSE {by_the_rules} END", time
+        WALL_CLOCK, f"CASE WHEN $0 >= '{since.date()}' THEN {by(offset)} ELSE {by_the_rules} END", time
     )
 
 
@@ -140,7 +140,7 @@ def written_to(context: Context, query: Query, zone: str) -> Query:
             not_emulated, f"storing a time in the first pass of the hour that repeats in {table}", "$0"
         )
         template = f"CASE WHEN $1 <> $2 THEN {refusal} ELSE $0 END"
-        return render(READING, template, stored, in_utc, to_utc(stored, table))
+        return render(WALL_CLOCK, template, stored, in_utc, to_utc(stored, table))
 
     return _move_columns(context, query, store)
 

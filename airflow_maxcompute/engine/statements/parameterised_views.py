@@ -16,7 +16,7 @@ from airflow_maxcompute.engine.script.bindings import bind, compile_value, decla
 from airflow_maxcompute.engine.script.flow import statements_taken
 from airflow_maxcompute.engine.script.syntax import Role, read_items, role_of
 from airflow_maxcompute.engine.statements.definitions import columns_for, is_new
-from airflow_maxcompute.engine.statements.registry import blaming_statement
+from airflow_maxcompute.engine.statements.registry import locating_errors
 from airflow_maxcompute.engine.store.catalog import Name, View
 from airflow_maxcompute.engine.types import STRING, DataType
 from airflow_maxcompute.engine.values import Output, Query, Value, comma_separated, literal
@@ -113,7 +113,7 @@ class _Definition:
         return table_variable(context, self._result)
 
     def _assign(self, context: Context) -> None:
-        with blaming_statement(context):
+        with locating_errors(context):
             if role_of(context.statement) is not Role.VARIABLE:
                 raise semantic_error("the body of a view can only declare and assign variables")
             if name := declare_or_assign(context, self._variables):

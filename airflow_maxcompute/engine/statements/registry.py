@@ -45,12 +45,12 @@ def statement(*openings: str) -> Callable[[Handler], Handler]:
 
 
 def execute_statement(context: Context) -> Result | None:
-    with blaming_statement(context):
+    with locating_errors(context):
         return _dispatch(context)
 
 
 @contextmanager
-def blaming_statement(context: Context) -> Iterator[None]:
+def locating_errors(context: Context) -> Iterator[None]:
     """Give the statement's location to any error that is raised inside without one."""
     with context.at(context.statement.location):
         try:

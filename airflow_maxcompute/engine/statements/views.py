@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from airflow_maxcompute.engine.compiler.pruning import unguarded
+from airflow_maxcompute.engine.compiler.pruning import allowing_full_scans
 from airflow_maxcompute.engine.compiler.sources import compile_view
 from airflow_maxcompute.engine.context import Context
 from airflow_maxcompute.engine.statements.definitions import columns_for, is_new
@@ -27,7 +27,7 @@ def _create_view(context: Context, reader: TokenReader) -> None:
     replaces = context.statement.starts_with("CREATE", "OR") and isinstance(context.catalog.find(name), View)
     if not replaces and not is_new(context, name, if_not_exists):
         return
-    outputs = compile_view(unguarded(context), name, text).outputs
+    outputs = compile_view(allowing_full_scans(context), name, text).outputs
     declared = declared or [(output.name, "") for output in outputs]
     if len(declared) != len(outputs):
         raise semantic_error(f"the view names {len(declared)} columns, but its query selects {len(outputs)}")

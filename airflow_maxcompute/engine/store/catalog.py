@@ -210,7 +210,7 @@ class Catalog:
         else:
             columns = "kind, definition, project, schema, name"
             self._transaction.execute(f"INSERT INTO objects ({columns}) VALUES (?, ?, ?, ?, ?)", values)
-        self._transaction.leave_evidence(
+        self._transaction.set_commit_probe(
             f"FROM objects WHERE kind = ? AND definition = ? AND {_BY_NAME}", values
         )
         self._known[name], self._transaction.definitions.changed[name] = definition, stored

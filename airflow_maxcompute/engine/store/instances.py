@@ -79,7 +79,7 @@ class InstanceLog:
             changes = ", ".join(f"{column} = ?" for column in row)
             execute(f"UPDATE instances SET {changes} WHERE id = ?", [*row.values(), record.instance.id])
             if transaction:
-                transaction.leave_evidence(
+                transaction.set_commit_probe(
                     "FROM instances WHERE id = ? AND ended IS NOT NULL", [record.instance.id]
                 )
 

@@ -124,7 +124,7 @@ class Transaction:
                 f"{failure}; once that is mended, check whether this was written"
             ) from error
 
-    def leave_evidence(self, sql: str, parameters: Sequence[Any]) -> None:
+    def set_commit_probe(self, sql: str, parameters: Sequence[Any]) -> None:
         """Name a query that finds a row only if this transaction has committed."""
         self._evidence = sql, parameters
 

@@ -19,7 +19,7 @@ from airflow_maxcompute.scheduling.metadb.state_stores import forget_state, grap
 from airflow_maxcompute.tasks.model.graph import TaskGraph
 from airflow_maxcompute.tasks.state.roster import roster_journal
 from airflow_maxcompute.tasks.state.status import status_journal
-from airflow_maxcompute.tasks.versioning.reused_names import is_namesake
+from airflow_maxcompute.tasks.versioning.reused_names import is_different_task
 
 
 def forget_graph(dag_id: str, session: Session) -> None:
@@ -42,7 +42,7 @@ def forget_graph(dag_id: str, session: Session) -> None:
     _begin_history(dag_id, dag_id, session)
 
 
-def follow_return(dag_id: str, session: Session) -> None:
+def reset_if_name_reused(dag_id: str, session: Session) -> None:
     """If a stale DAG has come back with different SQL, treat it as a new graph and forget the old one.
 
     Call this before committing the parse that has brought the DAG back.
@@ -55,7 +55,7 @@ def follow_return(dag_id: str, session: Session) -> None:
         deleted
         and graph
         and graph.root.location.file
-        and is_namesake(deleted, graph)
+        and is_different_task(deleted, graph)
         and not _was_broken(deleted.root.location.file)
     ):
         forget_graph(dag_id, session)

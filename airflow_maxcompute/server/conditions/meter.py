@@ -12,7 +12,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from airflow_maxcompute.engine.store.catalog import DEFAULT_SCHEMA
 from airflow_maxcompute.server.conditions.counts import Counts
-from airflow_maxcompute.server.conditions.settings import Limited, Quota
+from airflow_maxcompute.server.conditions.settings import Quota, QuotaKind
 from airflow_maxcompute.server.exchange import RefusalError
 from airflow_maxcompute.server.service import Service
 from airflow_maxcompute.server.signatures import check_signature
@@ -23,13 +23,13 @@ _TUNNEL_PATH = re.compile(
     r"/projects/(?P<project>[^/]+)(/schemas/(?P<schema>[^/]+))?/(instances/[^/]+|tables/(?P<table>[^/]+))"
 )
 _TABLE_REQUESTS = {
-    ("POST", "downloads"): Limited.TABLE_DOWNLOAD_SESSION,
-    ("POST", "uploads"): Limited.UPLOAD_SESSION,
-    ("PUT", "uploadid"): Limited.BLOCK,
-    ("POST", "uploadid"): Limited.COMMIT,
+    ("POST", "downloads"): QuotaKind.TABLE_DOWNLOAD_SESSION,
+    ("POST", "uploads"): QuotaKind.UPLOAD_SESSION,
+    ("PUT", "uploadid"): QuotaKind.BLOCK,
+    ("POST", "uploadid"): QuotaKind.COMMIT,
 }
-_INSTANCE_REQUESTS = {("POST", "downloads"): Limited.INSTANCE_DOWNLOAD_SESSION}
-_DOWNLOADS = (Limited.INSTANCE_DOWNLOAD_SESSION, Limited.TABLE_DOWNLOAD_SESSION)
+_INSTANCE_REQUESTS = {("POST", "downloads"): QuotaKind.INSTANCE_DOWNLOAD_SESSION}
+_DOWNLOADS = (QuotaKind.INSTANCE_DOWNLOAD_SESSION, QuotaKind.TABLE_DOWNLOAD_SESSION)
 
 
 class Meter:
@@ -39,13 +39,13 @@ class Meter:
     """
 
     def __init__(
-        self, app: ASGIApp, service: Service, quotas: Mapping[Limited, Quota], counts: Counts
+        self, app: ASGIApp, service: Service, quotas: Mapping[QuotaKind, Quota], counts: Counts
     ) -> None:
         self._app = app
         self._service = service
         self._quotas = quotas
         self._counts = counts
-        self._recent: dict[tuple[Limited, str], TTLCache[object, None]] = {}
+        self._recent: dict[tuple[QuotaKind, str], TTLCache[object, None]] = {}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope)
@@ -61,13 +61,13 @@ class Meter:
             return JSONResponse(self._counts.read())
         if "/projects/" in request.scope["path"]:
             self._counts.add("requests")
-        if limited := _limited(request):
+        if limited := _quota_kind(request):
             # Verify the signature before counting, so that nobody without the keys can use a quota up.
             check_signature(request, self._service.access_id, self._service.secret)
             self._admit(*limited)
         return self._app
 
-    def _admit(self, kind: Limited, table: str) -> None:
+    def _admit(self, kind: QuotaKind, table: str) -> None:
         if quota := self._quotas.get(kind):
             recent = self._recent.setdefault((kind, table), TTLCache(quota.requests, quota.seconds))
             if len(recent) >= quota.requests:
@@ -80,7 +80,7 @@ class Meter:
             self._counts.add("download_sessions")
 
 
-def _limited(request: Request) -> tuple[Limited, str] | None:
+def _quota_kind(request: Request) -> tuple[QuotaKind, str] | None:
     """Return the kind of a request that has a quota, and its table if it has one."""
     if not (path := _TUNNEL_PATH.fullmatch(request.scope["path"])):
         return None

@@ -8,7 +8,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 
-class Limited(Enum):
+class QuotaKind(Enum):
     """The kinds of tunnel request with a quota. It is per table, but per project for instance downloads."""
 
     INSTANCE_DOWNLOAD_SESSION = auto()
@@ -25,11 +25,11 @@ class Quota(NamedTuple):
 
 # From "Overview of the data transmission service" in MaxCompute's manual.
 TUNNEL_QUOTAS = {
-    Limited.INSTANCE_DOWNLOAD_SESSION: Quota(200, 300),
-    Limited.TABLE_DOWNLOAD_SESSION: Quota(200, 300),
-    Limited.UPLOAD_SESSION: Quota(500, 300),
-    Limited.BLOCK: Quota(500, 300),
-    Limited.COMMIT: Quota(75, 15),
+    QuotaKind.INSTANCE_DOWNLOAD_SESSION: Quota(200, 300),
+    QuotaKind.TABLE_DOWNLOAD_SESSION: Quota(200, 300),
+    QuotaKind.UPLOAD_SESSION: Quota(500, 300),
+    QuotaKind.BLOCK: Quota(500, 300),
+    QuotaKind.COMMIT: Quota(75, 15),
 }
 
 
@@ -42,6 +42,6 @@ class ServiceConditions:
     latency_scale: float = 1
     reset_rate: float = 0.01
     """The share of requests whose connection is reset. A recording on a bad line had nine times as many."""
-    tunnel_quotas: Mapping[Limited, Quota] = field(default_factory=TUNNEL_QUOTAS.copy)
+    tunnel_quotas: Mapping[QuotaKind, Quota] = field(default_factory=TUNNEL_QUOTAS.copy)
     concurrent_jobs: int = 2500
     """A guess. The service's own limit may differ by region."""

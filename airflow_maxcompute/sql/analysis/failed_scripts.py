@@ -38,7 +38,7 @@ def _is_ddl(statement: Statement) -> bool:
     return statement.tokens[0].key in _DDL_VERBS
 
 
-def lasting_uses(statements: Iterable[Statement]) -> Iterator[Use]:
+def uses_for_rerun(statements: Iterable[Statement]) -> Iterator[Use]:
     """Yield the statements' table uses, for judging whether it is safe to run them again.
 
     The reads of ALTER MATERIALIZED VIEW, and of a DELETE that reads only its own table, are left out: such a
@@ -75,7 +75,7 @@ def first_unrepeatable(uses: Iterable[Use]) -> Use | None:
 def harm_of_resending(job: Job, error: Error, may_read_stream: bool) -> str | None:
     """Say why a job that has failed with this error must not be sent again, if it must not."""
     kept = _kept_despite(job, error)
-    uses = [*lasting_uses(kept)]
+    uses = [*uses_for_rerun(kept)]
     # Outside step mode only DDL stays, and that consumes no stream.
     may_consume = (
         may_read_stream and runs_in_steps(job, kept) and any(use.action is Action.READ for use in uses)

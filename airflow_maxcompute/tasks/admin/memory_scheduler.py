@@ -24,7 +24,7 @@ from airflow_maxcompute.tasks.model.run_requests import RunRequest
 from airflow_maxcompute.tasks.running.holds import hold_on, unfinished_error
 from airflow_maxcompute.tasks.running.run_endings import RunEnding, end_run
 from airflow_maxcompute.tasks.running.runner import Try
-from airflow_maxcompute.tasks.running.tick import SPARE_TRIES, Tick, TickContext
+from airflow_maxcompute.tasks.running.task_try import SPARE_TRIES, TaskTry, TryContext
 from airflow_maxcompute.tasks.state.alerts import Alert
 from airflow_maxcompute.tasks.state.checks import Check, check_journal
 from airflow_maxcompute.tasks.state.dates import shown_ledger
@@ -43,7 +43,7 @@ from airflow_maxcompute.tasks.state.stream_runs import STREAM_RUN_SUFFIX, Stream
 from airflow_maxcompute.tasks.versioning.graph_versions import follow_tasks
 from airflow_maxcompute.tasks.versioning.handovers import Handovers, complete_handovers
 from airflow_maxcompute.tasks.versioning.moves import Moves
-from airflow_maxcompute.tasks.versioning.reused_names import is_namesake
+from airflow_maxcompute.tasks.versioning.reused_names import is_different_task
 
 T = TypeVar("T")
 
@@ -102,7 +102,7 @@ class MemoryScheduler:
         for graph in graphs:
             deleted, _ = self._deleted.get(graph.name, (None, None))
             for name in (
-                deleted.tasks.keys() & self._deleted if deleted and is_namesake(deleted, graph) else ()
+                deleted.tasks.keys() & self._deleted if deleted and is_different_task(deleted, graph) else ()
             ):
                 self._forget(name)
             with roster_journal(self._state, graph.name) as roster:
@@ -238,7 +238,7 @@ class MemoryScheduler:
                 self.alerts.append(replace(alert, raised=self._clock()))
             return wanted
 
-        context = TickContext(
+        context = TryContext(
             request,
             Try(len(run.tries), clock=self._clock),
             store,
@@ -249,11 +249,11 @@ class MemoryScheduler:
             is_last_try=len(run.tries) > properties.schedule_strategy + SPARE_TRIES,
             watcher_answer=graph_run.answer if run.task == graph_run.graph.name else None,
         )
-        tick = Tick(graph_run.graph, run.task, context)
+        task_try = TaskTry(graph_run.graph, run.task, context)
         try:
-            run.outcome, run.error = "success" if tick.run().lets_children_run else "skipped", None
+            run.outcome, run.error = "success" if task_try.run().lets_children_run else "skipped", None
         except Error as error:
-            run.outcome, run.error = "failed" if tick.has_failed else None, error
+            run.outcome, run.error = "failed" if task_try.has_failed else None, error
         if not store:
             del record.runs[request.id]
         record.last = replace(

@@ -75,7 +75,7 @@ class Monitor:
                 record.held = tick
             self._alert(AlertKind.HELD, f"A run is unfinished, because {cause}.")
 
-    def stop_in_doubt(self, reason: str) -> None:
+    def suspend_for_unknown(self, reason: str) -> None:
         self._unknown = reason
         with self._status_journal() as record:
             record.status, record.reason = Status.SUSPENDED, reason

@@ -15,7 +15,12 @@ from airflow_maxcompute.sql.split import Statement, split
 from airflow_maxcompute.tasks.model.graph import TaskGraph
 from airflow_maxcompute.tasks.model.run_requests import RunRequest
 from airflow_maxcompute.tasks.running.plan import Plan
-from airflow_maxcompute.tasks.running.streams import StreamFinders, beside, naming_hints, streams_asked_about
+from airflow_maxcompute.tasks.running.streams import (
+    StreamFinders,
+    naming_hints,
+    qualify_like,
+    streams_asked_about,
+)
 from airflow_maxcompute.tasks.state.stream_runs import StreamRunJournal
 
 
@@ -43,7 +48,9 @@ class _Sources:
             if statement.starts_with("CREATE", "STREAM"):
                 self._streams.add(short_name(name))
             else:
-                self._views[short_name(name)].update(_Source(beside(name, each), hints) for each in shown)
+                self._views[short_name(name)].update(
+                    _Source(qualify_like(name, each), hints) for each in shown
+                )
 
     def summary(self) -> list[str]:
         """Return everything, apart from the project's own state, that decides whether a stream is read."""

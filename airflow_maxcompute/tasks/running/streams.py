@@ -163,8 +163,8 @@ def _table_of(backend: Backend, stream: str, fields: Mapping[str, str], hints: M
     project, table = fields["reftableproject"], fields["reftablename"]
     is_beside = fields.get("project") == project
     if not (is_on(hints, USES_SCHEMAS) or stream.count(".") == 2):
-        return beside(stream, table) if is_beside else f"{project}.{table}"
-    likeliest = beside(stream, table) if is_beside else f"{project}.default.{table}"
+        return qualify_like(stream, table) if is_beside else f"{project}.{table}"
+    likeliest = qualify_like(stream, table) if is_beside else f"{project}.default.{table}"
     with suppress(ProgrammingError, NotAllowedError):
         schemas = _words(_run(backend, Job(f"SHOW SCHEMAS IN {quote_dotted(project)}", hints)))
         found = _existing(backend, [f"{project}.{schema}.{table}" for schema in sorted(schemas)], hints)
@@ -222,7 +222,7 @@ def naming_hints(hints: Mapping[str, str]) -> dict[str, str]:
 def full_name(name: str, project: str, hints: Mapping[str, str]) -> str:
     """Return an object's name with its project and any schema, so that all its spellings are equal."""
     schema = [hints.get(SCHEMA, "default")] if is_on(hints, USES_SCHEMAS) else []
-    return beside(".".join([project, *schema, ""]), name).lower()
+    return qualify_like(".".join([project, *schema, ""]), name).lower()
 
 
 class StreamFinder:
@@ -276,7 +276,7 @@ class StreamFinder:
             return []
         result = self._describe("VIEWS", name)
         definition = split("\n".join(text for text, *_ in result.rows)) if result else []
-        return [beside(name, source) for source in next(iter(derived_objects(definition).values()), [])]
+        return [qualify_like(name, source) for source in next(iter(derived_objects(definition).values()), [])]
 
     def _listing(self, kind: str) -> set[str] | None:
         """Return None if the project refuses to list these."""
@@ -317,7 +317,7 @@ class StreamFinders:
         return self._finders.setdefault(key, StreamFinder(self._backend, hints))
 
 
-def beside(name: str, other: str) -> str:
+def qualify_like(name: str, other: str) -> str:
     """Qualify `other` with the project and schema of `name`, as a name in a view's text is qualified."""
     parts = other.split(".")
     return ".".join([*name.split(".")[: -len(parts)], *parts])

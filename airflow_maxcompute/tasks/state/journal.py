@@ -167,7 +167,7 @@ class RunJournal:
         """Make this run's progress the task's, from the next save on. The old must have nothing in flight."""
         self._replaced, self._task.record.progress = self._task.record.progress, self.progress
 
-    def step_aside(self) -> None:
+    def undo_take_over(self) -> None:
         """Undo `take_over` for a run that has nothing to store, and save the rest of the task's state."""
         self._task.record.progress = self._replaced
         self._task.save()

@@ -6,7 +6,7 @@ from airflow_maxcompute.tasks.model.graph import TaskGraph
 from airflow_maxcompute.tasks.model.signatures import signatures
 
 
-def is_namesake(deleted: TaskGraph, new: TaskGraph) -> bool:
+def is_different_task(deleted: TaskGraph, new: TaskGraph) -> bool:
     """Tell whether a new graph shares only its name with a deleted one, and none of its SQL.
 
     Files also go missing by accident, as in a slow deploy. Then some of the same SQL comes back.

@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 
 @cache
-def follow_jobs(prepare_workers: Callable[[], None]) -> None:
+def set_up_when_jobs_start(prepare_workers: Callable[[], None]) -> None:
     """Set up this process if it starts to run a scheduler or a DAG processor.
 
     This watches the state of Airflow's `Job`. The hook `on_starting` cannot be used: it needs a listener, and

@@ -14,7 +14,7 @@ from sqlalchemy.orm import Session, object_session
 from airflow_maxcompute.scheduling.metadb.events.active_runs import note_after_parse
 from airflow_maxcompute.scheduling.metadb.events.dag_versions import follow_versions
 from airflow_maxcompute.scheduling.metadb.events.watcher_removal import remove_watchers_in_dag_processor
-from airflow_maxcompute.scheduling.metadb.reused_names import follow_return
+from airflow_maxcompute.scheduling.metadb.reused_names import reset_if_name_reused
 
 _PARSED = "maxcompute.parsed"
 
@@ -50,7 +50,7 @@ def _complete_parse(session: Session) -> None:
     try:
         with session.begin_nested():
             for dag_id in (returned := set(filter(parsed.get, parsed))):
-                follow_return(dag_id, session)
+                reset_if_name_reused(dag_id, session)
             follow_versions(parsed.keys(), returned, session)
     except Exception:
         # Airflow must still store the DAGs. What was left undone is done after the next parse.

@@ -22,7 +22,7 @@ from airflow_maxcompute.sql.tokens import Source, tokenize
 from airflow_maxcompute.tasks.loading.flows.layout import File, Flow
 from airflow_maxcompute.tasks.loading.flows.lineage import lineage_of
 from airflow_maxcompute.tasks.loading.flows.missing_writers import MissingWriters, is_virtual
-from airflow_maxcompute.tasks.loading.flows.nodes import Text, nodes_of, views_and_streams
+from airflow_maxcompute.tasks.loading.flows.nodes import ParsedFile, nodes_of, views_and_streams
 from airflow_maxcompute.tasks.loading.flows.order import Order
 from airflow_maxcompute.tasks.loading.flows.settings import Section, Settings
 from airflow_maxcompute.tasks.loading.sql_files import read_sql_file, salvage_text
@@ -48,7 +48,7 @@ class LoadedFlow:
 
 @dataclass
 class _Member:
-    text: Text
+    text: ParsedFile
     task: TaskDefinition | Error
 
 
@@ -181,7 +181,7 @@ def _read_member(flow: Flow, name: str, top: Section, own: Section | None) -> _M
         task = error
         source, statements = _salvage(file)
     uses = list(table_uses(statements))
-    return _Member(Text(source, statements, uses, section, is_salvaged=isinstance(task, Error)), task)
+    return _Member(ParsedFile(source, statements, uses, section, is_salvaged=isinstance(task, Error)), task)
 
 
 def _define(flow: Flow, name: str, statements: list[Statement], section: Section) -> TaskDefinition:
@@ -222,7 +222,7 @@ def _salvage(file: File) -> tuple[Source, list[Statement]]:
     return source, [Statement(source, list(run)) for is_end, run in runs if not is_end]
 
 
-def _lasting_tables(text: Text, task: TaskDefinition) -> Iterator[Declaration]:
+def _lasting_tables(text: ParsedFile, task: TaskDefinition) -> Iterator[Declaration]:
     """Yield what `apply` may create ahead of the first run, so that there is somewhere to put sample rows."""
     dropped = {use.table for use in text.uses if use.action is Action.DROP}
     for index, statement in enumerate(text.statements):

@@ -7,12 +7,12 @@ from collections.abc import Mapping, Sequence
 from airflow_maxcompute.sql.analysis.lineage import may_be_among, outside_reads, short_name
 from airflow_maxcompute.sql.analysis.table_uses import WRITES, Action, Use
 from airflow_maxcompute.sql.exports import directives
-from airflow_maxcompute.tasks.loading.flows.nodes import Text
+from airflow_maxcompute.tasks.loading.flows.nodes import ParsedFile
 from airflow_maxcompute.tasks.loading.flows.table_access import Footprint
 from airflow_maxcompute.tasks.model.definition import Lineage, Output
 
 
-def lineage_of(text: Text, footprint: Footprint, derived: Mapping[str, Sequence[str]]) -> Lineage:
+def lineage_of(text: ParsedFile, footprint: Footprint, derived: Mapping[str, Sequence[str]]) -> Lineage:
     spelling = footprint.spellings
     waited_for = {use.table for use in footprint.reads}
     inputs = {spelling[use.table] for use in outside_reads(footprint.uses) if use.table in waited_for}

@@ -16,16 +16,16 @@ from airflow_maxcompute.sql.analysis.table_uses import WRITES, Action, Use, tabl
 from airflow_maxcompute.sql.exports import directives
 from airflow_maxcompute.sql.jobs import sets_a_flag
 from airflow_maxcompute.sql.task_statements import body_statements
-from airflow_maxcompute.tasks.loading.flows.nodes import Text
+from airflow_maxcompute.tasks.loading.flows.nodes import ParsedFile
 from airflow_maxcompute.tasks.loading.flows.order import Node, Order, toml_key
 
 
-def _is_blank(text: Text) -> bool:
+def _is_blank(text: ParsedFile) -> bool:
     """Tell whether a file holds nothing but comments and settings."""
     return all(sets_a_flag(inner) for statement in text.statements for inner in body_statements(statement))
 
 
-def is_virtual(text: Text) -> bool:
+def is_virtual(text: ParsedFile) -> bool:
     """Tell whether a file is meant to send nothing: flow.toml says so, or it is just a list of outputs."""
     if text.section.is_virtual:
         return True
@@ -37,7 +37,11 @@ class MissingWriters:
     """:param derived: The views and streams, whose rows come from other tables."""
 
     def __init__(
-        self, texts: Mapping[str, Text], nodes: Mapping[str, Node], order: Order, derived: Collection[str]
+        self,
+        texts: Mapping[str, ParsedFile],
+        nodes: Mapping[str, Node],
+        order: Order,
+        derived: Collection[str],
     ) -> None:
         self.errors: dict[str, Error] = {}
         """By task name."""
@@ -115,7 +119,7 @@ class MissingWriters:
                 self.errors.setdefault(name, semantic_error(detail, use.location))
 
 
-def _shows_sql(text: Text) -> bool:
+def _shows_sql(text: ParsedFile) -> bool:
     return bool(text.uses) or any(token.key == "SELECT" for each in text.statements for token in each.tokens)
 
 
@@ -130,7 +134,7 @@ def _fills(node: Node) -> Iterator[Use]:
             yield use
 
 
-def _drops_first(text: Text, creation: Use) -> bool:
+def _drops_first(text: ParsedFile, creation: Use) -> bool:
     return any(
         use.action is Action.DROP and use.table == creation.table and use.location < creation.location
         for use in text.uses

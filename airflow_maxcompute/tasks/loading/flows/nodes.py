@@ -19,7 +19,7 @@ from airflow_maxcompute.tasks.model.properties import PARAMETER_PREFIX
 from airflow_maxcompute.tasks.model.table_names import Resolver
 
 
-class Text(NamedTuple):
+class ParsedFile(NamedTuple):
     source: Source
     statements: list[Statement]
     uses: list[Use]
@@ -27,12 +27,14 @@ class Text(NamedTuple):
     is_salvaged: bool = False
 
 
-def views_and_streams(texts: Mapping[str, Text], declared: Sequence[Declaration]) -> dict[str, list[str]]:
+def views_and_streams(
+    texts: Mapping[str, ParsedFile], declared: Sequence[Declaration]
+) -> dict[str, list[str]]:
     definitions = [statement for each in declared for statement in split(each.step.job.sql)]
     return derived_objects([*definitions, *(each for text in texts.values() for each in text.statements)])
 
 
-def nodes_of(texts: Mapping[str, Text], derived: Mapping[str, Sequence[str]]) -> dict[str, Node]:
+def nodes_of(texts: Mapping[str, ParsedFile], derived: Mapping[str, Sequence[str]]) -> dict[str, Node]:
     statements = [statement for text in texts.values() for statement in text.statements]
     functions = {name for statement in statements if (name := _function_created(statement))}
     nodes = {}

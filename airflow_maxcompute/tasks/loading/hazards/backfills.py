@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from airflow_maxcompute.sql.analysis.lineage import may_be_same_table, short_name
 from airflow_maxcompute.sql.analysis.table_uses import Action, Use
-from airflow_maxcompute.tasks.loading.hazards.survey import Hazard, Submission, Survey, Work
+from airflow_maxcompute.tasks.loading.hazards.survey import Hazard, Submission, Survey, TaskSql
 
 _TODAY = "gives the time of the run, not of the tick, so a backfill sees today; use ${bizdate} or ${cyctime}"
 _LATEST = "gives the newest partition, so a backfill of a past date reads today's data; use '${bizdate}'"
@@ -22,7 +22,7 @@ def backfill_hazards(survey: Survey) -> Iterator[Hazard]:
                 yield from _calls_that_ignore_the_tick(submission)
 
 
-def _appends(work: Work, keyed: set[str], survey: Survey) -> Iterator[Hazard]:
+def _appends(work: TaskSql, keyed: set[str], survey: Survey) -> Iterator[Hazard]:
     # An INSERT INTO a table with a primary key replaces rows, and a stream gives each row once.
     safe = keyed | {short_name((work.task.properties.output_table or "").lower())}
     cleared: list[Use] = []

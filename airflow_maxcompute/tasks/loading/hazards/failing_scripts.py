@@ -8,7 +8,7 @@ from airflow_maxcompute.errors import Location
 from airflow_maxcompute.sql.analysis.failed_scripts import (
     first_unrepeatable,
     kept_after_failure,
-    lasting_uses,
+    uses_for_rerun,
 )
 from airflow_maxcompute.sql.analysis.lineage import short_name
 from airflow_maxcompute.sql.analysis.table_uses import WRITES, Action, table_uses
@@ -26,7 +26,7 @@ def failing_scripts(survey: Survey) -> Iterator[Hazard]:
 
 def _consequences(submission: Submission) -> Iterator[tuple[Location, str]]:
     statements = kept_after_failure(submission.step.job, submission.statements)
-    kept = [*lasting_uses(statements)]
+    kept = [*uses_for_rerun(statements)]
     if change := first_unrepeatable(kept):
         yield (
             change.location,

@@ -49,7 +49,7 @@ class Submission:
         return location.within(self.step.location)
 
 
-class Work(NamedTuple):
+class TaskSql(NamedTuple):
     task: TaskDefinition
     graph: str
     condition: Submission | None
@@ -145,13 +145,13 @@ def _alone(task: TaskDefinition) -> TaskGraph:
     return TaskGraph({task.name: replace(task, after={}, schedule_text="daily at 00:00")}, "UTC")
 
 
-def _work(graph: TaskGraph, name: str) -> Iterator[Work]:
+def _work(graph: TaskGraph, name: str) -> Iterator[TaskSql]:
     task, plan = graph.tasks[name], Plan(graph, name, TICK)
     is_dated = isinstance(graph.schedule, Calendar) or any(map(holds_date, task.parameters.values()))
     # A parameter may have no value at this tick, and still have one at the real ticks.
     with suppress(Error):
         condition = plan.condition()
-        yield Work(
+        yield TaskSql(
             task,
             task.flow or graph.name,
             Submission(condition) if condition else None,

@@ -57,7 +57,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class TickContext:
+class TryContext:
     """What a try needs from whoever schedules it."""
 
     request: RunRequest
@@ -88,8 +88,8 @@ class Waiting(NamedTuple):
     until: datetime | None
 
 
-class Tick:
-    def __init__(self, graph: TaskGraph, name: str, context: TickContext) -> None:
+class TaskTry:
+    def __init__(self, graph: TaskGraph, name: str, context: TryContext) -> None:
         self.runner: Runner | None = None
         """The runner that is waiting or working at present."""
         self.has_failed = False
@@ -122,7 +122,7 @@ class Tick:
         try:
             return self._advance(patience)
         except OutcomeUnknownError as error:
-            explained = self._stop_in_doubt(error)
+            explained = self._suspend_for_unknown(error)
             self._fail(explained)
             raise explained from None
         except BaseException as error:
@@ -305,11 +305,11 @@ class Tick:
         if self._progress.revision or (self._progress.stream_run and self._name != self._graph.name):
             self._journal.save()
         else:
-            self._journal.step_aside()
+            self._journal.undo_take_over()
         self._record(TickState.SKIPPED)
         return Ending("skipped", "WHEN is false")
 
-    def _stop_in_doubt(self, error: OutcomeUnknownError) -> OutcomeUnknownError:
+    def _suspend_for_unknown(self, error: OutcomeUnknownError) -> OutcomeUnknownError:
         earlier = self._journal.predecessor
         doubtful = earlier if earlier and self._progress.phase is not Phase.UNKNOWN else self._progress
         if (
@@ -320,7 +320,7 @@ class Tick:
             advice = CHECK_AND_CLEAR  # A later run has settled it, so the task goes on.
         else:
             advice = _advice_to_resume(self._name, doubtful)
-            self._monitor.stop_in_doubt(f"{error} {advice}")
+            self._monitor.suspend_for_unknown(f"{error} {advice}")
         doubtful.attempts[-1].reported = True
         return OutcomeUnknownError(f"{error} {advice}")
 
