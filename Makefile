@@ -5,8 +5,9 @@ INSTALLED := $(VENV)/.installed
 SQLGLOTC := $(VENV)/sqlglotc
 AIRFLOWS := $(basename $(notdir $(wildcard tests/airflows/*.txt)))
 NEWEST := 3.4.1
-PARALLEL := --numprocesses auto --dist loadfile
-ON_AIRFLOW := tests/internals tests/provider tests/scheduling tests/ui tests/watcher
+PARALLEL := --numprocesses auto --dist loadfile --no-loadscope-reorder
+LIVE := tests/docs tests/live tests/packaging tests/upgrade
+ADAPTERS := tests/internals tests/provider tests/scheduling tests/ui tests/watcher
 # A watcher, task statements and the pages.
 SMOKE := \
 	tests/live/test_watcher.py::test_an_idle_task_makes_no_run_and_a_busy_one_gets_its_ticks_time \
@@ -20,17 +21,17 @@ COMPILE := uv pip compile pyproject.toml --group dev --universal --python-versio
 run: $(INSTALLED)
 	@exec $(BIN)/airflow-maxcompute up dags/tasks --dags dags --templates dags/templates --keep '1 day' $(ARGS)
 
-# A real Airflow gets the machine to itself, so only the other tests run in parallel.
 test: $(INSTALLED)
-ifdef ARGS
-	$(BIN)/python -m pytest -m "not slow and not cluster" $(ARGS)
-else
-	$(BIN)/python -m pytest $(PARALLEL) -m "not slow and not cluster" --ignore tests/live
-	$(BIN)/python -m pytest -m "not slow" tests/live
-endif
+	$(BIN)/python -m pytest -m "not slow and not cluster" $(or $(ARGS),$(PARALLEL))
 
+# Only one Airflow runs at a time, so only the other tests run in parallel.
 test-slow: $(INSTALLED)
+ifdef ARGS
 	$(BIN)/python -m pytest -m slow $(ARGS)
+else
+	$(BIN)/python -m pytest -m slow $(PARALLEL) $(LIVE:%=--ignore %)
+	$(BIN)/python -m pytest -m slow $(LIVE)
+endif
 
 # These two need PostgreSQL's and Redis's servers installed, and start their own.
 test-cluster: $(INSTALLED)
@@ -45,13 +46,13 @@ test-sqlglotc: $(INSTALLED)
 	$(BIN)/pip install --quiet --no-deps --target $(SQLGLOTC) \
 		$$(grep '^sqlglot==' requirements.lock) $$(sed -n 's/^sqlglot==/sqlglotc==/p' requirements.lock)
 	PYTHONPATH=$(abspath $(SQLGLOTC)) $(BIN)/python -c "import sqlglot.parser as p; assert p.__file__.endswith('.so')"
-	PYTHONPATH=$(abspath $(SQLGLOTC)) $(BIN)/python -m pytest $(PARALLEL) -m "not slow" tests/sql tests/engine $(ARGS)
+	PYTHONPATH=$(abspath $(SQLGLOTC)) $(BIN)/python -m pytest $(PARALLEL) tests/sql tests/engine $(ARGS)
 
 test-airflows: $(AIRFLOWS:%=.venv-%/.installed)
 	set -e; for version in $(filter-out $(NEWEST),$(AIRFLOWS)); do \
 		.venv-$$version/bin/python -m pytest $(PARALLEL) tests/internals $(ARGS); \
 	done
-	.venv-$(NEWEST)/bin/python -m pytest $(PARALLEL) -m "not slow" $(ON_AIRFLOW) $(ARGS)
+	.venv-$(NEWEST)/bin/python -m pytest $(PARALLEL) $(ADAPTERS) $(ARGS)
 	.venv-$(NEWEST)/bin/python -m pytest $(SMOKE) $(ARGS)
 
 bench: $(INSTALLED)

@@ -8,7 +8,7 @@ from airflow_maxcompute.tasks.model.definition import define
 from airflow_maxcompute.tasks.model.graph import build_graphs
 from airflow_maxcompute.tasks.model.run_requests import RunRequest
 from airflow_maxcompute.tasks.running.runner import Try
-from airflow_maxcompute.tasks.running.tick import Tick, TickContext
+from airflow_maxcompute.tasks.running.task_try import TaskTry, TryContext
 from airflow_maxcompute.tasks.state.journal import MemoryStore
 
 
@@ -39,7 +39,7 @@ class Tries:
         self, graph, name=None, run="a", number=1, round=0, hints=None, wrap=lambda store: store, **more
     ):
         name = name or graph.name
-        context = TickContext(
+        context = TryContext(
             more.pop("request", RunRequest(run, self.started, self.started + timedelta(seconds=round))),
             Try(number, round, clock=self.now),
             wrap(self.runs.setdefault((run, name), MemoryStore())),
@@ -48,7 +48,7 @@ class Tries:
             self.notify,
             **more,
         )
-        return Tick(graph, name, context)
+        return TaskTry(graph, name, context)
 
     def notify(self, alert, subscribers):
         self.alerts.append(alert.kind)

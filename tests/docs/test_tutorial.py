@@ -10,26 +10,16 @@ TUTORIAL = (ROOT / "docs" / "tutorial.md").read_text(encoding="utf-8")
 STEPS = [block for block in code_blocks(TUTORIAL) if block.language != "sh"]
 
 
-def follow(steps, tmp_path):
+@pytest.mark.slow
+@pytest.mark.timeout(900)
+def test_the_tutorial_from_start_to_end(tmp_path):
     folder, home = tmp_path / "shop", tmp_path / "home"
     folder.mkdir()
     home.mkdir()
     with Reader(folder, home) as reader:
-        for step in steps:
+        for step in STEPS:
             reader.follow(step)
     assert list(home.iterdir()) == [], "the page says that deleting the folder removes everything"
-
-
-@pytest.mark.slow
-@pytest.mark.timeout(900)
-def test_the_tutorial_from_start_to_end(tmp_path):
-    follow(STEPS, tmp_path)
-
-
-def test_the_steps_that_need_no_airflow(tmp_path):
-    steps = [step for step in STEPS if step.language != "text" and "--home" not in step.text]
-    assert {step.language for step in steps} == {"console", "diff", "python", "sql"}
-    follow(steps, tmp_path)
 
 
 @pytest.mark.parametrize(

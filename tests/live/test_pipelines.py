@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from airflow_maxcompute import Error, ProgrammingError
-from airflow_maxcompute.tasks.running.tick import SPARE_TRIES
+from airflow_maxcompute.tasks.running.task_try import SPARE_TRIES
 from tests.live.rehearsal import Run, eventually
 
 pytestmark = pytest.mark.slow

@@ -28,7 +28,7 @@ def in_a_trigger():
 
 
 def in_a_watcher():
-    batcher = Batcher(lambda: (MaxComputeHook().impatient_backend(), {}), timeout=60)
+    batcher = Batcher(lambda: (MaxComputeHook().fail_fast_backend(), {}), timeout=60)
     assert asyncio.run(batcher.ask("task", condition_step("true", START, {}))).holds
 
 

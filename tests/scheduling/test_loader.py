@@ -14,7 +14,7 @@ from airflow.sdk.exceptions import AirflowFailException
 
 from airflow_maxcompute.assets import table_asset
 from airflow_maxcompute.tasks.loading.pending_edits import MAX_WAIT_SECONDS, AppliedEdits
-from airflow_maxcompute.tasks.running.tick import SPARE_TRIES
+from airflow_maxcompute.tasks.running.task_try import SPARE_TRIES
 
 ROOT = Path(__file__).parents[2]
 LOADER = "from airflow_maxcompute import load_task_dags\nload_task_dags('tasks')\n"
@@ -107,6 +107,7 @@ def test_a_worker_builds_only_its_own_dag(load, monkeypatch):
     assert list(load({"a.sql": task("a") + task("b")})) == ["b"]
 
 
+@pytest.mark.slow
 def test_500_large_files_load_within_airflows_limit_and_contact_nothing(load, connect_airflow, proxy):
     connect_airflow()
     columns = ", ".join(f"column_{n}" for n in range(850))
@@ -142,6 +143,7 @@ def hashes(folder, **environment):
     return json.loads(done.stdout.splitlines()[-1])
 
 
+@pytest.mark.slow
 def test_a_dag_gets_a_new_version_only_when_its_file_changes(write_files):
     properties = "TASKPROPERTIES('a.b'='1', 'c.d'='2', 'baseline'='3') WHEN 1=1 AS SELECT 1"
     files = {

@@ -18,7 +18,7 @@ from airflow_maxcompute.engine.jobs.plans import plan_job
 from airflow_maxcompute.remote.backend import RemoteBackend
 from airflow_maxcompute.server import Server, ServiceConditions
 from airflow_maxcompute.server.conditions.latencies import Latency, latency_of
-from airflow_maxcompute.server.conditions.settings import Limited, Quota
+from airflow_maxcompute.server.conditions.settings import Quota, QuotaKind
 from airflow_maxcompute.sql.flags import WHEN_CHECK
 from airflow_maxcompute.tunnel import Target
 from tests.server.clients import read_counts, send_signed
@@ -149,7 +149,7 @@ def test_a_project_gets_200_instance_download_sessions(serve, emulator):
     assert server.counts.read().items() >= {"download_sessions": 200, "refusals": 1}.items()
 
 
-@pytest.mark.parametrize("kind", sorted({*Limited} - {Limited.INSTANCE_DOWNLOAD_SESSION}, key=str))
+@pytest.mark.parametrize("kind", sorted({*QuotaKind} - {QuotaKind.INSTANCE_DOWNLOAD_SESSION}, key=str))
 def test_each_table_has_its_own_quotas(serve, emulator, kind):
     run_job(emulator, Job("CREATE TABLE other (n BIGINT)"))
     tunnel = RemoteBackend(serve(tunnel_quotas={kind: Quota(1, HOUR)}).address, patience=0).tunnel
@@ -165,7 +165,7 @@ def test_each_table_has_its_own_quotas(serve, emulator, kind):
 
 
 def test_a_quota_comes_back(serve):
-    server = serve(tunnel_quotas={Limited.TABLE_DOWNLOAD_SESSION: Quota(1, 0.2)})
+    server = serve(tunnel_quotas={QuotaKind.TABLE_DOWNLOAD_SESSION: Quota(1, 0.2)})
     tunnel = RemoteBackend(server.address).tunnel
     assert [tunnel.open_download(Target("plain")).row_count for _ in range(2)] == [0, 0]
 

@@ -56,6 +56,7 @@ def batch_sizes(home):
         return {(writer, batch): size for writer, batch, size in cursor}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_served", [True, False])
 def test_writers_and_a_reader_share_a_home_though_one_writer_is_killed(tmp_path, start, is_served):
     if is_served:
@@ -91,6 +92,7 @@ def test_writers_and_a_reader_share_a_home_though_one_writer_is_killed(tmp_path,
     assert json.loads(count.stdout.read()) == [{"n": 5 * len(expected)}]
 
 
+@pytest.mark.slow
 def test_serve_waits_for_a_short_command_but_not_for_another_server(tmp_path, start):
     with connect(tmp_path):
         server = start(*command(tmp_path, "serve"))

@@ -15,7 +15,7 @@ def ask(hook):
     """Ask about conditions in rounds. Give each round's outcomes, in the order in which they came."""
 
     async def rounds(conditions, count, timeout):
-        batcher = Batcher(lambda: (MaxComputeHook().impatient_backend(), {}), timeout)
+        batcher = Batcher(lambda: (MaxComputeHook().fail_fast_backend(), {}), timeout)
 
         async def one(condition, outcomes):
             try:
@@ -50,6 +50,7 @@ def test_a_failing_condition_is_found_by_its_position_and_then_goes_alone(ask, p
     assert submissions(proxy) == 3 + 2
 
 
+@pytest.mark.slow
 def test_a_slow_condition_holds_up_no_other(ask, proxy):
     proxy.hold("'slow'")
     (outcomes,) = ask(["'slow' = 'x'", "1 = 1", "1 = 2"], timeout=2)
@@ -64,6 +65,7 @@ def test_flow_control_is_not_searched_for_a_culprit(ask, proxy):
     assert {call.body.count(b"% 2") for call in proxy.calls if call.kind == "submit"} == {40}
 
 
+@pytest.mark.slow
 def test_an_outage_is_not_searched_for_a_culprit(ask, proxy):
     proxy.inject("submit", lambda call: None, times=100)
     (outcomes,) = ask([f"{number} % 2 = 0" for number in range(40)])

@@ -15,7 +15,7 @@ from airflow_maxcompute.tasks.state.checks import Check
 from airflow_maxcompute.tasks.state.journal import TaskState
 from airflow_maxcompute.tasks.state.progress import Progress
 from airflow_maxcompute.watcher import trigger as watcher
-from airflow_maxcompute.watcher.stored_checks import CheckKeeper
+from airflow_maxcompute.watcher.stored_checks import CheckWriter
 from tests.tries import graph_of
 
 NOON = datetime(2026, 3, 1, 12, tzinfo=UTC)
@@ -32,6 +32,7 @@ class Store(list):
         self.append(value)
 
 
+@pytest.mark.slow
 def test_a_tick_outlives_a_brief_outage(hook, proxy, write_files, monkeypatch):
     monkeypatch.setattr(watcher, "_OUTAGE_PAUSE", timedelta(seconds=0.1))
     text = "CREATE TASK t SCHEDULE='10 seconds' WHEN true AS SELECT 1"
@@ -82,12 +83,12 @@ def test_a_check_is_stored_when_it_changes_or_once_a_minute_and_survives_a_resta
     store = Store([to_stored(Check(False, None, NOON - timedelta(days=1), sent=100))])
 
     async def check(answers):
-        keeper = CheckKeeper(store, "t")
+        writer = CheckWriter(store, "t")
         for number, holds in enumerate(answers):
-            keeper.check.at = NOON + timedelta(seconds=10 * number)
-            keeper.check.count_query()
-            keeper.check.note(keeper.check.at, holds)
-            keeper.keep()
+            writer.check.at = NOON + timedelta(seconds=10 * number)
+            writer.check.count_query()
+            writer.check.note(writer.check.at, holds)
+            writer.keep()
             await asyncio.gather(*asyncio.all_tasks() - {asyncio.current_task()})
 
     asyncio.run(check([False] * 8 + [True]))

@@ -142,6 +142,7 @@ def mutated(rng, statements):
     return " ".join(tokens)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(2))
 def test_mutated_sql_only_gives_our_errors(db, seed):
     db.run(TABLES)

@@ -148,6 +148,7 @@ def check_stream(db, model, name, consume):
         model.offsets[name] = model.version
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("keyed", [True, False], ids=["primary key", "append"])
 def test_the_emulator_agrees_with_the_model(db, keyed, seed):

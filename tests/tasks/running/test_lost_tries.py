@@ -69,6 +69,6 @@ def test_a_worker_that_died_after_counting_keeps_its_count_and_reason():
 
 def test_an_unknown_outcome_outlives_its_worker():
     runs = Runs(quarantine=1)
-    runs.monitor("run").stop_in_doubt("no reply")
+    runs.monitor("run").suspend_for_unknown("no reply")
     runs.end("run", "dies")
     assert (runs.record.status, runs.record.reason, runs.alerts) == ("SUSPENDED", "no reply", ["unknown"])

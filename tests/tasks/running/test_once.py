@@ -370,6 +370,7 @@ class Mortal:
             raise WorkerDied
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("next_run", ["a", "b"], ids=["its own next try", "a later run"])
 def test_a_run_that_stages_a_stream_can_be_picked_up_after_any_write(emulator, next_run):
     Connection(emulator).cursor().execute(STREAM)

@@ -137,6 +137,7 @@ def test_a_stream_that_cannot_be_read_hides_no_other_and_is_tried_again(project,
     assert project.heard == [("03:00", "a", "local.good is near"), ("03:00", "a", "local.bad is near")]
 
 
+@pytest.mark.slow
 def test_a_job_that_hangs_is_given_up(project, monkeypatch):
     monkeypatch.setattr(streams, "JOB_TIMEOUT", timedelta(0))
     project.sql(behind("s"))

@@ -53,6 +53,7 @@ class MortalStore:
         self._store.set(key, value)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("when", ["", "WHEN true", "WHEN stream_has_data('s')"])
 def test_a_run_that_ends_has_each_of_its_rows_once(emulator, monkeypatch, when):
     monkeypatch.setattr(resends, "SUBMIT_TRIES", 1)

@@ -142,6 +142,7 @@ class Warehouse:
         return Counter((table, row) for table in self.targets for row in self.fed)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(12))
 def test_every_row_is_published_once(maxcompute, write_files, seed):
     chance = random.Random(seed)
