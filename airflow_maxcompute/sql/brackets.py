@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from airflow_maxcompute.sql.tokens import Token
 
+_AS_ROUND = {"[": "(", "]": ")"}
+
 Part = tuple[Token, Sequence[Token]]
 """A token outside all brackets. An opening bracket comes with what is inside its pair."""
 
@@ -36,13 +38,13 @@ def outer_keys(tokens: Sequence[Token]) -> list[str]:
 
 
 def outline(tokens: Sequence[Token]) -> Iterator[Part]:
-    """Yield each outer token as a `Part`. Stop at a `)` whose `(` is not among the tokens."""
+    """Yield each token outside round and square brackets. Stop at a closing one that has no partner."""
     opened = 0
-    for index, depth in enumerate(depths(token.key for token in tokens)):
+    for index, depth in enumerate(depths(_AS_ROUND.get(token.key, token.key) for token in tokens)):
         if depth < 0:
             return
         if depth == 0:
             key = tokens[index].key
-            opened = opened if key == ")" else index
-            if key != "(":
+            opened = opened if key in (")", "]") else index
+            if key not in ("(", "["):
                 yield tokens[opened], tokens[opened + 1 : index]

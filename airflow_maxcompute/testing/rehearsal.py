@@ -23,8 +23,9 @@ from airflow_maxcompute.tasks.admin.routing import SchedulingBackend
 from airflow_maxcompute.tasks.loading.apply import Verdict, apply_declarations
 from airflow_maxcompute.tasks.loading.folder import Problem, TaskFolder, read_folder
 from airflow_maxcompute.tasks.model.calendars import require_zone
+from airflow_maxcompute.tasks.model.declarations import Declaration
 from airflow_maxcompute.tasks.model.properties import parse_duration
-from airflow_maxcompute.tasks.running.streams import Backlog, read_backlog
+from airflow_maxcompute.tasks.running.streams import Backlog, describe_stream, read_backlog
 from airflow_maxcompute.tasks.state.alerts import Alert
 from airflow_maxcompute.testing.retention import RetentionWatch
 from airflow_maxcompute.testing.rows import GivenRow, insert_rows
@@ -225,18 +226,28 @@ class Rehearsal:
         ]
 
     def _apply(self, loaded: TaskFolder) -> None:
-        """Create what the folder declares and the project lacks. Refuse a stream that the test dropped."""
-        declarations, hints = loaded.declarations, self._connection.flags
-        streams = {each.name for each in declarations if each.kind == "stream"}
-        new = streams - self._streams
-        for finding in apply_declarations(self._emulator, hints, declarations, loaded.tasks, never_made=new):
+        """Send the folder's declarations. Only a stream that the test has dropped may be withheld."""
+        findings = apply_declarations(
+            self._emulator,
+            self._connection.flags,
+            loaded.declarations,
+            loaded.tasks,
+            looks_up=self._was_dropped,
+        )
+        for finding in findings:
+            declaration = finding.declaration
             if finding.verdict is Verdict.WITHHELD:
-                raise AssertionError("\n".join([f"{finding.declaration} was dropped:", *finding.details]))
+                raise AssertionError("\n".join([f"{declaration} was dropped:", *finding.details]))
             if finding.verdict is Verdict.FAILED:
-                raise AssertionError(f"{finding.declaration} cannot be created: {finding.details[0]}")
-        self._streams |= streams
-        of_other_projects = (name for name in streams if name[:-1] not in ((), (self._emulator.project,)))
-        self._retention.declared.update(map(".".join, of_other_projects))
+                raise AssertionError(f"{declaration} cannot be created: {finding.details[0]}")
+            if declaration.kind == "stream":
+                self._streams.add(declaration.name)
+                if declaration.name[:-1] not in ((), (self._emulator.project,)):
+                    self._retention.declared.add(".".join(declaration.name))
+
+    def _was_dropped(self, declaration: Declaration) -> bool:
+        was_made = declaration.kind == "stream" and declaration.name in self._streams
+        return was_made and describe_stream(self._emulator, ".".join(declaration.name)) is None
 
     def _destination(self, by: str | timedelta | None, to: str | datetime | None) -> datetime:
         if by is not None and to is None:

@@ -97,5 +97,12 @@ def test_apply_places_a_failure_and_goes_on(run, write_files):
     )
 
 
+def test_apply_places_a_name_that_cannot_be_looked_up(run, write_files):
+    done = run("apply", write_files({"a.sql": "CREATE TABLE a.b.c.d (n BIGINT);\nCREATE TABLE t (n BIGINT)"}))
+    assert done.status == 1
+    assert "a.sql:1)\n" in done.out.partition("too many parts")[0]
+    assert "Created table t" in done.out
+
+
 def test_the_demo_is_sound(run):
     assert (run("check", DEMO).status, run("apply", DEMO).status) == (0, 0)

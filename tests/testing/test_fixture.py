@@ -161,3 +161,27 @@ def test_a_stand_in_answers_for_the_function_of_another_project(maxcompute):
     maxcompute.udf("twice", lambda n: n * 2, returns="BIGINT")
     sql = "SELECT shared:twice(2), CAST(NULL AS STRUCT<a:DECIMAL(4,1)>)"
     assert maxcompute.sql(sql) == [(4, None)]
+
+
+def test_loading_again_replaces_a_view_and_reports_a_broken_edit(maxcompute, write_files):
+    def load(column):
+        view = f"CREATE TABLE t (a BIGINT);\nCREATE OR REPLACE VIEW v AS SELECT {column} AS a"
+        maxcompute.load(write_files({"a.sql": view}))
+
+    load(1)
+    load(2)
+    assert maxcompute.sql("SELECT a FROM v") == [(2,)]
+    with pytest.raises(AssertionError, match=r"view v cannot be created: .*a\.sql:2:"):
+        load("nope")
+
+
+def test_a_stream_is_not_made_again_though_its_first_load_failed(maxcompute, write_files):
+    stream = """
+        CREATE TABLE t (id BIGINT NOT NULL PRIMARY KEY) TBLPROPERTIES ('transactional' = 'true');
+        CREATE STREAM s ON TABLE t VERSION AS OF 1 STRMPROPERTIES ('read_mode' = 'append');
+    """
+    with pytest.raises(AssertionError, match="view v cannot be created"):
+        maxcompute.load(write_files({"a.sql": stream + "CREATE VIEW v AS SELECT nope FROM s"}))
+    maxcompute.sql("INSERT INTO t VALUES (1); DROP STREAM s")
+    with pytest.raises(AssertionError, match="stream s was dropped"):
+        maxcompute.load(write_files({"a.sql": stream}))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -12,7 +12,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from airflow_maxcompute.backend import Backend, Result, run_job
-from airflow_maxcompute.errors import Error, NotSupportedError, ProgrammingError
+from airflow_maxcompute.errors import Error, NotSupportedError, ProgrammingError, already_exists
 from airflow_maxcompute.tasks.loading.differences import (
     ScratchProject,
     differences,
@@ -61,23 +61,26 @@ def apply_declarations(
     *,
     dry_run: bool = False,
     in_place: Collection[str] = (),
-    never_made: Collection[tuple[str, ...]] = (),
+    looks_up: Callable[[Declaration], bool] = lambda declaration: True,
 ) -> Iterator[Finding]:
     """Create what is missing, and compare the rest.
 
     :param tasks: They show which tables each stream feeds.
     :param in_place: The SQL of the declarations to pass over.
-    :param never_made: The streams that are known to be new, so cannot have been dropped.
+    :param looks_up: Whether to ask the project about an object first. If not, its statement is just sent, so
+        OR REPLACE takes effect, and "already exists" is no failure.
     """
-    lookups = _Lookups(backend, NewStreams(backend, declarations, tasks, never_made))
+    lookups = _Lookups(backend, NewStreams(backend, declarations, tasks), looks_up)
     wanted = [each for each in declarations if each.step.job.sql not in in_place]
     ordered = [each.with_default_hints(hints) for each in in_creation_order(wanted)]
     with closing(ScratchProject()) as scratch, closing(lookups.in_order(ordered)) as answers:
-        for declaration, stored, objection in answers:
+        for declaration, stored, objection, was_looked_up in answers:
             if objection:
                 finding = objection
             elif stored:
                 finding = _compare(declaration, stored, scratch)
+            elif not was_looked_up:
+                finding = _create(backend, declaration, may_exist=True)
             else:
                 lookups.created.add(declaration.name)
                 finding = Finding(Verdict.MISSING, declaration) if dry_run else _create(backend, declaration)
@@ -89,16 +92,20 @@ class _Lookup(NamedTuple):
     declaration: Declaration
     stored: Result | None
     objection: Finding | None = None
-    """Why a stream is neither compared nor created."""
+    """Why the object is neither compared nor created."""
+    was_looked_up: bool = True
 
 
 class _Lookups:
     """Asks the project about many objects at once, since each answer takes the service a second or two."""
 
-    def __init__(self, backend: Backend, new_streams: NewStreams) -> None:
+    def __init__(
+        self, backend: Backend, new_streams: NewStreams, looks_up: Callable[[Declaration], bool]
+    ) -> None:
         self.created = set[tuple[str, ...]]()
         self._backend = backend
         self._new_streams = new_streams
+        self._looks_up = looks_up
 
     def in_order(self, declarations: Sequence[Declaration]) -> Generator[_Lookup, None, None]:
         pool = ThreadPoolExecutor(_LOOKUPS_AT_ONCE)
@@ -112,7 +119,12 @@ class _Lookups:
             pool.shutdown(cancel_futures=True)
 
     def _look_up(self, declaration: Declaration) -> _Lookup:
-        stored = stored_definition(self._backend, declaration)
+        if not self._looks_up(declaration):
+            return _Lookup(declaration, None, was_looked_up=False)
+        try:
+            stored = stored_definition(self._backend, declaration)
+        except ProgrammingError as error:
+            return _Lookup(declaration, None, Finding(Verdict.FAILED, declaration, [error.message]))
         if declaration.kind != "stream":
             return _Lookup(declaration, stored)
         if stored is None:
@@ -133,9 +145,11 @@ def _compare(declaration: Declaration, stored: Result, scratch: ScratchProject) 
     return Finding(Verdict.DIFFERENT if found else Verdict.SAME, declaration, found)
 
 
-def _create(backend: Backend, declaration: Declaration) -> Finding:
+def _create(backend: Backend, declaration: Declaration, may_exist: bool = False) -> Finding:
     try:
         run_job(backend, declaration.step.job)
     except Error as error:
+        if may_exist and error.code == already_exists.code:
+            return Finding(Verdict.NOT_COMPARED, declaration)
         return Finding(Verdict.FAILED, declaration, [str(declaration.step.relocate(error))])
     return Finding(Verdict.CREATED, declaration)

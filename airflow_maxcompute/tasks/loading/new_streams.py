@@ -25,22 +25,15 @@ class NewStreams:
     """Judges the streams that a folder declares and a project lacks."""
 
     def __init__(
-        self,
-        backend: Backend,
-        declarations: Sequence[Declaration],
-        tasks: Sequence[TaskDefinition],
-        never_made: Collection[tuple[str, ...]],
+        self, backend: Backend, declarations: Sequence[Declaration], tasks: Sequence[TaskDefinition]
     ) -> None:
         self._backend, self._declarations, self._tasks = backend, declarations, tasks
-        self._never_made = never_made
 
     def objections(self, declaration: Declaration, created: Collection[tuple[str, ...]]) -> list[str]:
         """Return why creating the stream could double or skip rows, and what to do; or nothing.
 
         :param created: The tables that were missing a moment ago.
         """
-        if declaration.name in self._never_made:
-            return []
         job = declaration.step.job
         try:
             stream = parse_create_stream(split(job.sql)[0])
