@@ -86,6 +86,16 @@ def test_a_schedule_is_added_run_edited_and_deleted(up, page):
     up.sql("DROP TABLE greetings")
 
 
+def test_an_open_page_follows_an_edit_of_its_sql(up, page):
+    up.sql("CREATE TASK reworded SCHEDULE = 'yearly on 02-29 at 02:00' AS SELECT 'before'")
+    frame = open_pages(page)
+    click(frame, "reworded")
+    expect(frame.locator("#sql")).to_contain_text("'before'")
+    up.sql("CREATE OR REPLACE TASK reworded SCHEDULE = 'yearly on 02-29 at 02:00' AS SELECT 'after'")
+    expect(frame.locator("#sql")).to_contain_text("'after'")
+    up.sql("DROP TASK reworded")
+
+
 def test_a_failure_pops_up_and_leads_to_its_statement_and_log(up, page, mailbox):
     up.sql("CREATE TASK ailing SCHEDULE='yearly on 02-29' AS BEGIN SELECT 1; SELECT * FROM absent; END")
     frame = open_pages(page)
