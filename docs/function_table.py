@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from airflow_maxcompute.engine.functions.names import BUILT_IN_NAMES
+from airflow_maxcompute.engine.functions.built_in_names import BUILT_IN_NAMES
 from airflow_maxcompute.engine.functions.registry import FUNCTIONS, Kind
 
 PAGE = Path(__file__).parent / "reference" / "emulator.md"
