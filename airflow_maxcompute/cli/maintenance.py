@@ -5,9 +5,9 @@ from __future__ import annotations
 from argparse import Namespace
 from datetime import UTC, datetime
 
-from airflow_maxcompute.scheduling.metadb.catalog import read_problems
 from airflow_maxcompute.scheduling.metadb.health import absent, scheduler_fault
-from airflow_maxcompute.scheduling.metadb.retention import remove_runs
+from airflow_maxcompute.scheduling.metadb.known_tasks import read_problems
+from airflow_maxcompute.scheduling.metadb.old_runs import remove_runs
 from airflow_maxcompute.scheduling.metadb.watchers import watcher_fault
 from airflow_maxcompute.scheduling.unsupported_settings import require_supported_setup
 

@@ -54,7 +54,7 @@ class _Session:
         for piece in pieces:
             if isinstance(piece, Command):
                 # Imported late: Arrow is slow to load.
-                from airflow_maxcompute.cli.tunnel import run_command
+                from airflow_maxcompute.cli.tunnel_commands import run_command
 
                 run_command(piece, self.connection.backend, self.connection.flags)
             else:

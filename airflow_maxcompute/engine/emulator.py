@@ -25,15 +25,15 @@ from airflow_maxcompute.backend import (
     Result,
     new_instance_id,
 )
+from airflow_maxcompute.engine.arrow_rows import ResultStore
 from airflow_maxcompute.engine.context import Footprint, Project, UnfinishedTask
-from airflow_maxcompute.engine.direct.access import DirectAccess
+from airflow_maxcompute.engine.direct.direct_access import DirectAccess
 from airflow_maxcompute.engine.jobs.delays import DelayedJob, Delays
 from airflow_maxcompute.engine.jobs.execution import execute_job
 from airflow_maxcompute.engine.jobs.plans import Plan, plan_job
-from airflow_maxcompute.engine.results import ResultStore
 from airflow_maxcompute.engine.store.admission import Admission, Ticket
 from airflow_maxcompute.engine.store.database import Database
-from airflow_maxcompute.engine.store.instances import InstanceLog, Record, Usage
+from airflow_maxcompute.engine.store.instance_log import InstanceLog, Record, Usage
 from airflow_maxcompute.engine.store.transaction import INTERRUPT_SECONDS, CommitInDoubtError, Transaction
 from airflow_maxcompute.errors import Error, InterfaceError, OperationalError, cancelled, internal_error
 from airflow_maxcompute.home import project_in
@@ -216,7 +216,7 @@ class Emulator:
     ) -> None:
         """Call a Python function wherever this emulator's SQL calls the user-defined function `name`."""
         # Imported late, because it loads Arrow.
-        from airflow_maxcompute.engine.stand_ins.calls import stand_in
+        from airflow_maxcompute.engine.stand_ins.python_calls import stand_in
 
         self._project.stand_ins[name.upper()] = stand_in(name, compute, returns, kind)
 

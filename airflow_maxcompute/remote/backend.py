@@ -15,7 +15,7 @@ from odps.errors import BaseODPSError, InvalidStateSetting
 
 from airflow_maxcompute.backend import Instance, Job, RejectedError, Result, UnreachableError
 from airflow_maxcompute.errors import DatabaseError, Error
-from airflow_maxcompute.remote import status
+from airflow_maxcompute.remote import polling
 from airflow_maxcompute.remote.expectations import expectation_of
 from airflow_maxcompute.remote.keys import Keys
 from airflow_maxcompute.remote.project import Project
@@ -112,7 +112,7 @@ class RemoteBackend:
         return instance_id
 
     def poll(self, instance_id: str, wait: float = 0) -> Instance:
-        instance = status.poll(self.resources, instance_id, wait)
+        instance = polling.poll(self.resources, instance_id, wait)
         if instance.error and (step := self._recall(instance_id)):
             return replace(instance, error=step.relocate(instance.error))
         return instance
@@ -144,7 +144,7 @@ class RemoteBackend:
             raise DatabaseError(f"cannot read the job of instance {instance_id}: {error}") from error
 
     def compute_seconds(self, instance_id: str) -> float | None:
-        return status.read_compute_seconds(self.resources, instance_id)
+        return polling.read_compute_seconds(self.resources, instance_id)
 
     def logview(self, instance_id: str) -> str | None:
         """Return the link, or None if the project grants no token: a missing link must not fail a job."""

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from airflow_maxcompute.backend import ROW_LIMIT, Job, Outcome, UnreachableError
 from airflow_maxcompute.errors import DatabaseError
-from airflow_maxcompute.remote import status
+from airflow_maxcompute.remote import polling
 from airflow_maxcompute.remote.outputs import read_output
 from airflow_maxcompute.remote.project import Project
 from airflow_maxcompute.sql.column_types import parse_type
@@ -48,6 +48,6 @@ def _ask(project: Project, sql: str, hints: Mapping[str, str], priority: int | N
         raise
     except DatabaseError:
         return ""
-    if status.poll(project, instance_id, _SECONDS).outcome is not Outcome.SUCCESS:
+    if polling.poll(project, instance_id, _SECONDS).outcome is not Outcome.SUCCESS:
         return ""
     return read_output(project, instance_id).text

@@ -46,7 +46,7 @@ def load_stored_tasks(
 
 def _read_variables(only: str | None, keys: Callable[[], list[str]]) -> dict[str, str]:
     if not _is_supervised():
-        from airflow_maxcompute.scheduling.metadb.variables import read_variables
+        from airflow_maxcompute.scheduling.metadb.task_variables import read_variables
 
         return read_variables()
     texts = {key: _read_variable(key) for key in keys() if not only or is_key_of_graph(key, only)}

@@ -19,6 +19,7 @@ from airflow_maxcompute.server.api.logview import Logview
 from airflow_maxcompute.server.api.previews import Previews
 from airflow_maxcompute.server.api.schemas import Schemas
 from airflow_maxcompute.server.api.tables import Tables
+from airflow_maxcompute.server.authentication import check_signature
 from airflow_maxcompute.server.exchange import (
     API_PREFIX,
     RefusalError,
@@ -27,9 +28,8 @@ from airflow_maxcompute.server.exchange import (
     not_emulated,
 )
 from airflow_maxcompute.server.service import Service
-from airflow_maxcompute.server.signatures import check_signature
 from airflow_maxcompute.server.tunnels.downloads import Downloads
-from airflow_maxcompute.server.tunnels.results import InstanceTunnel
+from airflow_maxcompute.server.tunnels.instance_results import InstanceTunnel
 from airflow_maxcompute.server.tunnels.uploads import Uploads, Upserts
 
 Handler = Callable[[Request], Awaitable[Response]]

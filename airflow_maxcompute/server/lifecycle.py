@@ -18,9 +18,9 @@ from airflow_maxcompute.backend import Backend
 from airflow_maxcompute.errors import InterfaceError, OperationalError
 from airflow_maxcompute.server.app import build_app
 from airflow_maxcompute.server.conditions.counts import CountingBackend, Counts
+from airflow_maxcompute.server.conditions.limits import ServiceConditions
 from airflow_maxcompute.server.conditions.meter import Meter
 from airflow_maxcompute.server.conditions.resets import Resets, ResettableProtocol
-from airflow_maxcompute.server.conditions.settings import ServiceConditions
 from airflow_maxcompute.server.conditions.slow_backend import SlowBackend
 from airflow_maxcompute.server.exchange import API_PREFIX
 from airflow_maxcompute.server.service import Service

@@ -18,7 +18,7 @@ from airflow_maxcompute.transfer.csv_layout import CsvLayout, titles_of
 from airflow_maxcompute.transfer.csv_writing import needs_guard
 from airflow_maxcompute.transfer.formulas import NULL
 from airflow_maxcompute.transfer.options import Options
-from airflow_maxcompute.transfer.progress import Progress
+from airflow_maxcompute.transfer.progress_bar import Progress
 from airflow_maxcompute.transfer.reading_values import from_text
 from airflow_maxcompute.tunnel import Field
 from airflow_maxcompute.wire.arrow_types import TEXT_TYPES

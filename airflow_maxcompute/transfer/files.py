@@ -18,7 +18,7 @@ from airflow_maxcompute.transfer.csv_reading import CsvSource
 from airflow_maxcompute.transfer.csv_writing import write_csv
 from airflow_maxcompute.transfer.options import Options
 from airflow_maxcompute.transfer.parquet_files import ParquetSource, is_parquet, write_parquet
-from airflow_maxcompute.transfer.progress import Progress
+from airflow_maxcompute.transfer.progress_bar import Progress
 from airflow_maxcompute.transfer.repeated_keys import find_repeat
 from airflow_maxcompute.tunnel import Download, Field, Upload, result_fields
 from airflow_maxcompute.wire.arrow_types import arrow_schema

@@ -20,7 +20,7 @@ from itsdangerous import Signer
 
 from airflow_maxcompute.scheduling.metadb.airflow_scheduler import AirflowScheduler
 from airflow_maxcompute.scheduling.metadb.audit import record
-from airflow_maxcompute.scheduling.metadb.catalog import team_of_connection, team_of_dag
+from airflow_maxcompute.scheduling.metadb.known_tasks import team_of_connection, team_of_dag
 from airflow_maxcompute.tasks.admin.protocol import Task
 
 Right = Literal["read", "edit", "run", "delete"]

@@ -12,7 +12,14 @@ from starlette.exceptions import HTTPException
 
 from airflow_maxcompute.errors import Error, OperationalError
 from airflow_maxcompute.scheduling.unsupported_settings import require_supported_setup
-from airflow_maxcompute.ui import actions, logview, project_pages, schedule_pages, task_list, task_pages
+from airflow_maxcompute.ui import (
+    actions,
+    logview_button,
+    project_pages,
+    schedule_pages,
+    task_list,
+    task_pages,
+)
 from airflow_maxcompute.ui.access import admit
 from airflow_maxcompute.ui.rendering import render
 
@@ -21,7 +28,7 @@ for module in (task_list, task_pages, project_pages, schedule_pages, actions):
     app.include_router(module.router, dependencies=[Depends(require_supported_setup)])
 # The Logview route has no test of Airflow's settings: MaxComputeOperator links to it, and that operator works
 # under all of them.
-app.include_router(logview.router)
+app.include_router(logview_button.router)
 
 
 @app.get("/static/{name}")

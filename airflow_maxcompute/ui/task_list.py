@@ -10,8 +10,8 @@ from typing import Any, Literal
 
 from fastapi import APIRouter, Request, Response
 
-from airflow_maxcompute.scheduling.metadb.catalog import read_problems
 from airflow_maxcompute.scheduling.metadb.health import absent, scheduler_fault
+from airflow_maxcompute.scheduling.metadb.known_tasks import read_problems
 from airflow_maxcompute.scheduling.metadb.runs import recent_runs
 from airflow_maxcompute.scheduling.metadb.watchers import watcher_fault
 from airflow_maxcompute.tasks.admin.protocol import Task

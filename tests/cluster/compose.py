@@ -15,7 +15,7 @@ from pathlib import Path
 
 import yaml
 
-from airflow_maxcompute.cli.up import sessions
+from airflow_maxcompute.cli.up import process_trees
 from airflow_maxcompute.cli.up.supervisor import Supervisor
 from tests.live.rehearsal import eventually
 
@@ -87,13 +87,13 @@ class LocalCompose:
         return self._supervisor._parts[service].process.pid
 
     def processes(self, service):
-        return sessions.members([self.pid(service)])
+        return process_trees.members([self.pid(service)])
 
     def restart_with(self, service, *arguments):
         """Kill a service, and give it more arguments from now on."""
         part = self._supervisor._parts[service]
         part.command = [*part.command, *arguments]
-        sessions.kill(self.processes(service))
+        process_trees.kill(self.processes(service))
         eventually(lambda: self._supervisor._parts[service] is not part and self.is_healthy(service))
 
     def _start_all(self):

@@ -7,7 +7,7 @@ import duckdb
 import pytest
 
 from airflow_maxcompute.backend import InstanceNotFoundError, Job, Outcome, run_job, wait_for
-from airflow_maxcompute.engine import Emulator, results
+from airflow_maxcompute.engine import Emulator, arrow_rows
 from airflow_maxcompute.engine.store.database import Database
 from airflow_maxcompute.errors import Location, OperationalError, ProgrammingError
 
@@ -80,7 +80,7 @@ def test_rows_slice_like_a_list(calc):
 
 
 def test_a_dropped_result_is_an_error(db, monkeypatch):
-    monkeypatch.setattr(db.emulator, "_results", results.ResultStore(max_bytes=1))
+    monkeypatch.setattr(db.emulator, "_results", arrow_rows.ResultStore(max_bytes=1))
     first = db.emulator.submit(Job("SELECT 1"))
     wait_for(db.emulator, first)
     assert db.value("2") == 2

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 from airflow_maxcompute.backend import Job, run_job
-from airflow_maxcompute.engine import Emulator, results
+from airflow_maxcompute.engine import Emulator, arrow_rows
 from airflow_maxcompute.engine.store import database
 from airflow_maxcompute.engine.store.database import MEMORY_VARIABLE
 from airflow_maxcompute.errors import Error
@@ -22,7 +22,7 @@ NUMBERS = """SELECT /*+ MAPJOIN(y) */ a * 1000 + b AS n
 
 
 def test_a_large_result_reads_the_same_from_disk(monkeypatch):
-    monkeypatch.setattr(results, "MAX_HELD_BYTES", 1000)
+    monkeypatch.setattr(arrow_rows, "MAX_HELD_BYTES", 1000)
     with Emulator() as emulator:
         rows = run_job(emulator, Job(f"{NUMBERS} ORDER BY n LIMIT 20000")).rows
     assert rows.weight == 1000

@@ -19,7 +19,7 @@ from airflow import plugins_manager
 from airflow.listeners.listener import get_listener_manager
 assert "maxcompute" in [plugin["name"] for plugin in plugins_manager.get_plugin_info()]
 assert not get_listener_manager().has_listeners
-heavy = {"duckdb", "odps", "sqlglot", "airflow_maxcompute.scheduling.metadb.catalog"} & {*sys.modules}
+heavy = {"duckdb", "odps", "sqlglot", "airflow_maxcompute.scheduling.metadb.known_tasks"} & {*sys.modules}
 assert not heavy, heavy
 """
 

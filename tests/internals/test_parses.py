@@ -8,20 +8,20 @@ from airflow.models.variable import Variable
 from airflow.utils.session import create_session
 from sqlalchemy import select, update
 
-from airflow_maxcompute.scheduling.metadb.catalog import read_problems, read_tasks
 from airflow_maxcompute.scheduling.metadb.events.handovers import stop_scheduling
+from airflow_maxcompute.scheduling.metadb.known_tasks import read_problems, read_tasks
 from airflow_maxcompute.scheduling.metadb.parsing import request_parse
 from airflow_maxcompute.scheduling.metadb.pools import ensure_pool, missing_pool
 from airflow_maxcompute.scheduling.metadb.runs import start_run
 from airflow_maxcompute.scheduling.metadb.state_stores import graph_store
-from airflow_maxcompute.scheduling.metadb.variables import read_registrations, write_registration
+from airflow_maxcompute.scheduling.metadb.task_variables import read_registrations, write_registration
 from airflow_maxcompute.tasks.model.registration import Registration
 from airflow_maxcompute.tasks.state.roster import roster_journal
 from airflow_maxcompute.timetables import TaskTimetable
 from tests.internals.idle_airflow import CHILD, DATED, LAST_TICK, put_next_run, task
 
 
-@pytest.mark.covers("metadb.catalog DagModel DagTag SerializedDagModel TaskInletAssetReference")
+@pytest.mark.covers("metadb.known_tasks DagModel DagTag SerializedDagModel TaskInletAssetReference")
 def test_tasks_and_problems_are_read_back_from_the_stored_dags(airflow, write_files):
     write_files({"bad.sql": task("bad", "never")}, "dags/tasks")
     airflow.parse(task("a") + CHILD)
@@ -105,7 +105,7 @@ def test_a_tasks_pool_is_missing_until_it_is_made(airflow):
     assert Pool.get_pool("p").slots == 3
 
 
-@pytest.mark.covers("metadb.variables Variable")
+@pytest.mark.covers("metadb.task_variables Variable")
 def test_a_task_in_a_variable_is_read_anew_after_each_write(airflow):
     for body in ("SELECT 1", "SELECT 2"):
         dags = airflow.parse(task("a", rest=f"AS {body}"))

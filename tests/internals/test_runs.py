@@ -19,8 +19,8 @@ from airflow_maxcompute.links import LogviewLink
 from airflow_maxcompute.scheduling.metadb.airflow_scheduler import AirflowScheduler
 from airflow_maxcompute.scheduling.metadb.audit import record
 from airflow_maxcompute.scheduling.metadb.events import watcher_removal
+from airflow_maxcompute.scheduling.metadb.old_runs import remove_runs
 from airflow_maxcompute.scheduling.metadb.past_runs import definitions_at, logview_links
-from airflow_maxcompute.scheduling.metadb.retention import remove_runs
 from airflow_maxcompute.scheduling.metadb.runs import read_activity, recent_runs, start_run
 from airflow_maxcompute.scheduling.metadb.watchers import awaiting_parse, watcher_fault
 from airflow_maxcompute.scheduling.notifications import OUTBOX_XCOM, Outbox
@@ -199,7 +199,7 @@ def test_of_a_cleared_run_the_latest_try_counts(airflow):
     assert logview_links("a", run_id) == ["link"]
 
 
-@pytest.mark.covers("metadb.retention metadb.audit AssetEvent AssetModel Log")
+@pytest.mark.covers("metadb.old_runs metadb.audit AssetEvent AssetModel Log")
 def test_an_old_run_goes_with_its_tries_and_events_and_the_audit_stays(airflow):
     airflow.start().parse(WATCHED)
     for _ in range(2):

@@ -18,7 +18,7 @@ from airflow_maxcompute.engine.jobs.plans import plan_job
 from airflow_maxcompute.remote.backend import RemoteBackend
 from airflow_maxcompute.server import Server, ServiceConditions
 from airflow_maxcompute.server.conditions.latencies import Latency, latency_of
-from airflow_maxcompute.server.conditions.settings import Quota, QuotaKind
+from airflow_maxcompute.server.conditions.limits import Quota, QuotaKind
 from airflow_maxcompute.sql.flags import WHEN_CHECK
 from airflow_maxcompute.tunnel import Target
 from tests.server.clients import read_counts, send_signed

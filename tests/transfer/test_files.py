@@ -22,7 +22,7 @@ from airflow_maxcompute.dbapi import Connection
 from airflow_maxcompute.errors import Error
 from airflow_maxcompute.remote import tunnel as remote_tunnel
 from airflow_maxcompute.remote.backend import RemoteBackend
-from airflow_maxcompute.transfer import progress
+from airflow_maxcompute.transfer import progress_bar
 from tests.served import emulator, server  # noqa: F401 - fixtures
 
 ORDERS = "id BIGINT NOT NULL, city STRING, at DATETIME"
@@ -211,7 +211,7 @@ def test_blank_lines_are_no_rows_of_a_single_column(sql):
 def test_a_bad_row_after_many_blocks_loads_nothing(either, monkeypatch, capsys):
     monkeypatch.setattr(remote_tunnel, "BLOCK_BYTES", 1)
     monkeypatch.setattr(remote_tunnel, "PAGE_ROWS", 5000)
-    monkeypatch.setattr(progress, "LINE_SECONDS", 0)
+    monkeypatch.setattr(progress_bar, "LINE_SECONDS", 0)
     either.create("(n BIGINT, s STRING)")
     lines = "".join(f'{n},"{"x" * 200}"\n' for n in range(12_000))
     save(lines + "x,x\n")

@@ -5,8 +5,8 @@ from __future__ import annotations
 import time
 from datetime import UTC, datetime, timedelta
 
+from airflow_maxcompute.scheduling.metadb.old_runs import remove_runs
 from airflow_maxcompute.scheduling.metadb.parsing import request_parse
-from airflow_maxcompute.scheduling.metadb.retention import remove_runs
 from airflow_maxcompute.scheduling.metadb.watchers import awaiting_parse, watcher_fault
 
 # One parse is not enough. Airflow drops a request for a file that it is parsing, and notices that a DAG has

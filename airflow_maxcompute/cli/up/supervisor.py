@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from airflow_maxcompute.cli.up import sessions
+from airflow_maxcompute.cli.up import process_trees
 from airflow_maxcompute.errors import OperationalError
 
 _MAX_LOG_BYTES = 20 * 2**20
@@ -41,7 +41,9 @@ class Supervisor:
         self._parts: dict[str, _Part] = {}
         logs.mkdir(mode=0o700, exist_ok=True)
         self._orphan_killer = subprocess.Popen(
-            [sys.executable, "-P", "-m", sessions.__name__], stdin=subprocess.PIPE, start_new_session=True
+            [sys.executable, "-P", "-m", process_trees.__name__],
+            stdin=subprocess.PIPE,
+            start_new_session=True,
         )
 
     def __enter__(self) -> Self:
@@ -53,10 +55,10 @@ class Supervisor:
         The last one started, the scheduler, stops first, as it gives the others work.
         """
         parts = list(self._parts.values())
-        everyone = sessions.members([part.process.pid for part in parts])
+        everyone = process_trees.members([part.process.pid for part in parts])
         for group in (parts[-1:], parts[:-1]):
             self._stop(group)
-        sessions.kill(everyone + sessions.members([part.process.pid for part in parts]))
+        process_trees.kill(everyone + process_trees.members([part.process.pid for part in parts]))
         for part in parts:
             part.process.wait()
         self._parts.clear()
@@ -95,7 +97,7 @@ class Supervisor:
                 and time.monotonic() > part.started + _MIN_SECONDS_BETWEEN_STARTS
             ):
                 print(f"The {name} has stopped, and is being started again. Its log is {self._log(name)}")
-                sessions.kill(sessions.members([part.process.pid]))
+                process_trees.kill(process_trees.members([part.process.pid]))
                 self.start(name, part.command, part.settings)
 
     def trim_logs(self) -> None:

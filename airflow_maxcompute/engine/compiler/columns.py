@@ -9,7 +9,7 @@ from functools import reduce
 from sqlglot import exp
 
 from airflow_maxcompute.engine.compiler.scope import EXPRESSIONS, Field, Scope
-from airflow_maxcompute.engine.functions.grouping import grouping_id
+from airflow_maxcompute.engine.functions.grouping_ids import grouping_id
 from airflow_maxcompute.engine.functions.json_type import member
 from airflow_maxcompute.engine.semantics.conversions import convert
 from airflow_maxcompute.engine.types import BIGINT

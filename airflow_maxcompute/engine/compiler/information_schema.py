@@ -8,7 +8,7 @@ from datetime import datetime
 from airflow_maxcompute.backend import CPU_COST_OF_A_SECOND, HISTORY_TIMEZONE, OWNER_NAME, TASK_NAME
 from airflow_maxcompute.engine.context import Context
 from airflow_maxcompute.engine.functions.identity import USER_ID
-from airflow_maxcompute.engine.store.instances import RETENTION, naive_utc
+from airflow_maxcompute.engine.store.instance_log import RETENTION, naive_utc
 from airflow_maxcompute.engine.types import BIGINT, DATETIME, DOUBLE, STRING, DataType
 from airflow_maxcompute.engine.values import Output, Query, quote
 from airflow_maxcompute.errors import not_emulated, table_not_found

@@ -8,7 +8,7 @@ from sqlglot import exp
 
 from airflow_maxcompute.engine.compiler.information_schema import information_schema_view
 from airflow_maxcompute.engine.compiler.scope import Scope
-from airflow_maxcompute.engine.compiler.variables import table_variable
+from airflow_maxcompute.engine.compiler.variable_reads import table_variable
 from airflow_maxcompute.engine.context import INFORMATION_SCHEMA
 from airflow_maxcompute.engine.values import Query
 

@@ -6,12 +6,12 @@ from contextlib import closing
 from datetime import UTC, datetime
 from typing import NamedTuple
 
+from airflow_maxcompute.engine.arrow_rows import BATCH_ROWS, ArrowRows
 from airflow_maxcompute.engine.context import Context
 from airflow_maxcompute.engine.direct.bulk import fields_of, leading_levels, name_of
-from airflow_maxcompute.engine.results import BATCH_ROWS, ArrowRows
 from airflow_maxcompute.engine.semantics import zones
 from airflow_maxcompute.engine.store.catalog import DEFAULT_SCHEMA, CatalogObject, Name, Schema, Table, View
-from airflow_maxcompute.engine.store.instances import naive_utc
+from airflow_maxcompute.engine.store.instance_log import naive_utc
 from airflow_maxcompute.engine.tables import storage
 from airflow_maxcompute.engine.tables.partitions import Partitions
 from airflow_maxcompute.engine.values import Query

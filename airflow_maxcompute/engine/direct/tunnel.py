@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from airflow_maxcompute.engine.context import Context
-from airflow_maxcompute.engine.direct.access import DirectAccess
 from airflow_maxcompute.engine.direct.bulk import Mode, Place, name_of
+from airflow_maxcompute.engine.direct.direct_access import DirectAccess
 from airflow_maxcompute.engine.direct.listings import InstanceFilter, ListedInstance, list_instances
-from airflow_maxcompute.engine.store.instances import InstanceLog
+from airflow_maxcompute.engine.store.instance_log import InstanceLog
 from airflow_maxcompute.engine.tables.writer import DEDUPLICATE_ADVICE
 from airflow_maxcompute.errors import IntegrityError, OperationalError
 from airflow_maxcompute.tunnel import Field, Target

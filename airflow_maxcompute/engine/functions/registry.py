@@ -23,7 +23,7 @@ from sqlglot import exp
 
 from airflow_maxcompute.engine.compiler.scope import Scope, is_constant
 from airflow_maxcompute.engine.context import Context
-from airflow_maxcompute.engine.functions.names import BUILT_IN_NAMES
+from airflow_maxcompute.engine.functions.built_in_names import BUILT_IN_NAMES
 from airflow_maxcompute.engine.functions.signature import Signature
 from airflow_maxcompute.engine.store.catalog import UserFunction
 from airflow_maxcompute.engine.types import DataType

@@ -7,7 +7,7 @@ from dataclasses import replace
 from sqlglot import exp
 
 from airflow_maxcompute.engine.compiler.scope import Scope
-from airflow_maxcompute.engine.compiler.variables import table_variable, variable
+from airflow_maxcompute.engine.compiler.variable_reads import table_variable, variable
 from airflow_maxcompute.engine.context import Context
 from airflow_maxcompute.engine.semantics.conversions import convert
 from airflow_maxcompute.engine.statements.table_clauses import read_type

@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import product
 
 from airflow_maxcompute.engine.context import Context
-from airflow_maxcompute.engine.statements.definitions import is_new
+from airflow_maxcompute.engine.statements.create_and_drop import is_new
 from airflow_maxcompute.engine.statements.registry import statement
 from airflow_maxcompute.engine.statements.table_clauses import (
     read_clustering,

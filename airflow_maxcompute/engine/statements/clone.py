@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from airflow_maxcompute.engine.context import Context
 from airflow_maxcompute.engine.semantics import zones
-from airflow_maxcompute.engine.statements.definitions import is_new
+from airflow_maxcompute.engine.statements.create_and_drop import is_new
 from airflow_maxcompute.engine.statements.partition_specs import matching, read_specs
 from airflow_maxcompute.engine.statements.registry import statement
 from airflow_maxcompute.engine.statements.tables import Definition

@@ -9,10 +9,10 @@ from fnmatch import fnmatchcase
 
 from airflow_maxcompute.backend import OWNER_NAME, Result
 from airflow_maxcompute.engine.context import Context, wrong_kind
+from airflow_maxcompute.engine.statements.alter_partitions import read_existing
+from airflow_maxcompute.engine.statements.create_and_drop import no_such_schema
 from airflow_maxcompute.engine.statements.ddl_text import table_ddl, view_ddl
-from airflow_maxcompute.engine.statements.definitions import no_such_schema
 from airflow_maxcompute.engine.statements.partition_specs import matching, read_spec
-from airflow_maxcompute.engine.statements.partitions import read_existing
 from airflow_maxcompute.engine.statements.printing import box, column_sections, labelled, printed
 from airflow_maxcompute.engine.statements.registry import statement
 from airflow_maxcompute.engine.statements.schemas import read_schema_name

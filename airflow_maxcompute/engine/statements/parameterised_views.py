@@ -10,12 +10,12 @@ from sqlglot import exp
 
 from airflow_maxcompute.engine.compiler.provided import PROVIDERS
 from airflow_maxcompute.engine.compiler.scope import Scope
-from airflow_maxcompute.engine.compiler.variables import table_variable
+from airflow_maxcompute.engine.compiler.variable_reads import table_variable
 from airflow_maxcompute.engine.context import Context
 from airflow_maxcompute.engine.script.bindings import bind, compile_value, declare_or_assign, read_declaration
 from airflow_maxcompute.engine.script.flow import statements_taken
 from airflow_maxcompute.engine.script.syntax import Role, read_items, role_of
-from airflow_maxcompute.engine.statements.definitions import columns_for, is_new
+from airflow_maxcompute.engine.statements.create_and_drop import columns_for, is_new
 from airflow_maxcompute.engine.statements.registry import locating_errors
 from airflow_maxcompute.engine.store.catalog import Name, View
 from airflow_maxcompute.engine.types import STRING, DataType

@@ -7,9 +7,9 @@ from contextlib import closing
 from sqlglot import exp
 
 from airflow_maxcompute.backend import Column, Result
+from airflow_maxcompute.engine.arrow_rows import BATCH_ROWS, ArrowRows, with_distinct_names
 from airflow_maxcompute.engine.compiler.scope import Scope
 from airflow_maxcompute.engine.context import Context
-from airflow_maxcompute.engine.results import BATCH_ROWS, ArrowRows, with_distinct_names
 from airflow_maxcompute.engine.semantics.casts import cast_columns
 from airflow_maxcompute.engine.statements.registry import PARSED
 from airflow_maxcompute.engine.types import (

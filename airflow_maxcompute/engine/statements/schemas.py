@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from airflow_maxcompute.engine.context import Context
-from airflow_maxcompute.engine.statements.definitions import check_name, no_such_schema
+from airflow_maxcompute.engine.statements.create_and_drop import check_name, no_such_schema
 from airflow_maxcompute.engine.statements.registry import statement
 from airflow_maxcompute.engine.store.catalog import DEFAULT_SCHEMA, CatalogObject, Name, Schema, Table
 from airflow_maxcompute.engine.tables import storage

@@ -8,7 +8,7 @@ from dataclasses import replace
 from airflow_maxcompute.engine.compiler.scope import Scope
 from airflow_maxcompute.engine.compiler.time_travel import version_at
 from airflow_maxcompute.engine.context import Context
-from airflow_maxcompute.engine.statements.definitions import is_new
+from airflow_maxcompute.engine.statements.create_and_drop import is_new
 from airflow_maxcompute.engine.statements.registry import statement
 from airflow_maxcompute.engine.store.catalog import FIRST_VERSION, Stream, Table
 from airflow_maxcompute.engine.tables.versions import CDC, CDC_RETENTION, DATA_RETENTION, Versions

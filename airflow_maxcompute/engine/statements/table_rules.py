@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from airflow_maxcompute.engine.statements.definitions import checked
+from airflow_maxcompute.engine.statements.create_and_drop import checked
 from airflow_maxcompute.engine.store.catalog import FORMAT_VERSION, Table
 from airflow_maxcompute.engine.tables.versions import CDC, CDC_BUILD_INTERVAL, CDC_RETENTION, DATA_RETENTION
 from airflow_maxcompute.errors import semantic_error

@@ -8,7 +8,7 @@ from functools import partial
 
 from airflow_maxcompute.engine.compiler.scope import Scope
 from airflow_maxcompute.engine.context import Context
-from airflow_maxcompute.engine.statements.definitions import columns_for, is_new
+from airflow_maxcompute.engine.statements.create_and_drop import columns_for, is_new
 from airflow_maxcompute.engine.statements.registry import statement
 from airflow_maxcompute.engine.statements.table_clauses import (
     read_bracketed,

@@ -6,7 +6,7 @@ No code or resource is ever read. A call runs the function's stand-in, or is ref
 from __future__ import annotations
 
 from airflow_maxcompute.engine.context import Context
-from airflow_maxcompute.engine.statements.definitions import check_name
+from airflow_maxcompute.engine.statements.create_and_drop import check_name
 from airflow_maxcompute.engine.statements.registry import statement
 from airflow_maxcompute.engine.store.catalog import CatalogObject, Name, UserFunction
 from airflow_maxcompute.errors import semantic_error

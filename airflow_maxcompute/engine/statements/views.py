@@ -7,7 +7,7 @@ from dataclasses import replace
 from airflow_maxcompute.engine.compiler.pruning import allowing_full_scans
 from airflow_maxcompute.engine.compiler.sources import compile_view
 from airflow_maxcompute.engine.context import Context
-from airflow_maxcompute.engine.statements.definitions import columns_for, is_new
+from airflow_maxcompute.engine.statements.create_and_drop import columns_for, is_new
 from airflow_maxcompute.engine.statements.registry import statement
 from airflow_maxcompute.engine.store.catalog import View
 from airflow_maxcompute.engine.values import Output

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from airflow_maxcompute.engine.context import Context
 from airflow_maxcompute.engine.semantics.casts import cast_columns
 from airflow_maxcompute.engine.store.catalog import Table, TableColumn
-from airflow_maxcompute.engine.store.instances import naive_utc
+from airflow_maxcompute.engine.store.instance_log import naive_utc
 from airflow_maxcompute.engine.tables import storage
 from airflow_maxcompute.engine.types import BIGINT, STRING, DataType
 from airflow_maxcompute.engine.values import Output, Query, comma_separated, literal

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from airflow_maxcompute.engine.context import Context
 from airflow_maxcompute.engine.store.catalog import FIRST_VERSION, Table
-from airflow_maxcompute.engine.store.instances import naive_utc
+from airflow_maxcompute.engine.store.instance_log import naive_utc
 from airflow_maxcompute.engine.tables import storage
 from airflow_maxcompute.errors import semantic_error
 

@@ -19,15 +19,15 @@ from sqlalchemy.orm import Session
 
 from airflow_maxcompute.errors import OperationalError, semantic_error
 from airflow_maxcompute.provider_info import DEFAULT_CONN_ID
-from airflow_maxcompute.scheduling.metadb.catalog import read_tasks, registrations_in
 from airflow_maxcompute.scheduling.metadb.health import is_alive, require_alive
+from airflow_maxcompute.scheduling.metadb.known_tasks import read_tasks, registrations_in
 from airflow_maxcompute.scheduling.metadb.new_runs import start_owed_run
 from airflow_maxcompute.scheduling.metadb.parsing import request_parse
 from airflow_maxcompute.scheduling.metadb.pools import pool_fault
 from airflow_maxcompute.scheduling.metadb.reused_names import forget_graph
 from airflow_maxcompute.scheduling.metadb.runs import await_run, read_activity, start_run
 from airflow_maxcompute.scheduling.metadb.state_stores import forget_state, graph_store, recorded_runs
-from airflow_maxcompute.scheduling.metadb.variables import read_registrations, write_registration
+from airflow_maxcompute.scheduling.metadb.task_variables import read_registrations, write_registration
 from airflow_maxcompute.scheduling.metadb.version_compat import pause_columns
 from airflow_maxcompute.scheduling.metadb.watchers import awaiting_parse, missing_triggerer
 from airflow_maxcompute.tasks.admin.protocol import Activity, Entry, Task, instances_of

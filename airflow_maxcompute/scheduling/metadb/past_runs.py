@@ -9,7 +9,7 @@ from airflow.utils.session import create_session
 from sqlalchemy import select
 
 from airflow_maxcompute.links import LogviewLink
-from airflow_maxcompute.scheduling.metadb.catalog import registrations_in
+from airflow_maxcompute.scheduling.metadb.known_tasks import registrations_in
 from airflow_maxcompute.tasks.model.definition import TaskDefinition
 
 

@@ -11,7 +11,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from airflow_maxcompute.scheduling.graph_pools import default_pool, most_in_flight, uncounting_pools_journal
-from airflow_maxcompute.scheduling.metadb.catalog import serialized_tasks
+from airflow_maxcompute.scheduling.metadb.known_tasks import serialized_tasks
 from airflow_maxcompute.scheduling.metadb.state_stores import graph_store
 from airflow_maxcompute.scheduling.names import graph_pool_name
 from airflow_maxcompute.tasks.model.definition import TaskDefinition

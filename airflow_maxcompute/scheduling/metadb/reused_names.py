@@ -13,7 +13,7 @@ from airflow.utils.state import DagRunState, State, TaskInstanceState
 from sqlalchemy import delete, or_, select, update
 from sqlalchemy.orm import Session
 
-from airflow_maxcompute.scheduling.metadb.catalog import graph_in, read_problems
+from airflow_maxcompute.scheduling.metadb.known_tasks import graph_in, read_problems
 from airflow_maxcompute.scheduling.metadb.next_runs import set_next_run
 from airflow_maxcompute.scheduling.metadb.state_stores import forget_state, graph_store
 from airflow_maxcompute.tasks.model.graph import TaskGraph

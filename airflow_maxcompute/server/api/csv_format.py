@@ -12,7 +12,7 @@ from typing import Any
 import pyarrow as pa
 
 from airflow_maxcompute.backend import ROW_LIMIT, Row
-from airflow_maxcompute.engine.results import ArrowRows
+from airflow_maxcompute.engine.arrow_rows import ArrowRows
 from airflow_maxcompute.sql.column_types import ColumnType
 from airflow_maxcompute.tunnel import Field
 from airflow_maxcompute.wire.result_csv import BACKSLASH_N, NULL

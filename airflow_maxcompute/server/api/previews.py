@@ -14,9 +14,9 @@ from airflow_maxcompute.engine.context import Context
 from airflow_maxcompute.engine.direct.listings import first_rows
 from airflow_maxcompute.server.api.csv_format import write_csv
 from airflow_maxcompute.server.exchange import invalid_argument
+from airflow_maxcompute.server.named_tables import WIRE_ZONE, target_of
 from airflow_maxcompute.server.row_requests import named_columns
 from airflow_maxcompute.server.service import Service
-from airflow_maxcompute.server.targets import WIRE_ZONE, target_of
 from airflow_maxcompute.wire.arrow_types import arrow_schema, conform
 
 _MAX_BYTES = 32 * 2**20

@@ -17,8 +17,8 @@ from airflow_maxcompute.engine.direct.listings import ListedPartition
 from airflow_maxcompute.engine.store.catalog import Table, View
 from airflow_maxcompute.errors import partition_not_found
 from airflow_maxcompute.server.exchange import http_date, not_emulated, xml_reply
+from airflow_maxcompute.server.named_tables import describe_columns, schema_of, target_of
 from airflow_maxcompute.server.service import Service
-from airflow_maxcompute.server.targets import describe_columns, schema_of, target_of
 from airflow_maxcompute.tunnel import Target
 from airflow_maxcompute.wire.documents import element
 

@@ -11,11 +11,11 @@ from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from airflow_maxcompute.engine.store.catalog import DEFAULT_SCHEMA
+from airflow_maxcompute.server.authentication import check_signature
 from airflow_maxcompute.server.conditions.counts import Counts
-from airflow_maxcompute.server.conditions.settings import Quota, QuotaKind
+from airflow_maxcompute.server.conditions.limits import Quota, QuotaKind
 from airflow_maxcompute.server.exchange import RefusalError
 from airflow_maxcompute.server.service import Service
-from airflow_maxcompute.server.signatures import check_signature
 
 COUNTS_PATH = "/counts"
 

@@ -12,7 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from airflow_maxcompute.server.conditions.counts import Counts
-from airflow_maxcompute.server.conditions.settings import ServiceConditions
+from airflow_maxcompute.server.conditions.limits import ServiceConditions
 
 
 class ResettableProtocol(H11Protocol):

@@ -11,7 +11,7 @@ from airflow_maxcompute.engine.jobs.delays import DelayedJob
 from airflow_maxcompute.engine.jobs.plans import plan_job
 from airflow_maxcompute.server.conditions.counts import Counts
 from airflow_maxcompute.server.conditions.latencies import latency_of
-from airflow_maxcompute.server.conditions.settings import ServiceConditions
+from airflow_maxcompute.server.conditions.limits import ServiceConditions
 from airflow_maxcompute.server.exchange import RefusalError
 from airflow_maxcompute.server.service import Service
 

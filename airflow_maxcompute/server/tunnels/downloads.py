@@ -10,9 +10,9 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
 from airflow_maxcompute.engine.direct.listings import find_table
+from airflow_maxcompute.server.named_tables import describe_columns, target_of
 from airflow_maxcompute.server.row_requests import chosen_columns, chosen_rows, rows_reply
 from airflow_maxcompute.server.service import Service
-from airflow_maxcompute.server.targets import describe_columns, target_of
 from airflow_maxcompute.server.tunnels.sessions import Sessions
 from airflow_maxcompute.tunnel import Download
 from airflow_maxcompute.wire.arrow_stream import ArrowEncoder

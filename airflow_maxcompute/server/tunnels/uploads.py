@@ -18,8 +18,8 @@ from airflow_maxcompute.engine.direct.listings import find_table
 from airflow_maxcompute.engine.direct.tunnel import EmulatedUpload
 from airflow_maxcompute.errors import DataError, Error
 from airflow_maxcompute.server.exchange import RefusalError, invalid_argument
+from airflow_maxcompute.server.named_tables import describe_columns, target_of
 from airflow_maxcompute.server.service import Service
-from airflow_maxcompute.server.targets import describe_columns, target_of
 from airflow_maxcompute.server.tunnels.blocks import received
 from airflow_maxcompute.server.tunnels.sessions import Sessions
 from airflow_maxcompute.sql.column_types import parse_type

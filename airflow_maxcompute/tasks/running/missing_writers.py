@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 
 from airflow_maxcompute.errors import ProgrammingError
 from airflow_maxcompute.sql.analysis.lineage import may_be_among, may_be_same_table, short_name
-from airflow_maxcompute.sql.analysis.partitions import may_overlap
 from airflow_maxcompute.sql.analysis.table_uses import Action, table_uses
+from airflow_maxcompute.sql.analysis.written_partitions import may_overlap
 from airflow_maxcompute.tasks.model.definition import Lineage, Output, TaskDefinition
 from airflow_maxcompute.tasks.model.graph import TaskGraph
 from airflow_maxcompute.tasks.model.masking import is_secret_name

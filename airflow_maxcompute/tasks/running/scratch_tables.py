@@ -11,8 +11,8 @@ from itertools import islice
 from airflow_maxcompute.backend import Backend
 from airflow_maxcompute.errors import Error
 from airflow_maxcompute.sql.analysis.lineage import derived_objects, outside_reads, short_name, through_views
-from airflow_maxcompute.sql.analysis.partitions import may_overlap, uses_with_partitions
 from airflow_maxcompute.sql.analysis.table_uses import Action, Use, table_uses
+from airflow_maxcompute.sql.analysis.written_partitions import may_overlap, uses_with_partitions
 from airflow_maxcompute.sql.jobs import Step
 from airflow_maxcompute.sql.split import Statement, split
 from airflow_maxcompute.tasks.model.date_expressions import holds_date

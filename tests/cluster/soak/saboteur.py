@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import psutil
 
-from airflow_maxcompute.cli.up import sessions
+from airflow_maxcompute.cli.up import process_trees
 
 WORKERS = ("worker-1", "worker-2")
 _SERVICES = ("scheduler", "triggerer", "dag-processor", "api-server", "emulator", "postgres", "redis")
@@ -48,16 +48,16 @@ class Saboteur:
                     raise _SenderGoneError
                 if leaves_orphan:
                     self._witness.orphan(instance_id)
-                sessions.kill(self._running(sender[0]) if kind == "worker" else [sender[1]])
+                process_trees.kill(self._running(sender[0]) if kind == "worker" else [sender[1]])
             elif kind != "reply":
-                sessions.kill(self._running(service))
+                process_trees.kill(self._running(service))
             return kind == "reply"
 
         if is_aimed:
             self._at_a_living_senders_write(act)
         else:
             time.sleep(pause)
-            sessions.kill(self._running(service))
+            process_trees.kill(self._running(service))
         self.injected[kind] += 1
         self.at_a_write += is_aimed
         return kind

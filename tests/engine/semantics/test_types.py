@@ -5,7 +5,7 @@ from decimal import Decimal
 import pytest
 
 from airflow_maxcompute.backend import Column
-from airflow_maxcompute.engine.results import with_distinct_names
+from airflow_maxcompute.engine.arrow_rows import with_distinct_names
 from airflow_maxcompute.errors import DataError, NotSupportedError, ProgrammingError
 
 HIVE = "SET odps.sql.hive.compatible=true"

@@ -9,8 +9,8 @@ from airflow.models.dagrun import DagRun
 from airflow.models.taskinstance import TaskInstance
 from sqlalchemy.orm import object_session
 
-from airflow_maxcompute.scheduling.metadb.catalog import graph_of_run
 from airflow_maxcompute.scheduling.metadb.events.ended_runs import end_dag_run
+from airflow_maxcompute.scheduling.metadb.known_tasks import graph_of_run
 from airflow_maxcompute.scheduling.metadb.new_runs import start_owed_run
 from airflow_maxcompute.scheduling.metadb.state_stores import graph_store
 from airflow_maxcompute.scheduling.run_confs import request_of

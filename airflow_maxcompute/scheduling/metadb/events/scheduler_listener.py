@@ -9,10 +9,10 @@ from airflow.utils.state import DagRunState
 from sqlalchemy import update
 from sqlalchemy.orm import Session, object_session
 
-from airflow_maxcompute.scheduling.metadb.catalog import graph_of_run
 from airflow_maxcompute.scheduling.metadb.events.ended_runs import end_dag_run
 from airflow_maxcompute.scheduling.metadb.events.handovers import take_over_stream_runs
 from airflow_maxcompute.scheduling.metadb.events.lost_tries import count_lost_tries
+from airflow_maxcompute.scheduling.metadb.known_tasks import graph_of_run
 from airflow_maxcompute.scheduling.metadb.pools import note_uncounting_pools
 from airflow_maxcompute.scheduling.metadb.state_stores import graph_store
 from airflow_maxcompute.scheduling.metadb.version_compat import pause_columns

@@ -9,7 +9,7 @@ from airflow.models.serialized_dag import SerializedDagModel
 from airflow.utils.session import create_session
 from sqlalchemy import select
 
-from airflow_maxcompute.scheduling.metadb.catalog import graph_in
+from airflow_maxcompute.scheduling.metadb.known_tasks import graph_in
 from airflow_maxcompute.scheduling.metadb.next_runs import set_next_run
 from airflow_maxcompute.scheduling.metadb.state_stores import graph_store
 from airflow_maxcompute.scheduling.names import TAG

@@ -11,11 +11,11 @@ from airflow_maxcompute.errors import Location
 from airflow_maxcompute.tasks.loading.folder import Problem, TaskFolder
 from airflow_maxcompute.tasks.loading.hazards.backfills import backfill_hazards
 from airflow_maxcompute.tasks.loading.hazards.compiling import compile_folder
-from airflow_maxcompute.tasks.loading.hazards.console_commands import console_commands
 from airflow_maxcompute.tasks.loading.hazards.consumers import starving_consumers
 from airflow_maxcompute.tasks.loading.hazards.dropped_targets import dropped_targets
 from airflow_maxcompute.tasks.loading.hazards.failing_scripts import failing_scripts
 from airflow_maxcompute.tasks.loading.hazards.idle_streams import unconsumed_streams
+from airflow_maxcompute.tasks.loading.hazards.odpscmd_commands import console_commands
 from airflow_maxcompute.tasks.loading.hazards.shared_scratch_tables import shared_scratch_tables
 from airflow_maxcompute.tasks.loading.hazards.stream_filters import date_filters
 from airflow_maxcompute.tasks.loading.hazards.survey import Hazard, Survey

@@ -9,7 +9,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
 from airflow_maxcompute.backend import ROW_LIMIT, Result, Row
-from airflow_maxcompute.engine.results import ArrowRows
+from airflow_maxcompute.engine.arrow_rows import ArrowRows
 from airflow_maxcompute.server.exchange import RefusalError, invalid_argument, not_emulated
 from airflow_maxcompute.server.row_requests import chosen_columns, chosen_rows, rows_reply
 from airflow_maxcompute.server.service import Service

@@ -21,7 +21,7 @@ from sqlalchemy.orm import Session
 
 from airflow_maxcompute.errors import Error
 from airflow_maxcompute.scheduling.metadb.state_stores import read_records
-from airflow_maxcompute.scheduling.metadb.variables import CACHED_TASKS, read_registrations
+from airflow_maxcompute.scheduling.metadb.task_variables import CACHED_TASKS, read_registrations
 from airflow_maxcompute.scheduling.names import PROBLEMS_DAG_PREFIX, TAG
 from airflow_maxcompute.scheduling.task_operator import TaskOperator
 from airflow_maxcompute.scheduling.unsupported_settings import require_supported_setup

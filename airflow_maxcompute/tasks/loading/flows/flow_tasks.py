@@ -19,8 +19,8 @@ from airflow_maxcompute.sql.reader import MAX_NAME_BYTES
 from airflow_maxcompute.sql.split import Statement, split_tokens
 from airflow_maxcompute.sql.task_statements import body_statements
 from airflow_maxcompute.sql.tokens import Source, tokenize
+from airflow_maxcompute.tasks.loading.flows.file_lineage import lineage_of
 from airflow_maxcompute.tasks.loading.flows.layout import File, Flow
-from airflow_maxcompute.tasks.loading.flows.lineage import lineage_of
 from airflow_maxcompute.tasks.loading.flows.missing_writers import MissingWriters, is_virtual
 from airflow_maxcompute.tasks.loading.flows.nodes import ParsedFile, nodes_of, views_and_streams
 from airflow_maxcompute.tasks.loading.flows.order import Order

@@ -21,7 +21,7 @@ from airflow_maxcompute.sql.flags import SCHEMA, TIMEZONE, USES_SCHEMAS, is_on
 from airflow_maxcompute.transfer.files import ResultDownload, download_file, upload_file
 from airflow_maxcompute.transfer.options import Options, options_of, read_options
 from airflow_maxcompute.transfer.parquet_files import is_parquet
-from airflow_maxcompute.transfer.progress import Progress
+from airflow_maxcompute.transfer.progress_bar import Progress
 from airflow_maxcompute.tunnel import Download, Target
 from airflow_maxcompute.wire.partition_spec import parse_partition
 

@@ -12,12 +12,16 @@ from typing import Any
 
 import pyarrow as pa
 
+from airflow_maxcompute.engine.arrow_rows import ArrowRows
 from airflow_maxcompute.engine.functions.registry import FUNCTIONS, Call, Function, Kind
 from airflow_maxcompute.engine.functions.signature import Signature
-from airflow_maxcompute.engine.results import ArrowRows
 from airflow_maxcompute.engine.semantics.casts import cast
+from airflow_maxcompute.engine.stand_ins.python_signatures import (
+    parameter_lists,
+    python_signature,
+    result_type,
+)
 from airflow_maxcompute.engine.stand_ins.python_types import arrow_type, checked
-from airflow_maxcompute.engine.stand_ins.signatures import parameter_lists, python_signature, result_type
 from airflow_maxcompute.engine.statements.query import cell_type
 from airflow_maxcompute.engine.store.database import PythonFunction
 from airflow_maxcompute.engine.types import BOOLEAN, DataType, array
