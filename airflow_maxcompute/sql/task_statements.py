@@ -103,7 +103,39 @@ class ShowTasks:
     pass
 
 
-TaskStatement = NamedTaskStatement | ShowTasks
+@dataclass(frozen=True)
+class BackfillTask(NamedTaskStatement):
+    """[EXPLAIN] BACKFILL TASK … FROM 'date' TO 'date' [ONLY] [FORCE]."""
+
+    first: date
+    last: date
+    only: bool
+    force: bool
+    explain: bool
+
+
+@dataclass(frozen=True)
+class ShowBackfills:
+    pass
+
+
+@dataclass(frozen=True)
+class NamedBackfillStatement:
+    id: str
+    location: Location
+
+
+@dataclass(frozen=True)
+class ShowBackfill(NamedBackfillStatement):
+    pass
+
+
+@dataclass(frozen=True)
+class StopBackfill(NamedBackfillStatement):
+    pass
+
+
+TaskStatement = NamedTaskStatement | ShowTasks | NamedBackfillStatement | ShowBackfills
 
 
 def is_task_statement(statement: Statement) -> bool:
@@ -258,11 +290,29 @@ def _parse_waive(
 ) -> WaiveDates | WaiveRun:
     if (one_statement := reader.accept("STATEMENT")) or reader.current is None:
         return WaiveRun(name, location, if_exists, one_statement)
+    return WaiveDates(name, location, if_exists, *_parse_dates(reader))
+
+
+def _parse_backfill(reader: TokenReader, explain: bool = False) -> BackfillTask:
+    name, location = _parse_name(reader)
+    reader.expect("FROM")
+    first, last = _parse_dates(reader, needs_last=True)
+    return BackfillTask(name, location, first, last, reader.accept("ONLY"), reader.accept("FORCE"), explain)
+
+
+def _parse_backfill_id(reader: TokenReader) -> tuple[str, Location]:
+    location = reader.location
+    return reader.string("a backfill's id in quotes, as SHOW BACKFILLS lists it"), location
+
+
+def _parse_dates(reader: TokenReader, needs_last: bool = False) -> tuple[date, date]:
     place, first = reader.location, _parse_date(reader)
+    if needs_last and not reader.at("TO"):
+        raise reader.expected("TO and the last business date")
     last = _parse_date(reader) if reader.accept("TO") else first
     if last < first:
         raise semantic_error("the first date is after the last; swap them", place)
-    return WaiveDates(name, location, if_exists, first, last)
+    return first, last
 
 
 def _parse_date(reader: TokenReader) -> date:
@@ -298,6 +348,11 @@ _PARSERS: dict[tuple[str, ...], Callable[[TokenReader], TaskStatement]] = {
     ("DESCRIBE", "TASK"): lambda reader: DescribeTask(*_parse_name(reader), extended=False),
     ("DESC", "EXTENDED", "TASK"): lambda reader: DescribeTask(*_parse_name(reader), extended=True),
     ("DESCRIBE", "EXTENDED", "TASK"): lambda reader: DescribeTask(*_parse_name(reader), extended=True),
+    ("BACKFILL", "TASK"): _parse_backfill,
+    ("EXPLAIN", "BACKFILL", "TASK"): lambda reader: _parse_backfill(reader, explain=True),
+    ("SHOW", "BACKFILLS"): lambda reader: ShowBackfills(),
+    ("SHOW", "BACKFILL"): lambda reader: ShowBackfill(*_parse_backfill_id(reader)),
+    ("STOP", "BACKFILL"): lambda reader: StopBackfill(*_parse_backfill_id(reader)),
     ("SHOW", "TASKS"): lambda reader: ShowTasks(),
     ("SHOW", "HISTORY", "FOR", "TASK"): lambda reader: ShowHistory(
         *_parse_name(reader), *_parse_page(reader)

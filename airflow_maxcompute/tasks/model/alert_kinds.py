@@ -11,6 +11,7 @@ class AlertKind(StrEnum):
     FAILED = "failed"
     QUARANTINE = "quarantine"
     DELAY = "delay"
+    DEADLINE = "deadline"
     RECOVERED = "recovered"
     UNKNOWN = "unknown"
     MISSING = "missing"
@@ -18,4 +19,11 @@ class AlertKind(StrEnum):
     RETENTION = "retention"
 
 
-SUBSCRIBABLE = (AlertKind.START, AlertKind.SUCCESS, AlertKind.FAILED, AlertKind.QUARANTINE, AlertKind.DELAY)
+SUBSCRIBABLE = (
+    AlertKind.START,
+    AlertKind.SUCCESS,
+    AlertKind.FAILED,
+    AlertKind.QUARANTINE,
+    AlertKind.DELAY,
+    AlertKind.DEADLINE,
+)

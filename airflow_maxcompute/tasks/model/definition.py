@@ -20,6 +20,7 @@ from airflow_maxcompute.tasks.model.date_expressions import BUILT_INS, expand
 from airflow_maxcompute.tasks.model.masking import Secrets
 from airflow_maxcompute.tasks.model.output_tables import check_query_body
 from airflow_maxcompute.tasks.model.properties import (
+    KEPT_WHEN_EMPTY,
     PARAMETER_PREFIX,
     ROOT_ONLY,
     Properties,
@@ -65,6 +66,16 @@ class Output:
     """The parts of its PARTITION clause, sorted."""
 
 
+@dataclass(frozen=True, order=True)
+class Writer:
+    """A task of another graph that writes a table which a flow's file reads."""
+
+    task: str
+    table: str
+    addresses_bizdate: bool = False
+    """Whether the rows that one of its ticks writes there are those of that tick's business date."""
+
+
 @dataclass(frozen=True)
 class Lineage:
     """The tables that give a file its place in a flow. Parameters are not filled in, as some are secret."""
@@ -77,6 +88,8 @@ class Lineage:
     """The sources of each view or stream that the file reads."""
     named: tuple[str, ...] = ()
     """The names given by `--@extra_input`, which may be files as well as tables."""
+    writers: tuple[Writer, ...] = ()
+    """Known only where the whole folder was read, so not on a worker."""
 
 
 @dataclass(frozen=True)
@@ -209,12 +222,12 @@ def _merged_properties(definition: TaskDefinition, clauses: Clauses) -> dict[str
             raise semantic_error(
                 f"'{key}' holds for the whole graph; move it to the task with the SCHEDULE", location
             )
-        if text or "." in key or key == "alerts":
+        if text or "." in key or key in KEPT_WHEN_EMPTY:
             parse_property(key, text, location)
         given[key] = text
     merged = {**definition.property_texts, **given}
     # An empty value is how ALTER TASK takes one of our own keys away.
-    return {key: text for key, text in merged.items() if text or "." in key or key == "alerts"}
+    return {key: text for key, text in merged.items() if text or "." in key or key in KEPT_WHEN_EMPTY}
 
 
 def _check_whole(definition: TaskDefinition) -> None:

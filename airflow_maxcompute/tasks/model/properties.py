@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from datetime import date, datetime, timedelta
+from datetime import date, datetime, time, timedelta
 from difflib import get_close_matches
 from typing import Any
 
@@ -18,9 +18,13 @@ from airflow_maxcompute.tasks.model.priority import BASELINES, DEFAULT_BASELINE
 
 PARAMETER_PREFIX = "param."
 ROOT_ONLY = ("start_date", "end_date", "catchup", "idle_runs")
+KEPT_WHEN_EMPTY = ("alerts", "wait_for", "wait_for_previous")
+"""An empty value of these keys means "none", which is not their default."""
+SELF = "self"
 MAX_RETRIES = 100
 USUAL_QUARANTINE = 10
 USUAL_ALERT_AFTER = timedelta(minutes=15)
+USUAL_WAIT_TIMEOUT = timedelta(hours=24)
 
 _DURATION = re.compile(r"(\d{1,6})\s*(second|minute|hour|day)s?", re.IGNORECASE)
 _TABLE = re.compile(r"(?:\w|\$\{[\w.]+\})+(?:\.(?:\w|\$\{[\w.]+\})+){0,2}")
@@ -48,6 +52,13 @@ class Properties:
     alerts: frozenset[AlertKind] | None = None
     alert_after: timedelta | None = None
     email: tuple[str, ...] = ()
+    wait_for: tuple[str, ...] | None = None
+    """Tasks of other graphs. Unset, a flow's file waits for those that write its tables."""
+    wait_for_previous: tuple[str, ...] | None = None
+    """Tasks, or SELF. Unset, a task that reads its own earlier partition waits for itself."""
+    wait_until: str | None = None
+    wait_timeout: timedelta | None = None
+    deadline: time | None = None
     template: str | None = None
     """The saved query from which the pages made the task. Its parameters came from a browser: untrusted."""
     parameters: Mapping[str, str] = field(default_factory=dict)
@@ -57,9 +68,8 @@ class Properties:
     def wanted_alerts(self) -> frozenset[AlertKind]:
         if self.alerts is not None:
             return self.alerts
-        return frozenset(
-            [AlertKind.FAILED, AlertKind.QUARANTINE, *([AlertKind.DELAY] if self.alert_after else [])]
-        )
+        usual = frozenset([AlertKind.FAILED, AlertKind.QUARANTINE, AlertKind.DEADLINE])
+        return usual | {AlertKind.DELAY} if self.alert_after else usual
 
 
 def _retries(text: str) -> int:
@@ -115,6 +125,18 @@ def _quarantine(text: str) -> int | None:
     return int(text)
 
 
+def _task_names(text: str) -> tuple[str, ...]:
+    check = _matching(re.compile(r"\w+(?:\.\w+)?"), "names of tasks, such as 'dwd_orders, dim_city'")
+    return () if text.lower() in ("false", "none") else tuple(dict.fromkeys(_items(check)(text.lower())))
+
+
+def _time_of_day(text: str) -> time:
+    # TOML writes a time without quotes with its seconds.
+    if not (match := re.fullmatch(r"([01]?[0-9]|2[0-3]):([0-5][0-9])(?::00)?", text)):
+        raise ValueError("a time of day from '00:00' to '23:59'")
+    return time(int(match[1]), int(match[2]))
+
+
 _switch = _one_of({"true": True, "false": False})
 _alert_kinds = _items(_one_of({str(kind): kind for kind in SUBSCRIBABLE}))
 
@@ -134,6 +156,11 @@ _PARSERS: dict[str, Callable[[str], Any]] = {
     "quarantine": _quarantine,
     "alerts": lambda text: frozenset(_alert_kinds(text)),
     "alert_after": parse_duration,
+    "wait_for": _task_names,
+    "wait_for_previous": lambda text: (SELF,) if text.lower() == "true" else _task_names(text),
+    "wait_until": str,
+    "wait_timeout": parse_duration,
+    "deadline": _time_of_day,
     "template": str,
     "email": _items(_matching(_ADDRESS, "addresses such as 'a@example.com, b@example.com'")),
 }
