@@ -22,6 +22,7 @@ nav:
   - How-to:
       - how-to/deploy.md
       - how-to/go-live.md
+      - how-to/send-alerts-to-chat.md
       - how-to/recover-from-unknown.md
       - how-to/upgrade.md
   - Reference:
