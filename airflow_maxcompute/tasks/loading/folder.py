@@ -16,7 +16,7 @@ from airflow_maxcompute.sql.jobs import assignments, sets_a_flag
 from airflow_maxcompute.sql.split import Statement, split
 from airflow_maxcompute.sql.task_statements import CreateTask, parse_task_statement
 from airflow_maxcompute.sql.tokens import printable
-from airflow_maxcompute.tasks.loading.flows import Flow, find_flows, load_flow
+from airflow_maxcompute.tasks.loading.flows import Flow, FlowFile, find_flows, load_flow
 from airflow_maxcompute.tasks.loading.sql_files import (
     FLOW_FILE,
     WordSearch,
@@ -24,6 +24,7 @@ from airflow_maxcompute.tasks.loading.sql_files import (
     flow_file_above,
     read_sql_file,
 )
+from airflow_maxcompute.tasks.loading.writers import WriterIndex
 from airflow_maxcompute.tasks.model.declarations import Declaration, parse_declaration
 from airflow_maxcompute.tasks.model.definition import TaskDefinition, define
 from airflow_maxcompute.tasks.model.graph import TaskGraph, build_graphs
@@ -65,6 +66,8 @@ class _Content:
     flow_tables: list[Declaration] = field(default_factory=list)
     """The tables of flows' CREATE TABLE IF NOT EXISTS. Unlike other declarations, these may disagree."""
     virtual: set[str] = field(default_factory=set)
+    flow_files: dict[str, FlowFile] = field(default_factory=dict)
+    derived: dict[str, list[str]] = field(default_factory=dict)
 
     def add(self, other: _Content) -> None:
         self.problems += other.problems
@@ -72,6 +75,8 @@ class _Content:
         self.tasks += other.tasks
         self.held += other.held
         self.virtual |= other.virtual
+        self.flow_files |= other.flow_files
+        self.derived |= other.derived
         self.flow_tables += other.flow_tables
         self.declarations += other.declarations
 
@@ -135,6 +140,10 @@ def read_folder(
         content.add(parsed.get(file) or _parse_file(file, name(file), outer_flow))
     _drop_duplicates(content)
     graphs, errors = build_graphs(content.tasks, timezone, content.broken)
+    if only is None and content.flow_files:
+        complete = WriterIndex(graphs, content.flow_files, content.derived).completed
+        graphs = [replace(each, tasks={t.name: complete(t) for t in each.tasks.values()}) for each in graphs]
+        content.held = [*map(complete, content.held)]
     problems = [*content.problems, *(Problem.of(error, str(path)) for error in errors)]
     problems = [*_without_secrets(problems, content, path, shown_as or path)] if problems else []
     problems.sort(key=Problem.sort_key)
@@ -189,7 +198,9 @@ def _parse_flow(flow: Flow, timezone: str | None, declared: list[Declaration]) -
         problems.append(Problem(Location(1, 1, file), message, "warning"))
     broken = {flow.name, *flow.files} - {task.name for task in loaded.tasks}
     held = [task for tasks in loaded.held.values() for task in tasks]
-    return _Content(loaded.tasks, [], problems, broken, held, loaded.tables, loaded.virtual)
+    return _Content(
+        loaded.tasks, [], problems, broken, held, loaded.tables, loaded.virtual, loaded.files, loaded.derived
+    )
 
 
 def _parse_file(file: str, name: str, outer_flow: str | None) -> _Content:

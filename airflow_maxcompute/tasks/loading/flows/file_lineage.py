@@ -21,14 +21,12 @@ def lineage_of(text: ParsedFile, footprint: Footprint, derived: Mapping[str, Seq
         for table in sorted(spelling[table] for table in waited_for)
         if (sources := derived.get(table) or derived.get(short_name(table)))
     }
-    outputs = [
-        Output(spelling[use.table], tuple(sorted(use.partition))) for use in _lasting_writes(footprint)
-    ]
+    outputs = [Output(spelling[use.table], tuple(sorted(use.partition))) for use in lasting_writes(footprint)]
     named = sorted(directives(text.source)["extra_input"])
     return Lineage(tuple(sorted(inputs)), tuple(outputs), views, tuple(named))
 
 
-def _lasting_writes(footprint: Footprint) -> list[Use]:
+def lasting_writes(footprint: Footprint) -> list[Use]:
     writes: list[Use] = []
     for use in footprint.uses:
         if use.action is Action.DROP:

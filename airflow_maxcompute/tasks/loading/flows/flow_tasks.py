@@ -25,15 +25,26 @@ from airflow_maxcompute.tasks.loading.flows.missing_writers import MissingWriter
 from airflow_maxcompute.tasks.loading.flows.nodes import ParsedFile, nodes_of, views_and_streams
 from airflow_maxcompute.tasks.loading.flows.order import Order
 from airflow_maxcompute.tasks.loading.flows.settings import Section, Settings
+from airflow_maxcompute.tasks.loading.flows.table_access import Footprint
 from airflow_maxcompute.tasks.loading.sql_files import read_sql_file, salvage_text
 from airflow_maxcompute.tasks.model.date_expressions import holds_date
 from airflow_maxcompute.tasks.model.declarations import Declaration, parse_declaration
 from airflow_maxcompute.tasks.model.definition import Fragment, TaskDefinition, alter
-from airflow_maxcompute.tasks.model.graph import build_graphs
+from airflow_maxcompute.tasks.model.graph import TaskGraph, build_graphs
 from airflow_maxcompute.tasks.model.properties import KEYS, PARAMETER_PREFIX, ROOT_ONLY
 
 _FOR_THE_ROOT = (*ROOT_ONLY, "timezone", "pool")
 _SETTINGS = KEYS | {"comment", "name", "virtual", "when"}
+
+
+class FlowFile(NamedTuple):
+    """What other graphs need to know of a file, even of one that cannot run."""
+
+    graph: str
+    keeps_ledger: bool
+    footprint: Footprint
+    parameters: Mapping[str, str]
+    """The expression of each parameter that it uses."""
 
 
 @dataclass
@@ -44,6 +55,9 @@ class LoadedFlow:
     tables: list[Declaration] = field(default_factory=list)
     errors: list[Error] = field(default_factory=list)
     virtual: set[str] = field(default_factory=set)
+    files: dict[str, FlowFile] = field(default_factory=dict)
+    derived: dict[str, list[str]] = field(default_factory=dict)
+    """The sources of each view and stream that the flow knows."""
 
 
 @dataclass
@@ -60,16 +74,21 @@ def load_flow(flow: Flow, timezone: str | None, declared: Sequence[Declaration])
     members = {name: _read_member(flow, name, settings.top, sections.get(name)) for name in flow.files}
     texts = {name: member.text for name, member in members.items()}
     loaded = LoadedFlow(errors=errors, virtual={name for name, text in texts.items() if is_virtual(text)})
+    valid = {name: member.task for name, member in members.items() if not isinstance(member.task, Error)}
+    # If the schedule cannot be read, other graphs had better wait until it is mended.
+    keeps_ledger = True
     try:
         root = _root(flow, settings.top)
-        _check_whole(
-            root, [m.task for m in members.values() if not isinstance(m.task, Error)], settings, timezone
-        )
+        _check_whole(root, [*valid.values()], settings, timezone)
+        keeps_ledger = TaskGraph({root.name: root} | valid | {root.name: root}, timezone).timing.keeps_ledger
         loaded.tasks += [] if errors else [root]
     except Error as error:
         errors.append(error)
-    derived = views_and_streams(texts, declared)
+    loaded.derived = derived = views_and_streams(texts, declared)
     order = Order(nodes := nodes_of(texts, derived))
+    for name, node in nodes.items():
+        used = valid[name].parameters if name in valid else {}
+        loaded.files[name] = FlowFile(flow.name, keeps_ledger, node.footprint, used)
     missing = MissingWriters(texts, nodes, order, derived)
     faults = missing.errors | order.cycles
     causes = {flow.name: flow.settings_file.shown} if errors else {}

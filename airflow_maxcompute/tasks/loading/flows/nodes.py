@@ -13,7 +13,7 @@ from airflow_maxcompute.sql.split import Statement, split
 from airflow_maxcompute.sql.tokens import Source
 from airflow_maxcompute.tasks.loading.flows.order import Node
 from airflow_maxcompute.tasks.loading.flows.settings import Section
-from airflow_maxcompute.tasks.loading.flows.table_access import Footprint
+from airflow_maxcompute.tasks.loading.flows.table_access import footprint_of
 from airflow_maxcompute.tasks.model.declarations import Declaration
 from airflow_maxcompute.tasks.model.properties import PARAMETER_PREFIX
 from airflow_maxcompute.tasks.model.table_names import Resolver
@@ -49,13 +49,7 @@ def nodes_of(texts: Mapping[str, ParsedFile], derived: Mapping[str, Sequence[str
         ]
         if output := text.section.properties.get("output_table"):
             uses.append(Use(Action.APPEND, output.value.lower(), output.location))
-        tables = {table: resolve(table) for table in sorted({use.table for use in uses})}
-        footprint = Footprint(
-            [use._replace(table=tables[use.table]) for use in uses],
-            [*map(resolve, given["exclude_input"])],
-            [*map(resolve, given["exclude_output"])],
-            {resolved: table for table, resolved in tables.items()},
-        )
+        footprint = footprint_of(uses, given, resolve)
         # In DataWorks a node's own name is among its outputs.
         named = {short_name(table): place for table, place in given["extra_input"].items()}
         after = {parent: place for parent, place in named.items() if parent in texts and parent != name}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property
@@ -27,6 +27,18 @@ class Footprint:
         """The file's reads, except those that `--@exclude_input` names."""
         reads = (use for use in self.uses if use.action is Action.READ)
         return [use for use in reads if not may_be_among(use.table, self.excluded_inputs)]
+
+
+def footprint_of(
+    uses: Sequence[Use], directives: Mapping[str, Collection[str]], resolve: Callable[[str], str]
+) -> Footprint:
+    tables = {table: resolve(table) for table in sorted({use.table for use in uses})}
+    return Footprint(
+        [use._replace(table=tables[use.table]) for use in uses],
+        [*map(resolve, directives["exclude_input"])],
+        [*map(resolve, directives["exclude_output"])],
+        {resolved: table for table, resolved in tables.items()},
+    )
 
 
 class Role(IntEnum):

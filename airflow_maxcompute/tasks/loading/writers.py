@@ -1,0 +1,165 @@
+"""Finds, for each file of a flow, the tasks of other graphs that write what it reads."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from datetime import timedelta
+from enum import IntEnum
+from typing import NamedTuple
+
+from airflow_maxcompute.sql.analysis.lineage import (
+    may_be_among,
+    may_be_same_table,
+    short_name,
+    through_views,
+)
+from airflow_maxcompute.sql.analysis.table_uses import Action, Use, table_uses
+from airflow_maxcompute.sql.exports import directives
+from airflow_maxcompute.sql.tokens import Source
+from airflow_maxcompute.tasks.loading.flows import FlowFile
+from airflow_maxcompute.tasks.loading.flows.file_lineage import lasting_writes
+from airflow_maxcompute.tasks.loading.flows.table_access import Footprint, footprint_of
+from airflow_maxcompute.tasks.model.date_expressions import BUILT_INS
+from airflow_maxcompute.tasks.model.date_fields import DATE, Moment, fields_shown
+from airflow_maxcompute.tasks.model.definition import TaskDefinition, Writer
+from airflow_maxcompute.tasks.model.graph import TaskGraph
+from airflow_maxcompute.tasks.model.table_names import Resolver
+
+_REFERENCE = re.compile(r"\$\{([^{}]*)\}")
+_DAY = timedelta(days=1)
+_BUSINESS_DATE = Moment(0, -_DAY)
+
+
+class _Manner(IntEnum):
+    """How a task writes a table. One that writes it too waits only for a lower manner, so never mutually."""
+
+    FILLS = 0
+    REFILLS = 1
+    """Overwrites the table or a partition, and reads the table too."""
+    APPENDS = 2
+    AMENDS = 3
+
+
+class _Kind(NamedTuple):
+    """What decides whether a write is waited for. Writes that agree in it are judged together."""
+
+    table: str
+    graph: str
+    manner: _Manner
+
+
+class WriterIndex:
+    """The writes of a folder's tasks, by table.
+
+    :param files: Every file of the flows, whether it can run or not.
+    :param derived: The sources of the folder's views and streams.
+    """
+
+    def __init__(
+        self, graphs: Sequence[TaskGraph], files: Mapping[str, FlowFile], derived: Mapping[str, Sequence[str]]
+    ) -> None:
+        self._files, self._derived = files, derived
+        self._writes: dict[str, dict[_Kind, list[tuple[str, bool]]]] = defaultdict(lambda: defaultdict(list))
+        self._tasks: dict[str, tuple[str, bool]] = {}
+        """The graph of each task that can be waited for, and whether it works on the business date."""
+        for name, file in files.items():
+            if file.keeps_ledger:
+                self._add(name, file.graph, file.footprint, file.parameters)
+        for graph in graphs:
+            for task in graph.tasks.values() if graph.timing.keeps_ledger else ():
+                if not task.flow:
+                    self._add(task.name, graph.name, _footprint(task), task.parameters)
+
+    def completed(self, task: TaskDefinition) -> TaskDefinition:
+        """Return a flow's file with its writers, and any other task as it is."""
+        if task.lineage is None:
+            return task
+        found: dict[tuple[str, str], bool] = {}
+        for name, table, is_dated in self._writers_of_inputs(task, task.lineage.inputs):
+            found[name, table] = is_dated or found.get((name, table), False)
+        file, by_table = self._files[task.name], {name for name, _ in found}
+        for name in {*map(short_name, task.lineage.named)} - by_table:
+            if name in self._tasks and self._tasks[name][0] != file.graph:
+                found[name, ""] = self._tasks[name][1]
+        writers = tuple(sorted(Writer(*key, is_dated) for key, is_dated in found.items()))
+        return replace(task, lineage=replace(task.lineage, writers=writers))
+
+    def _add(self, name: str, graph: str, footprint: Footprint, used: Mapping[str, str]) -> None:
+        expressions = {key.lower(): text for key, text in (BUILT_INS | dict(used)).items()}
+        in_general = _works_on_bizdate(used.values())
+        self._tasks[name] = graph, in_general
+        manners = _manners(footprint)
+        for write in lasting_writes(footprint):
+            target = " ".join([footprint.spellings[write.table], *write.partition])
+            shown = _dates(expressions.get(key, "") for key in _REFERENCE.findall(target))
+            kind = _Kind(write.table, graph, manners[write.table])
+            is_dated = _BUSINESS_DATE in shown if shown else in_general
+            self._writes[short_name(write.table)][kind].append((name, is_dated))
+
+    def _writers_of_inputs(
+        self, task: TaskDefinition, inputs: Iterable[str]
+    ) -> Iterator[tuple[str, str, bool]]:
+        file, resolve = self._files[task.name], Resolver(task.properties.parameters)
+        manners = _manners(file.footprint)
+        known = {use.table for use in file.footprint.uses}
+        direct = {spelt: Use(Action.READ, spelt, task.location) for spelt in inputs}
+        # The file's own flow knows nothing of the views that other flows create.
+        for spelt in {use.table for use in through_views(direct.values(), self._derived)}:
+            table = resolve(spelt)
+            is_ruled_out = table in known or may_be_among(table, file.footprint.excluded_inputs)
+            if spelt not in direct and is_ruled_out:
+                continue
+            own = [manner for written, manner in manners.items() if may_be_same_table(written, table)]
+            for kind, writes in self._writes.get(short_name(table), {}).items():
+                if kind.graph == file.graph or not may_be_same_table(kind.table, table):
+                    continue
+                only_shares_it = kind.manner is _Manner.APPENDS and len(own) == len(manners)
+                if not own or (kind.manner < min(own) and not only_shares_it):
+                    yield from ((name, spelt, is_dated) for name, is_dated in writes)
+
+
+def _footprint(task: TaskDefinition) -> Footprint:
+    given = directives(Source(task.body.text))
+    uses = [
+        *table_uses(task.statements),
+        *(Use(Action.WRITE, table, place) for table, place in given["extra_output"].items()),
+    ]
+    if output := task.properties.output_table:
+        uses.append(Use(Action.APPEND, output.lower(), task.location))
+    return footprint_of(uses, given, Resolver(task.properties.parameters))
+
+
+def _manners(footprint: Footprint) -> dict[str, _Manner]:
+    """Return how a task writes each table that it leaves rows in, whether readers wait for it or not."""
+    read, rebuilt, overwritten, changed = set[str](), set[str](), set[str](), set[str]()
+    for use in footprint.uses:
+        if use.action is Action.READ and use.table not in rebuilt:
+            read.add(short_name(use.table))
+        elif use.action in (Action.RESET, Action.DROP):
+            rebuilt.add(use.table)
+        elif use.action is Action.CLEAR and use.partition:
+            overwritten.add(use.table)
+        elif use.action is Action.WRITE:
+            changed.add(use.table)
+
+    def manner(table: str) -> _Manner:
+        replaces = table in rebuilt or table in overwritten
+        if short_name(table) in read:
+            return _Manner.REFILLS if replaces else _Manner.AMENDS
+        return _Manner.FILLS if replaces or table in changed else _Manner.APPENDS
+
+    return {use.table: manner(use.table) for use in lasting_writes(replace(footprint, excluded_outputs=()))}
+
+
+def _dates(expressions: Iterable[str]) -> set[Moment]:
+    """Return the moments whose date these parameters show. One that shows only an hour is left out."""
+    return {moment for text in expressions for moment, fields in fields_shown(text).items() if fields & DATE}
+
+
+def _works_on_bizdate(expressions: Iterable[str]) -> bool:
+    shown = _dates(expressions)
+    shows_today = any(not moment.months and abs(moment.shift) < _DAY for moment in shown)
+    return _BUSINESS_DATE in shown and not shows_today
