@@ -59,7 +59,13 @@ def task_dag(registered: RegisteredGraph, notifiers: Sequence[Notifier], common:
                 graph=graph, registration=registration, state_asset=state_asset, notifiers=notifiers, **pool
             )
             operator.doc_json = replace(registration, definition=shown[name]).to_json()
-            operator.set_upstream([dag.get_task(parent) for parent in registration.definition.after])
+            if name == graph.finalizer:
+                # Airflow takes a run's state from its leaves. With `on_failure_fail_dagrun` this would be the
+                # only one, and hide the others' failures. So the scheduler's listener fails the run instead.
+                operator.as_teardown(on_failure_fail_dagrun=False)
+            # A finalizer follows every task, since a leaf can be upstream_failed while another branch runs.
+            parents = graph.main_tasks if name == graph.finalizer else registration.definition.after
+            operator.set_upstream([dag.get_task(parent) for parent in parents])
     return dag
 
 

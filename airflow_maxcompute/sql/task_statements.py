@@ -23,6 +23,8 @@ class Clauses:
     properties: Mapping[str, Property] = field(default_factory=dict)
     comment: str | None = None
     condition: Statement | None = None
+    finalizes: Mapping[str, Location] = field(default_factory=dict)
+    """The one root that FINALIZE names."""
 
 
 @dataclass(frozen=True)
@@ -203,6 +205,14 @@ def _parse_parents(reader: TokenReader) -> dict[str, Location]:
     return dict(parents)
 
 
+def _parse_finalized(reader: TokenReader) -> dict[str, Location]:
+    reader.accept("=")  # Snowflake writes one.
+    name, location = _parse_name(reader)
+    if reader.at(","):
+        raise semantic_error("a finalizer belongs to one graph; name only its root", reader.location)
+    return {name: location}
+
+
 def _parse_condition(reader: TokenReader) -> Statement:
     return reader.until(("AS", *_CLAUSES.keys() - {"WHEN"}), "a condition")
 
@@ -210,6 +220,7 @@ def _parse_condition(reader: TokenReader) -> Statement:
 _CLAUSES: dict[str, tuple[str, Callable[[TokenReader], object]]] = {
     "SCHEDULE": ("schedule", _parse_schedule),
     "AFTER": ("after", _parse_parents),
+    "FINALIZE": ("finalizes", _parse_finalized),
     "TASKPROPERTIES": ("properties", TokenReader.properties),
     "COMMENT": ("comment", TokenReader.comment),
     "WHEN": ("condition", _parse_condition),
@@ -262,7 +273,7 @@ def _parse_create(reader: TokenReader, or_replace: bool = False) -> CreateTask:
     clauses = _parse_clauses(reader, tuple(_CLAUSES))
     if not reader.accept("AS"):
         raise reader.expected(
-            "SCHEDULE, AFTER, TASKPROPERTIES, COMMENT, WHEN, or AS and the task's statement"
+            "SCHEDULE, AFTER, FINALIZE, TASKPROPERTIES, COMMENT, WHEN, or AS and the task's statement"
         )
     return CreateTask(name, location, clauses, _parse_body(reader), or_replace, if_not_exists)
 

@@ -157,7 +157,11 @@ class Timeline(MemoryScheduler):
             self._close(queue, ended)
         # As under a paused DAG, a run that is under way waits too.
         is_paused = self._status(root) is not Status.ACTIVE
-        run = next((run for run in queue.runs if run is self._awaited or not is_paused), None)
+        # But a root that stops itself pauses its DAG only once the run has ended.
+        may_go_on = (
+            run for run in queue.runs if not is_paused or run is self._awaited or run.is_finalizing_failure
+        )
+        run = next(may_go_on, None)
         if is_paused:
             queue.was_paused = True
         else:

@@ -42,7 +42,9 @@ def create_run(graph: TaskGraph, request: RunRequest, session: Session, user: st
 
 
 def _leave_out_other_tasks(graph: TaskGraph, request: RunRequest, run: DagRun, session: Session) -> None:
-    parents = {parent for name in request.only for parent in graph.tasks[name].after}
+    parents = {
+        parent for name in request.only if name != graph.finalizer for parent in graph.tasks[name].after
+    }
     # Descendants are not marked as skipped. Airflow takes a run's state from its leaf tasks, so a failure
     # must be able to reach them as upstream_failed.
     downstream = {descendant for name in request.only for descendant in graph.descendants(name)}

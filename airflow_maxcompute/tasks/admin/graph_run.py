@@ -54,6 +54,11 @@ class GraphRun:
             name: run.outcome if name in self.graph.tasks else "removed" for name, run in self.tasks.items()
         }
 
+    @property
+    def is_finalizing_failure(self) -> bool:
+        """Whether the root has failed, so that only the finalizer can be left."""
+        return self._outcome(self.graph.name) == "failed"
+
     def next_try(self, now: datetime) -> DueTry | None:
         """Return the try that is to start next, or None once the run has ended."""
         return min(self._due_tries(now), default=None)
@@ -69,15 +74,21 @@ class GraphRun:
                 continue
             parents = {parent: self._outcome(parent) for parent in self.graph.tasks[name].after}
             skipped = [parent for parent, outcome in parents.items() if outcome == "skipped"]
-            if {*parents.values()} & {"failed", "upstream_failed"}:
+            if name == self.graph.finalizer:
+                if all(map(self._outcome, self.graph.main_tasks)):
+                    yield self._due_try(run, now)
+            elif {*parents.values()} & {"failed", "upstream_failed"}:
                 run.outcome = "upstream_failed"
             elif None in parents.values():
                 continue
             elif self.graph.is_skipped_with(name, skipped):
                 run.outcome = "skipped"
             else:
-                due = run.tries[-1] + self.graph.retry_delay(name) if run.tries else now
-                yield DueTry(max(due, now), self.graph.priority(name), name)
+                yield self._due_try(run, now)
+
+    def _due_try(self, run: TaskRun, now: datetime) -> DueTry:
+        due = run.tries[-1] + self.graph.retry_delay(run.task) if run.tries else now
+        return DueTry(max(due, now), self.graph.priority(run.task), run.task)
 
     def _outcome(self, name: str) -> RunOutcome | None:
         return self.tasks[name].outcome if name in self.tasks else "success"

@@ -23,7 +23,7 @@ HISTORY_FIELDS = ("InstanceId", "CreateTime", "EndTime", "Status", "Outcome", "C
 
 def schedule_text(definition: TaskDefinition) -> str:
     if definition.schedule_text is None:
-        return f"AFTER {', '.join(definition.after)}"
+        return f"{'FINALIZE' if definition.is_finalizer else 'AFTER'} {', '.join(definition.after)}"
     return quote_string(definition.schedule_text)
 
 

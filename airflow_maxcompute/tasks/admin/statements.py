@@ -65,6 +65,9 @@ class TaskCommands:
             if children := task.graph.children(task.name):
                 detail = f"{', '.join(children)} would be left without a parent; drop or replace that first"
                 raise semantic_error(detail, statement.location)
+            if task.name == task.graph.name and (finalizer := task.graph.finalizer):
+                detail = f"{finalizer} would be left with nothing to finalize; drop or replace that first"
+                raise semantic_error(detail, statement.location)
             self.scheduler.drop(task)
 
     @execute.register
@@ -168,6 +171,11 @@ class TaskCommands:
 
 
 def _require_ledger(task: Task, statement: sql.NamedTaskStatement) -> None:
+    if task.definition.is_finalizer:
+        detail = (
+            f"task {task.name} is a finalizer, so it has no business dates; task {task.graph.name} has them"
+        )
+        raise semantic_error(detail, statement.location)
     if not task.graph.timing.keeps_ledger:
         detail = (
             f"task {task.name} has no business dates; those are kept under a calendar, and under an "

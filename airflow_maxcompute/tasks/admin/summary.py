@@ -62,6 +62,8 @@ def _under_way(task: Task, activity: Activity) -> Summary | None:
         return Summary(
             "trouble", f"Waiting to try again, after {activity.last_failure or 'its worker was lost'}"
         )
+    if activity.under_way == "waiting" and task.definition.is_finalizer:
+        return Summary("fine", f"Waiting for the other tasks of {task.graph.name} to end.")
     if activity.under_way == "waiting" and task.definition.after:
         return Summary("fine", f"Waiting for its parent {' and '.join(task.definition.after)} to end.")
     return (
@@ -78,7 +80,7 @@ def _between_runs(task: Task, activity: Activity, time: Clock) -> Summary:
     if task.definition.condition and activity.check.holds is False:
         since = time(activity.check.since)
         return Summary("idle", f"WHEN has been false since {since}, so there is nothing to do.")
-    for name, _, earlier in activity.ancestors:
+    for name, _, earlier in () if task.definition.is_finalizer else activity.ancestors:
         # With several parents, one that runs is enough.
         if earlier.holds is False and (len(task.definition.after) == 1 or activity.last_outcome != "success"):
             return Summary("idle", f"The WHEN of {name} has been false since {time(earlier.since)}.")

@@ -13,7 +13,7 @@ from airflow_maxcompute.tasks.running.missing_writers import waive_writers
 from airflow_maxcompute.tasks.state.dates import ledger_until_now, record_tick
 from airflow_maxcompute.tasks.state.journal import Store, TaskJournal
 from airflow_maxcompute.tasks.state.ledger import INCOMPLETE, TickState, ledger_journal
-from airflow_maxcompute.tasks.state.progress import IN_FLIGHT
+from airflow_maxcompute.tasks.state.progress import IN_FLIGHT, Phase
 from airflow_maxcompute.tasks.state.roster import roster_journal
 from airflow_maxcompute.tasks.state.stream_runs import StreamRunJournal
 
@@ -54,13 +54,21 @@ def waive_unfinished(graph_store: Store, graph: TaskGraph, name: str) -> bool:
 
 
 def waive_statement(graph_store: Store, graph: TaskGraph, name: str) -> bool:
-    """Count as done the statement at which a task stopped in the unfinished run. Tell if there was one."""
+    """Count as done the statement at which a task stopped in the unfinished run. Tell if there was one.
+
+    A task's assertions together count as its last statement.
+    """
     journal = StreamRunJournal(graph_store, graph)
     with TaskJournal(graph_store, name) as state:
         progress = state.progress
         if not (progress and progress.stream_run == journal.record.id and name in journal.unfinished()):
             return False
-        if progress.phase in IN_FLIGHT or progress.done >= len(progress.statements):
+        is_body_done = progress.done >= len(progress.statements)
+        has_assertions = name in graph.tasks and graph.tasks[name].properties.assertions
+        if progress.phase is Phase.READY and is_body_done and has_assertions:
+            progress.finished, progress.revision = True, progress.revision + 1
+            return True
+        if progress.phase in IN_FLIGHT or is_body_done:
             return False
         progress.dismiss_unknown()
         progress.has_written = True

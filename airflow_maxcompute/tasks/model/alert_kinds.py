@@ -12,6 +12,7 @@ class AlertKind(StrEnum):
     QUARANTINE = "quarantine"
     DELAY = "delay"
     DEADLINE = "deadline"
+    WARN = "warn"
     RECOVERED = "recovered"
     UNKNOWN = "unknown"
     MISSING = "missing"
@@ -26,4 +27,5 @@ SUBSCRIBABLE = (
     AlertKind.QUARANTINE,
     AlertKind.DELAY,
     AlertKind.DEADLINE,
+    AlertKind.WARN,
 )

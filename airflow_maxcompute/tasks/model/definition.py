@@ -11,24 +11,29 @@ from functools import cached_property
 from airflow_maxcompute.backend import Job
 from airflow_maxcompute.errors import Error, Location, semantic_error
 from airflow_maxcompute.sql.analysis.lineage import tables_written
+from airflow_maxcompute.sql.assertion_queries import parse_assertion
 from airflow_maxcompute.sql.flags import PERIODIC_TASKS, PRIORITY, parse_priority
 from airflow_maxcompute.sql.jobs import assignments
 from airflow_maxcompute.sql.parameters import Value, references, substitute
+from airflow_maxcompute.sql.reader import Property
 from airflow_maxcompute.sql.split import Statement, split
 from airflow_maxcompute.sql.task_statements import Clauses, CreateTask, body_statements
 from airflow_maxcompute.tasks.model.date_expressions import BUILT_INS, expand
 from airflow_maxcompute.tasks.model.masking import Secrets
 from airflow_maxcompute.tasks.model.output_tables import check_query_body
 from airflow_maxcompute.tasks.model.properties import (
-    KEPT_WHEN_EMPTY,
+    NOT_FOR_FINALIZERS,
     PARAMETER_PREFIX,
     ROOT_ONLY,
     Properties,
+    is_removal,
     normal_key,
     parse_properties,
     parse_property,
 )
 from airflow_maxcompute.tasks.model.schedules import parse_schedule
+
+_SCHEDULE_OF_WHEN = "10 seconds"
 
 
 @dataclass(frozen=True)
@@ -112,6 +117,8 @@ class TaskDefinition:
     """The parents of which at least one must have run. Set only if other parents merely go first."""
     lineage: Lineage | None = None
     """Set for a flow's file, since its body shows neither its leading directives nor other files' views."""
+    is_finalizer: bool = False
+    """It runs at the end of each run of its graph. `after` then holds just the graph's root."""
 
     @cached_property
     def properties(self) -> Properties:
@@ -165,10 +172,19 @@ class TaskDefinition:
                 raise semantic_error(detail, self.location) from None
         return values
 
+    def assertion(self, key: str, values: Mapping[str, Value]) -> Statement:
+        """Return an assertion's query, filled in and checked again, since a value may be a piece of SQL."""
+        try:
+            text = Fragment(self.properties.assertions[key], self.location).fill(values)
+        except Error as error:
+            raise semantic_error(f"in '{key}', {error.detail}", self.location) from None
+        return parse_assertion(key, text, self.location)
+
     def _references(self) -> Iterator[tuple[str, Location]]:
         for fragment in filter(None, (self.condition, self.body)):
             yield from ((name, place.within(fragment.location)) for name, place in references(fragment.text))
-        for text in (self.properties.output_table or "", *map(repr, self.hints.values())):
+        queries = self.properties.assertions.values()
+        for text in (self.properties.output_table or "", *map(repr, self.hints.values()), *queries):
             yield from ((name, self.location) for name, _ in references(text))
 
 
@@ -179,7 +195,13 @@ def statements_of(body: str) -> list[Statement]:
 def define(statement: CreateTask, flags: Mapping[str, str] | None = None) -> TaskDefinition:
     """Check a CREATE TASK statement, and return the task that it describes."""
     clauses = statement.clauses
-    if clauses.schedule is None and not clauses.after:
+    if clauses.finalizes and clauses.after:
+        detail = f"task {statement.name} is a finalizer, so it runs after every task; remove AFTER"
+        raise semantic_error(detail, next(iter(clauses.after.values())))
+    after = dict(clauses.finalizes or clauses.after)
+    if clauses.schedule is None and not after and clauses.condition:
+        clauses = replace(clauses, schedule=Property(_SCHEDULE_OF_WHEN, clauses.condition.location))
+    if clauses.schedule is None and not after:
         detail = (
             f"task {statement.name} has no schedule; add one such as SCHEDULE = '5 minutes', or AFTER parent"
         )
@@ -188,7 +210,14 @@ def define(statement: CreateTask, flags: Mapping[str, str] | None = None) -> Tas
     body = Fragment.of(statement.body)
     # The PERIODIC_TASKS flag only permits CREATE TASK, so it is not kept as a hint of the task.
     kept = {flag: value for flag, value in (flags or {}).items() if flag != PERIODIC_TASKS}
-    blank = TaskDefinition(statement.name, statement.location, body, after=dict(clauses.after), flags=kept)
+    blank = TaskDefinition(
+        statement.name,
+        statement.location,
+        body,
+        after=after,
+        flags=kept,
+        is_finalizer=bool(clauses.finalizes),
+    )
     return alter(blank, clauses)
 
 
@@ -196,7 +225,8 @@ def alter(definition: TaskDefinition, clauses: Clauses) -> TaskDefinition:
     """Return the task with the given clauses checked and changed. Properties are merged by key."""
     if clauses.schedule:
         if definition.after:
-            detail = f"task {definition.name} runs AFTER others, so it cannot have a SCHEDULE too; keep one"
+            role = "is a finalizer" if definition.is_finalizer else "runs AFTER others"
+            detail = f"task {definition.name} {role}, so it cannot have a SCHEDULE too; keep one"
             raise semantic_error(detail, clauses.schedule.location)
         definition = replace(definition, schedule_text=parse_schedule(*clauses.schedule).text)
     if clauses.comment is not None:
@@ -222,12 +252,13 @@ def _merged_properties(definition: TaskDefinition, clauses: Clauses) -> dict[str
             raise semantic_error(
                 f"'{key}' holds for the whole graph; move it to the task with the SCHEDULE", location
             )
-        if text or "." in key or key in KEPT_WHEN_EMPTY:
+        if key in NOT_FOR_FINALIZERS and definition.is_finalizer and text:
+            raise semantic_error(f"a finalizer has no dates of its own, so it takes no '{key}'", location)
+        if not is_removal(key, text):
             parse_property(key, text, location)
         given[key] = text
     merged = {**definition.property_texts, **given}
-    # An empty value is how ALTER TASK takes one of our own keys away.
-    return {key: text for key, text in merged.items() if text or "." in key or key in KEPT_WHEN_EMPTY}
+    return {key: text for key, text in merged.items() if not is_removal(key, text)}
 
 
 def _check_whole(definition: TaskDefinition) -> None:
@@ -247,3 +278,5 @@ def _check_whole(definition: TaskDefinition) -> None:
     values = definition.values(datetime(2000, 1, 1))
     for fragment in filter(None, (definition.condition, definition.body)):
         fragment.fill(values)
+    for key in properties.assertions:
+        definition.assertion(key, values)

@@ -28,7 +28,7 @@ class TaskGraph:
     """A root and its descendants. It works out what depends on other tasks, such as zone and priority."""
 
     tasks: Mapping[str, TaskDefinition]
-    """By name, with each task after its parents."""
+    """By name, with each task after its parents, and the finalizer last."""
     default_timezone: str | None = None
 
     @property
@@ -38,6 +38,20 @@ class TaskGraph:
     @property
     def name(self) -> str:
         return self.root.name
+
+    @cached_property
+    def finalizer(self) -> str | None:
+        """The task that ends each run. It is nobody's child or descendant, and keeps no ledger."""
+        return next((name for name, task in self.tasks.items() if task.is_finalizer), None)
+
+    @cached_property
+    def main_tasks(self) -> Mapping[str, TaskDefinition]:
+        """The tasks without the finalizer: those that owe ticks, and have a part in an unfinished run."""
+        return {name: task for name, task in self.tasks.items() if not task.is_finalizer}
+
+    def finalized(self, names: Collection[str]) -> tuple[str, ...]:
+        """Return the `only` of a run for these main tasks and the finalizer. It is empty if that is all."""
+        return () if len(names) == len(self.main_tasks) else (*names, *filter(None, [self.finalizer]))
 
     @cached_property
     def schedule(self) -> Schedule:
@@ -52,7 +66,7 @@ class TaskGraph:
         zone, start = self.zone(self.name), self.start
         expressions = {
             (self.zone(task.name).key, expression)
-            for task in self.tasks.values()
+            for task in self.main_tasks.values()
             for text in task.parameters.values()
             for expression in date_expressions_in(text)
         }
@@ -107,7 +121,7 @@ class TaskGraph:
         return properties.retry_delay or timedelta(seconds=10 if is_brief else 60)
 
     def children(self, name: str) -> list[str]:
-        return [task.name for task in self.tasks.values() if name in task.after]
+        return [task.name for task in self.main_tasks.values() if name in task.after]
 
     def ancestors(self, name: str) -> list[str]:
         found = set(self.tasks[name].after)
@@ -119,11 +133,12 @@ class TaskGraph:
     def is_skipped_with(self, name: str, skipped: Collection[str]) -> bool:
         """Tell whether a child is skipped because these tasks were."""
         task = self.tasks[name]
-        return bool(task.after) and all(parent in skipped for parent in task.needs or task.after)
+        is_child = bool(task.after) and not task.is_finalizer
+        return is_child and all(parent in skipped for parent in task.needs or task.after)
 
     def descendants(self, name: str) -> list[str]:
         found = {name}
-        for task in self.tasks.values():
+        for task in self.main_tasks.values():
             if found.intersection(task.after):
                 found.add(task.name)
         return [descendant for descendant in self.tasks if descendant in found - {name}]
@@ -141,7 +156,7 @@ class TaskGraph:
     @cached_property
     def _inherited_priorities(self) -> dict[str, int]:
         priorities = {name: own_priority(task) for name, task in self.tasks.items()}
-        for task in reversed(list(self.tasks.values())):
+        for task in reversed(list(self.main_tasks.values())):
             for parent in task.after:
                 priorities[parent] = min(priorities[parent], priorities[task.name])
         return priorities
@@ -169,8 +184,9 @@ def build_graphs(
     order, errors = _in_order(tasks)
     members: dict[str, dict[str, TaskDefinition]] = defaultdict(dict)
     root_of: dict[str, str] = {}
-    for task in map(tasks.__getitem__, order):
+    for task in sorted(map(tasks.__getitem__, order), key=lambda task: task.is_finalizer):
         try:
+            _check_finalizing(task, tasks, members)
             root = _root_for(task, root_of, known=tasks, broken=broken, suggest=len(errors) < _SUGGESTIONS)
             _check(TaskGraph({root: tasks[root], task.name: task}, default_timezone), task)
         except Error as error:
@@ -197,6 +213,26 @@ def _in_order(tasks: Mapping[str, TaskDefinition]) -> tuple[list[str], list[Erro
             remaining = {name: task for name, task in remaining.items() if name not in cycle}
 
 
+def _check_finalizing(
+    task: TaskDefinition, tasks: Mapping[str, TaskDefinition], members: Mapping[str, Collection[str]]
+) -> None:
+    """Raise if a task follows a finalizer, or is one that cannot join its graph."""
+    for parent, location in task.after.items():
+        if parent not in tasks:
+            continue
+        if tasks[parent].is_finalizer:
+            detail = f"task {parent} is a finalizer, so {task.name} cannot run after it; name another task"
+            raise semantic_error(detail, location)
+        if not task.is_finalizer:
+            continue
+        if tasks[parent].after:
+            detail = f"task {task.name} finalizes {parent}, which is no root; name the task with the SCHEDULE"
+            raise semantic_error(detail, location)
+        if other := next((name for name in members.get(parent, ()) if tasks[name].is_finalizer), None):
+            detail = f"both {other} and {task.name} finalize {parent}; join them in one BEGIN … END block"
+            raise semantic_error(detail, location)
+
+
 def _root_for(
     task: TaskDefinition,
     root_of: Mapping[str, str],
@@ -212,8 +248,11 @@ def _root_for(
         nearest = (
             get_close_matches(parent, [name for name in known if name != task.name], n=1) if suggest else []
         )
-        fix = f"did you mean {nearest[0]}?" if nearest else "define it, or remove it from AFTER"
-        raise semantic_error(f"task {task.name} runs AFTER {parent}, which is not a task; {fix}", location)
+        verb, other = (
+            ("finalizes", "name a root") if task.is_finalizer else ("runs AFTER", "remove it from AFTER")
+        )
+        fix = f"did you mean {nearest[0]}?" if nearest else f"define it, or {other}"
+        raise semantic_error(f"task {task.name} {verb} {parent}, which is not a task; {fix}", location)
     roots = sorted({root_of[parent] for parent in task.after})
     if len(roots) > 1:
         detail = (

@@ -52,9 +52,12 @@ def _defined(task: TaskDefinition, names: set[str]) -> set[str]:
 def _written_secrets(tasks: Collection[TaskDefinition]) -> Secrets:
     jobs = []
     for task in tasks:
+        queries = task.properties.assertions
+        settings = {key: text for key, text in task.property_texts.items() if key not in queries}
         jobs += [
+            *map(Job, queries.values()),
             Job(task.body.text, task.flags),
-            Job(task.condition.text if task.condition else "", task.property_texts),
+            Job(task.condition.text if task.condition else "", settings),
             Job(f"/* {task.comment} */"),
         ]
     return Secrets.of(jobs)
@@ -65,12 +68,14 @@ def _masked(task: TaskDefinition, secrets: Secrets, parameters: set[str]) -> Tas
         return replace(written, text=secrets.hide_in_template(written.text))
 
     def setting(key: str, text: str) -> str:
+        if key in task.properties.assertions:
+            return secrets.hide_in_template(text)
         if key.startswith(PARAMETER_PREFIX) and key.removeprefix(PARAMETER_PREFIX) in parameters:
             # A date expression is no secret, and the scheduler must see that the task uses one.
             return text if _DATE.fullmatch(text) else MASK
         return secrets.hide_in_setting(key, text)
 
-    # Mask only hints and parameters. The graph is built from the other keys, which must stay valid.
+    # Mask only the dotted keys. The graph is built from the other keys, which must stay valid.
     masked = {key for key in task.property_texts if "." in key} - {PRIORITY, TIMEZONE}
     return replace(
         task,

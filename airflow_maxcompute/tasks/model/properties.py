@@ -10,6 +10,7 @@ from difflib import get_close_matches
 from typing import Any
 
 from airflow_maxcompute.errors import Location, semantic_error
+from airflow_maxcompute.sql.assertion_queries import parse_assertion
 from airflow_maxcompute.sql.flags import PRIORITY, parse_priority
 from airflow_maxcompute.tasks.model.alert_kinds import SUBSCRIBABLE, AlertKind
 from airflow_maxcompute.tasks.model.calendars import parse_zone
@@ -17,7 +18,10 @@ from airflow_maxcompute.tasks.model.date_expressions import expand
 from airflow_maxcompute.tasks.model.priority import BASELINES, DEFAULT_BASELINE
 
 PARAMETER_PREFIX = "param."
+ASSERT_PREFIX = "assert."
+ASSERTION_PREFIXES = (ASSERT_PREFIX, "warn.")
 ROOT_ONLY = ("start_date", "end_date", "catchup", "idle_runs")
+NOT_FOR_FINALIZERS = ("wait_for", "wait_for_previous", "deadline")
 KEPT_WHEN_EMPTY = ("alerts", "wait_for", "wait_for_previous")
 """An empty value of these keys means "none", which is not their default."""
 SELF = "self"
@@ -63,12 +67,14 @@ class Properties:
     """The saved query from which the pages made the task. Its parameters came from a browser: untrusted."""
     parameters: Mapping[str, str] = field(default_factory=dict)
     hints: Mapping[str, str] = field(default_factory=dict)
+    assertions: Mapping[str, str] = field(default_factory=dict)
+    """The queries, by their whole keys: `assert.NAME` or `warn.NAME`."""
 
     @property
     def wanted_alerts(self) -> frozenset[AlertKind]:
         if self.alerts is not None:
             return self.alerts
-        usual = frozenset([AlertKind.FAILED, AlertKind.QUARANTINE, AlertKind.DEADLINE])
+        usual = frozenset([AlertKind.FAILED, AlertKind.QUARANTINE, AlertKind.DEADLINE, AlertKind.WARN])
         return usual | {AlertKind.DELAY} if self.alert_after else usual
 
 
@@ -173,12 +179,28 @@ def normal_key(key: str) -> str:
     key = key.strip()
     if key.lower().startswith(PARAMETER_PREFIX):
         return PARAMETER_PREFIX + key[len(PARAMETER_PREFIX) :]
-    return key if "." in key else key.lower()
+    return key if "." in key and not is_assertion(key.lower()) else key.lower()
+
+
+def is_assertion(key: str) -> bool:
+    return key.startswith(ASSERTION_PREFIXES)
+
+
+def is_removal(key: str, text: str) -> bool:
+    """Tell whether a value takes its key away, as an empty one does for most of our own keys."""
+    return not text and (is_assertion(key) or not ("." in key or key in KEPT_WHEN_EMPTY))
 
 
 def parse_property(key: str, text: str, location: Location | None = None) -> Any:
     if key == PRIORITY:
         parse_priority(text, location)
+    if is_assertion(f"{key}."):
+        kind, _, name = key.partition(".")
+        if not re.fullmatch(r"[\w-]{1,64}", name):
+            detail = f"'{key}' needs a name of up to 64 letters, digits, _ and -, as in '{kind}.no_nulls'"
+            raise semantic_error(detail, location)
+        if text:
+            parse_assertion(key, text, location)
     if "." not in key and key not in _PARSERS:
         nearest = ["schedule_strategy"] if key == "retries" else get_close_matches(key, _PARSERS, n=1)
         fix = (
@@ -197,7 +219,9 @@ def parse_property(key: str, text: str, location: Location | None = None) -> Any
 
 def parse_properties(texts: Mapping[str, str]) -> Properties:
     dotted = {key: text for key, text in texts.items() if "." in key}
-    hints = {key: text for key, text in dotted.items() if not key.startswith(PARAMETER_PREFIX)}
-    parameters = {key.removeprefix(PARAMETER_PREFIX): dotted[key] for key in dotted if key not in hints}
+    assertions = {key: text for key, text in dotted.items() if is_assertion(key)}
+    others = {key: text for key, text in dotted.items() if key not in assertions}
+    hints = {key: text for key, text in others.items() if not key.startswith(PARAMETER_PREFIX)}
+    parameters = {key.removeprefix(PARAMETER_PREFIX): others[key] for key in others if key not in hints}
     values = {key: parse_property(key, text) for key, text in texts.items() if key not in dotted}
-    return Properties(**values, parameters=parameters, hints=hints)
+    return Properties(**values, parameters=parameters, hints=hints, assertions=assertions)

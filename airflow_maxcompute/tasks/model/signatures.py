@@ -23,8 +23,12 @@ class Signature:
 
 
 def signatures(graph: TaskGraph) -> dict[str, Signature]:
-    """Return each task's signature, taken with its secrets masked, as Airflow's scheduler sees it."""
-    return {name: _signature(task) for name, task in masked_tasks(graph.tasks).items()}
+    """Return each task's signature, taken with its secrets masked, as Airflow's scheduler sees it.
+
+    The finalizer has none, since it has no dates and no unfinished work to be followed by.
+    """
+    masked = masked_tasks(graph.tasks)
+    return {name: _signature(masked[name]) for name in graph.main_tasks}
 
 
 def _signature(task: TaskDefinition) -> Signature:

@@ -56,6 +56,9 @@ class Assigner:
 
     def assign(self) -> Work | Ending:
         journal = StreamRunJournal(self.graph_store, self.graph, self.tasks)
+        if self.name == self.graph.finalizer:
+            # It takes the parameters of the work that it follows, but has no part in an unfinished run.
+            return Work(journal.record.worked_on_by(self.request))
         follows_failure = any(task.record.progress and task.record.progress.failure for task in self.tasks)
         if follows_failure and not journal.record.id:
             # Ask the project again: a task may have failed for want of a stream that has since been made.

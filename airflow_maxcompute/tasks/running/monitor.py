@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from datetime import date, datetime
+from collections.abc import Callable, Mapping
+from datetime import date, datetime, timedelta
 
 from airflow_maxcompute.tasks.model.alert_kinds import AlertKind
+from airflow_maxcompute.tasks.model.run_requests import RunRequest
+from airflow_maxcompute.tasks.model.schedules import Interval
+from airflow_maxcompute.tasks.running.assertions import report
 from airflow_maxcompute.tasks.running.plan import Plan
 from airflow_maxcompute.tasks.state.alerts import Alert, Notify, raise_alert
 from airflow_maxcompute.tasks.state.journal import Journal, Store
 from airflow_maxcompute.tasks.state.ledger import DateRanges, missing_dates_advice
 from airflow_maxcompute.tasks.state.progress import LOST_TRY
 from airflow_maxcompute.tasks.state.status import Status, StatusRecord, status_journal
+
+_PAUSE_OF_WARNINGS = timedelta(hours=1)
 
 
 class Monitor:
@@ -74,6 +79,16 @@ class Monitor:
             with self._status_journal() as record:
                 record.held = tick
             self._alert(AlertKind.HELD, f"A run is unfinished, because {cause}.")
+
+    def announce_warnings(self, findings: Mapping[str, str], request: RunRequest, now: datetime) -> None:
+        """Raise the `warn` alert. The ticks of an interval repeat a warning only once an hour."""
+        if request.is_scheduled and isinstance(self._plan.graph.schedule, Interval):
+            recent = {key: at for key, at in self._before.warned.items() if now - at < _PAUSE_OF_WARNINGS}
+            if findings.keys() <= recent.keys():
+                return
+            with self._status_journal() as record:
+                record.warned = recent | dict.fromkeys(findings, now)
+        self._alert(AlertKind.WARN, report(findings))
 
     def suspend_for_unknown(self, reason: str) -> None:
         self._unknown = reason

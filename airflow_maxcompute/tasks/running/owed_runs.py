@@ -27,7 +27,9 @@ def next_owed_run(graph_store: Store, graph: TaskGraph, now: datetime) -> RunReq
     if not graph.timing.owes_ticks:
         return None
     with ExitStack() as journals:
-        ledgers = {name: journals.enter_context(ledger_journal(graph_store, name)) for name in graph.tasks}
+        ledgers = {
+            name: journals.enter_context(ledger_journal(graph_store, name)) for name in graph.main_tasks
+        }
         roster = roster_journal(graph_store, graph.name).record
         # Fill the ledgers only as far as the schedule has come, since it will run the later ticks itself.
         passed = [
@@ -46,7 +48,7 @@ def next_owed_run(graph_store: Store, graph: TaskGraph, now: datetime) -> RunReq
         scratch = ScratchTables(graph)
         for tick, _ in groupby(merge(*(_owed_ticks(ledgers[name]) for name in active))):
             if names := _ready_tasks(graph, scratch, ledgers, active, tick):
-                only = () if len(names) == len(graph.tasks) else tuple(names)
+                only = graph.finalized(names)
                 return RunRequest("", tick, now, is_scheduled=True, only=only, is_follow_up=True)
     return None
 

@@ -9,9 +9,11 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
 
-from airflow_maxcompute.backend import Backend
+from airflow_maxcompute.backend import Backend, Job
 from airflow_maxcompute.errors import Error
-from airflow_maxcompute.sql.jobs import Step, plan_steps
+from airflow_maxcompute.sql.assertion_queries import limited
+from airflow_maxcompute.sql.flags import without_script_mode
+from airflow_maxcompute.sql.jobs import Step, assignments, plan_steps
 from airflow_maxcompute.sql.parameters import Value, substitute
 from airflow_maxcompute.sql.tokens import quote_string, string_value
 from airflow_maxcompute.tasks.model.definition import Fragment, TaskDefinition, statements_of
@@ -20,6 +22,7 @@ from airflow_maxcompute.tasks.model.masked_tasks import secret_parameters, secre
 from airflow_maxcompute.tasks.model.masking import Secrets
 from airflow_maxcompute.tasks.model.output_tables import appending, creating
 from airflow_maxcompute.tasks.model.overrides import checked_overrides, moved_tick
+from airflow_maxcompute.tasks.running.assertions import ROWS_SHOWN
 from airflow_maxcompute.tasks.running.runner import Body
 from airflow_maxcompute.tasks.running.when import condition_step, evaluate_condition
 from airflow_maxcompute.time_zones import in_zone
@@ -98,6 +101,20 @@ class Plan:
             steps = plan_steps(statements, self._hints, self.graph.priority(self.name))
         return [replace(step, location=step.location.within(body.location)) for step in steps]
 
+    def assertions(self) -> dict[str, Step]:
+        """Return the query of each assertion, by key. It has the flags that the body ends with."""
+        task = self.definition
+        if not task.properties.assertions:
+            return {}
+        with self._hiding_secrets():
+            flags = without_script_mode(self._hints | assignments(statements_of(task.body.fill(self.values))))
+            queries = {key: task.assertion(key, self.values) for key in task.properties.assertions}
+        priority = self.graph.priority(self.name)
+        return {
+            key: Step(Job(limited(query, ROWS_SHOWN + 1), flags, priority), task.location)
+            for key, query in queries.items()
+        }
+
     def body(self, backend: Backend, follows_edits: bool = False) -> Body:
         # Whether to create the output table is decided just before the last step is sent. The digests are
         # those of the INSERT either way, so a retry sees the same statements.
@@ -109,7 +126,15 @@ class Plan:
             return self.steps(create_output=True)[-1] if is_missing else last
 
         steps, condition = self.steps(), self.condition()
-        return Body(steps, condition, self.texts, follows_edits, create_missing_output, self.filled_secrets)
+        return Body(
+            steps,
+            condition,
+            self.texts,
+            follows_edits,
+            create_missing_output,
+            self.filled_secrets,
+            self.assertions(),
+        )
 
     @contextmanager
     def _hiding_secrets(self) -> Iterator[None]:

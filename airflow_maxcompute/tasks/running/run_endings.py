@@ -42,7 +42,7 @@ def end_run(
     is_displaced = work is not request
     states = list(_complete_ledgers(graph_store, graph, work, outcomes))
     if is_displaced and graph.timing.owes_ticks:
-        for name in filter(request.includes, graph.tasks):
+        for name in filter(request.includes, graph.main_tasks):
             record_tick(graph_store, graph, name, request, TickState.OWED)
     if stream_run.is_unfinished:
         return RunEnding(is_whole=False)
@@ -73,7 +73,7 @@ def _complete_ledgers(
     if not graph.timing.keeps_ledger:
         return
     states: dict[str, TickState] = {}
-    for name in filter(request.includes, graph.tasks):
+    for name in filter(request.includes, graph.main_tasks):
         if (outcome := outcomes.get(name)) != "success":
             own = ledger_journal(graph_store, name).record.state_of(request.tick)
             parents = [states[parent] for parent in graph.tasks[name].after if parent in states]

@@ -4,8 +4,8 @@
                     |
                     v
     FINISHED <--- READY -> SENDING -> RUNNING -> READY again
-                              |          |
-                              +----------+-> UNKNOWN
+       ^            |         |          |
+       +------- ASSERTING     +----------+-> UNKNOWN
 
 Each step reads only the `Progress`, and saves it before anything that must not happen twice. The intent and
 its key are stored before a job goes out, and the instance id after. With an id we only reattach. Without one
@@ -43,6 +43,7 @@ from airflow_maxcompute.sql.jobs import Step
 from airflow_maxcompute.sql.split import split
 from airflow_maxcompute.tasks.model.masking import Secrets
 from airflow_maxcompute.tasks.model.stored import digest_of
+from airflow_maxcompute.tasks.running.assertions import Assertions
 from airflow_maxcompute.tasks.running.when import read_condition, submit_condition
 from airflow_maxcompute.tasks.state.progress import ENDED, IN_FLIGHT, Attempt, Phase, Progress
 
@@ -51,6 +52,7 @@ MAX_STORED_ERROR = 1000
 CHECK_AND_CLEAR = "Check whether it ran, then mark this task as a success, or clear it to send it again."
 
 _POLL_SECONDS = 5
+_QUERYING = (Phase.CHECKING, Phase.ASSERTING)
 
 log = logging.getLogger(__name__)
 
@@ -88,6 +90,8 @@ class Body:
     """May replace the last step, just before that is sent."""
     filled_secrets: Secrets = field(default_factory=Secrets)
     """The values of the secret parameters. The filled-in SQL does not show which text came from one."""
+    assertions: Mapping[str, Step] = field(default_factory=dict)
+    """The queries that follow the steps, by their properties' keys."""
 
     @cached_property
     def digests(self) -> list[str]:
@@ -101,7 +105,7 @@ class Body:
 
     @cached_property
     def secrets(self) -> Secrets:
-        jobs = (step.job for step in (*self.steps, self.condition) if step)
+        jobs = (step.job for step in (*self.steps, self.condition, *self.assertions.values()) if step)
         return Secrets.of(jobs, self.parameters).including(self.filled_secrets.values)
 
 
@@ -130,7 +134,7 @@ class Runner:
         progress = self.progress
         if progress.phase is Phase.RUNNING:
             return progress.attempts[-1].instance_id
-        return progress.check if progress.phase is Phase.CHECKING else None
+        return progress.check if progress.phase in _QUERYING else None
 
     def step(self, seconds: float = 0) -> None:
         """Take the next step, waiting at most about `seconds` for an instance."""
@@ -146,10 +150,10 @@ class Runner:
                     self._send(self.progress.attempts[-1])
                 case Phase.RUNNING:
                     self._poll(self.progress.attempts[-1], seconds)
+                case Phase.ASSERTING:
+                    self._assert(seconds)
                 case Phase.UNKNOWN:
                     raise OutcomeUnknownError(self.progress.attempts[-1].error or "")
-                case Phase.SKIPPED | Phase.FINISHED:
-                    pass
         except Error as error:
             if (hidden := self.body.secrets.hide_error(error)) is error:
                 raise
@@ -175,7 +179,7 @@ class Runner:
         self.step(min(patience, _POLL_SECONDS))
         while awaited and self.instance_id == awaited:
             if (left := end - time.monotonic()) <= 0:
-                if self.progress.phase is Phase.CHECKING:
+                if self.progress.phase in _QUERYING:
                     self._save()  # A check's instance id is saved only when it is slow, to spare a write.
                 return awaited
             self.step(min(left, _POLL_SECONDS))
@@ -220,6 +224,14 @@ class Runner:
             progress.check = None  # A query can simply be asked again.
             raise
 
+    def _assert(self, seconds: float) -> None:
+        if self.is_cancelled:
+            raise cancelled("the run was stopped")
+        body = self.body
+        Assertions(self._backend, body.assertions, body.steps, body.secrets, self.progress, self._save).step(
+            seconds
+        )
+
     def _intend(self) -> None:
         progress, steps = self.progress, self.body.steps
         if self.is_cancelled:
@@ -227,7 +239,10 @@ class Runner:
         progress.done, progress.statements = self._place_to_go_on(), self.body.digests
         progress.targets = self.body.targets if progress.stream_run else []
         if progress.done >= len(steps):
-            progress.finished = True
+            if self.body.assertions:
+                progress.findings, progress.check = {}, None
+            else:
+                progress.finished = True
             self._save()
             return
         job = self._job_at(progress.done)
@@ -324,7 +339,8 @@ class Runner:
         attempt.error = self.body.secrets.hide(str(error))[:MAX_STORED_ERROR] if error else None
         if index is not None and instance.outcome is Outcome.SUCCESS:
             progress.done, progress.has_written = index + 1, progress.has_written or attempt.writes
-            progress.finished = progress.done == len(progress.statements) and not self.is_cancelled
+            is_last = progress.done == len(progress.statements) and not self.body.assertions
+            progress.finished = is_last and not self.is_cancelled
             progress.when_stands = False
         # After a partial commit in a stream run, the next tick would send the statement again. Only a person
         # can tell whether that is safe.

@@ -51,7 +51,7 @@ SPARE_TRIES = 3
 """How many tries of a run may be lost with their workers, beyond the retries that the task asks for."""
 
 _ASKING = (Phase.UNCHECKED, Phase.CHECKING)
-_WORKING = (Phase.READY, *IN_FLIGHT, Phase.UNKNOWN)
+_WORKING = (Phase.READY, *IN_FLIGHT, Phase.ASSERTING, Phase.UNKNOWN)
 
 log = logging.getLogger(__name__)
 
@@ -133,7 +133,7 @@ class TaskTry:
         if stopped := self._skip_if_stopped():
             return stopped
         backend, hints = self._context.connect()
-        others = self._graph.descendants(self._name) if self._name == self._graph.name else []
+        others = [*self._graph.tasks][1:] if self._name == self._graph.name else []
         journals = [self._task, *(TaskJournal(self._store, name) for name in others)]
         for journal in journals:
             if waiting := self._settle_predecessor(journal, backend, hints, patience):
@@ -298,6 +298,7 @@ class TaskTry:
 
     def _end(self) -> Ending:
         if self._progress.phase is Phase.FINISHED:
+            self._announce_warnings()
             self._monitor.count_success(self._record(TickState.SUCCEEDED))
             return Ending("ran")
         self._task.record.last_idle = self._request.tick
@@ -308,6 +309,12 @@ class TaskTry:
             self._journal.undo_take_over()
         self._record(TickState.SKIPPED)
         return Ending("skipped", "WHEN is false")
+
+    def _announce_warnings(self) -> None:
+        if self._progress.warnings:
+            self._monitor.announce_warnings(self._progress.warnings, self._context.request, self._clock())
+            self._progress.warnings = {}
+            self._journal.save()
 
     def _suspend_for_unknown(self, error: OutcomeUnknownError) -> OutcomeUnknownError:
         earlier = self._journal.predecessor
@@ -333,12 +340,14 @@ class TaskTry:
         progress.failed_tries += not is_spared
         # A retry checks WHEN again, except in a stream run: a false answer could strand its staged rows.
         progress.check, progress.when = None, progress.when if progress.stream_run else None
+        progress.findings = None  # The tables may have changed by the next try.
         self._journal.save()
         is_out_of_retries = progress.failed_tries > self._properties.schedule_strategy
         if self._context.is_last_try or is_final(error) or is_out_of_retries:
             self.has_failed = True
             self._record(TickState.FAILED)
             self._monitor.count_failure(progress.failure, business_date_of(self._graph, self._request))
+            self._announce_warnings()
 
     def _costs_no_try(self, error: BaseException) -> bool:
         """Tell whether a try failed through no fault of the task, and so uses up no retry."""

@@ -23,6 +23,7 @@ _KINDS = {
     AlertKind.QUARANTINE: ("is in quarantine", {AlertKind.QUARANTINE}),
     AlertKind.DELAY: ("is delayed", {AlertKind.DELAY}),
     AlertKind.DEADLINE: ("is late for its deadline", {AlertKind.DEADLINE}),
+    AlertKind.WARN: ("has a warning about its data", {AlertKind.WARN, AlertKind.FAILED}),
     AlertKind.RECOVERED: ("has recovered", {AlertKind.FAILED, AlertKind.SUCCESS}),
     AlertKind.UNKNOWN: ("has stopped, with an UNKNOWN outcome", {AlertKind.FAILED, AlertKind.QUARANTINE}),
     AlertKind.MISSING: ("has missing dates", {AlertKind.FAILED}),

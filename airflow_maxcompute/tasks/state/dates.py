@@ -37,7 +37,7 @@ def record_tick(
     graph_store: Store, graph: TaskGraph, name: str, request: RunRequest, state: TickState
 ) -> DateRanges:
     """Enter how a task's part in a run ended, and return the business dates that now need repair."""
-    if not graph.timing.keeps_ledger:
+    if not graph.timing.keeps_ledger or name == graph.finalizer:
         return []
     with ledger_journal(graph_store, name) as ledger:
         if request.is_scheduled:
@@ -78,6 +78,8 @@ def ledger_until_now(
 
     :param running: The tick of the run that is under way.
     """
+    if name == graph.finalizer:
+        return Ledger()
     ledger = ledger_journal(graph_store, name).record
     if graph.timing.keeps_ledger:
         latest = graph.timing.grid.schedule.latest_tick(now)

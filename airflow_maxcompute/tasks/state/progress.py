@@ -24,6 +24,8 @@ class Phase(Enum):
     SENDING = auto()
     """A statement's key is stored, and its instance id is not."""
     RUNNING = auto()
+    ASSERTING = auto()
+    """The body is done, and its assertions are being evaluated."""
     UNKNOWN = auto()
     """A statement may or may not have run. Only a person can say."""
     SKIPPED = auto()
@@ -84,11 +86,11 @@ class Progress:
     stream_run: str | None = None
     """The id of the `StreamRun` that it is part of."""
     check: str | None = None
-    """The instance that is evaluating WHEN."""
+    """The instance that is evaluating WHEN, or an assertion."""
     when: bool | None = None
     """What WHEN gave."""
     when_stands: bool = False
-    """WHEN must not be asked again: a script that failed has changed what it looks at."""
+    """WHEN must not be asked again: a body that has to run again may have changed what it looks at."""
     statements: list[str] = field(default_factory=list)
     """A digest of each statement."""
     targets: list[str] = field(default_factory=list)
@@ -96,8 +98,12 @@ class Progress:
     done: int = 0
     has_written: bool = False
     """Whether a statement that writes has succeeded. It is tracked only in a stream run."""
+    findings: dict[str, str] | None = None
+    """While assertions are evaluated, what each has found so far, by key. It is empty for one that holds."""
+    warnings: dict[str, str] = field(default_factory=dict)
+    """The findings of `warn.NAME` that have yet to be announced."""
     finished: bool = False
-    """Every statement is done, and the try was not being stopped."""
+    """Every statement is done, every `assert.NAME` holds, and the try was not being stopped."""
     attempts: list[Attempt] = field(default_factory=list)
     failure: str | None = None
     failed_tries: int = 0
@@ -116,6 +122,8 @@ class Progress:
             return Phase.UNKNOWN
         if self.finished:
             return Phase.FINISHED
+        if self.findings is not None:
+            return Phase.ASSERTING
         # Once a statement is done WHEN no longer counts: that statement may have consumed the stream.
         if self.when or self.when_stands or self.done:
             return Phase.READY
@@ -152,7 +160,7 @@ class Progress:
         self.when_stands = self.when_stands and not self.finished
         self.done = 0 if self.finished else min(self.done, unchanged)
         self.statements, self.finished, self.is_cleared = statements, False, False
-        self.check = self.when = None
+        self.check = self.when = self.findings = None
 
     def join(self, stream_run: str, earlier: Progress | None, statements: list[str]) -> None:
         """Become part of a stream run, at the place where the task's last run left it."""
@@ -200,7 +208,7 @@ class Progress:
         self.dismiss_unknown()
         self.statements, self.targets = earlier.statements, earlier.targets
         self.has_written = earlier.has_written
-        self.done, self.finished = earlier.done, earlier.finished
+        self.done, self.finished, self.findings = earlier.done, earlier.finished, None
         self.check, self.when, self.when_stands = None, earlier.when, earlier.when_stands
 
     def _unchanged(self, statements: list[str]) -> int:

@@ -63,12 +63,12 @@ class Roster:
 
     def namesakes(self, graph: TaskGraph) -> list[str]:
         """Return the new tasks that have taken the name of a departed member."""
-        back = [name for name, member in self.members.items() if member.has_left and name in graph.tasks]
+        back = [name for name, member in self.members.items() if member.has_left and name in graph.main_tasks]
         members = members_of(graph) if back else {}
         return [name for name in back if not self.members[name].may_be(members[name])]
 
     def newcomers(self, graph: TaskGraph) -> list[str]:
-        return [name for name in graph.tasks if name not in self.members or self.members[name].has_moved]
+        return [name for name in graph.main_tasks if name not in self.members or self.members[name].has_moved]
 
     def follow_members(self, graph: TaskGraph, now: datetime) -> None:
         earlier, newcomers = self.members, self.newcomers(graph)

@@ -43,6 +43,8 @@ class StatusRecord:
     """The tick of the last unfinished run that an alert has named."""
     delayed: datetime | None = None
     """When the last delay alert was raised."""
+    warned: dict[str, datetime] = field(default_factory=dict)
+    """When an alert last named each `warn.NAME`. Kept only for a task on an interval."""
     replaced: datetime | None = None
     """When the task took the name of a deleted one. Earlier runs belong to the deleted task."""
     subscribers: dict[str, Subscription] = field(default_factory=dict)

@@ -101,7 +101,7 @@ class StreamRunJournal(Journal[StreamRun]):
         skipped = {name for name, own in progress.items() if own.phase is Phase.SKIPPED}
         ended = {*run.excused, *(name for name, own in progress.items() if own.phase in ENDED)}
         left: list[str] = []
-        for name, task in graph.tasks.items():
+        for name, task in graph.main_tasks.items():
             if task.after.keys().isdisjoint(left) and graph.is_skipped_with(name, skipped):
                 skipped.add(name)
             elif name in run.tasks and name not in ended:
@@ -150,7 +150,7 @@ class StreamRunJournal(Journal[StreamRun]):
         if old_root not in graph.tasks and (part := self.progress_of(old_root)) and part.phase in ENDED:
             run.tasks.pop(old_root, None)
         joining = {*run.tasks, *(each for name in run.tasks for each in graph.descendants(name))}
-        run.excused += [name for name in graph.tasks if name not in joining]
+        run.excused += [name for name in graph.main_tasks if name not in joining]
 
     def take_up(self, request: RunRequest) -> None:
         """Record that a later run is going on with the unfinished one."""
@@ -188,4 +188,4 @@ def disown_stream_run(graph_store: Store, root: str) -> None:
 
 
 def can_stop_halfway(graph: TaskGraph) -> bool:
-    return len(graph.tasks) > 1 or len(graph.root.statements) > 1
+    return len(graph.tasks) > 1 or len(graph.root.statements) > 1 or bool(graph.root.properties.assertions)

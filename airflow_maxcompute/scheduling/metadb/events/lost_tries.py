@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from airflow.callbacks.database_callback_sink import DatabaseCallbackSink
 from airflow.models.dag import DagModel
 from airflow.models.dagrun import DagRun
 from airflow.models.taskinstance import TaskInstance
@@ -42,6 +43,14 @@ def count_lost_tries(graph: TaskGraph, run: DagRun, session: Session) -> None:
     # failure.
     if outbox.letters or _tasks_with_xcom(run, OUTBOX_XCOM, session):
         _set_xcom(run, run.dag_id, OUTBOX_XCOM, to_stored(outbox), session)
+
+
+def request_failure_callback(run: DagRun, failed: TaskInstance, session: Session) -> None:
+    """Have the stored alerts sent for a run that Airflow took for a success, and so calls nothing for."""
+    if not _tasks_with_xcom(run, OUTBOX_XCOM, session):
+        return
+    if request := run.produce_dag_callback(run.get_dag(), False, failed, "task_failure"):
+        DatabaseCallbackSink().send(request, session=session)
 
 
 def _uncounted(run: DagRun, session: Session) -> set[str]:

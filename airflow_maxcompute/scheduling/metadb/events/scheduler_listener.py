@@ -5,13 +5,13 @@ from __future__ import annotations
 from airflow.listeners import hookimpl
 from airflow.models.dag import DagModel
 from airflow.models.dagrun import DagRun
-from airflow.utils.state import DagRunState
+from airflow.utils.state import DagRunState, TaskInstanceState
 from sqlalchemy import update
 from sqlalchemy.orm import Session, object_session
 
 from airflow_maxcompute.scheduling.metadb.events.ended_runs import end_dag_run
 from airflow_maxcompute.scheduling.metadb.events.handovers import take_over_stream_runs
-from airflow_maxcompute.scheduling.metadb.events.lost_tries import count_lost_tries
+from airflow_maxcompute.scheduling.metadb.events.lost_tries import count_lost_tries, request_failure_callback
 from airflow_maxcompute.scheduling.metadb.known_tasks import graph_of_run
 from airflow_maxcompute.scheduling.metadb.pools import note_uncounting_pools
 from airflow_maxcompute.scheduling.metadb.state_stores import graph_store
@@ -30,9 +30,17 @@ def on_dag_run_running(dag_run: DagRun) -> None:
 def on_dag_run_success(dag_run: DagRun) -> None:
     """End the run, and mark it as failed if it left work undone.
 
-    Airflow counts a skipped or removed task as a success, even if its data is missing.
+    Airflow counts a skipped or removed task as a success, even if its data is missing. It also overlooks
+    a finalizer's failure.
     """
     if (session := object_session(dag_run)) and (graph := graph_of_run(dag_run, session)):
+        if graph.finalizer and (
+            failed := dag_run.get_task_instances([TaskInstanceState.FAILED], session=session)
+        ):
+            dag_run.set_state(DagRunState.FAILED)
+            on_dag_run_failed(dag_run)
+            request_failure_callback(dag_run, failed[0], session)
+            return
         is_whole = end_dag_run(graph, dag_run, session)
         dag_run.set_state(DagRunState.SUCCESS if is_whole else DagRunState.FAILED)
 
