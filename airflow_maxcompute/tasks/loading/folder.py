@@ -128,7 +128,7 @@ def read_folder(
     if not (flows or files or content.problems):
         message = "this folder has no .sql file; add one with a CREATE TASK statement"
         content.problems.append(Problem(Location(1, 1, name(str(path))), message, "warning"))
-    flows = [flow for flow in flows if only in (None, flow.name)]
+    flows = [flow for flow in flows if only is None or flow.may_hold(only)]
     search = WordSearch([] if only is None else files)
     # Flows come after the views and streams that their files may read through.
     first = files if only is None else search.find({"view", "stream"}) if flows else []
@@ -196,7 +196,7 @@ def _parse_flow(flow: Flow, timezone: str | None, declared: list[Declaration]) -
         names = ", ".join(sorted(task.name for task in tasks))
         message = f"until this file is mended, these tasks do not run: {names}"
         problems.append(Problem(Location(1, 1, file), message, "warning"))
-    broken = {flow.name, *flow.files} - {task.name for task in loaded.tasks}
+    broken = {flow.name, *loaded.roots, *flow.files} - {task.name for task in loaded.tasks}
     held = [task for tasks in loaded.held.values() for task in tasks]
     return _Content(
         loaded.tasks, [], problems, broken, held, loaded.tables, loaded.virtual, loaded.files, loaded.derived

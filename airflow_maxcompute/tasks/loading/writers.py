@@ -81,7 +81,7 @@ class WriterIndex:
         for name, table, is_dated in self._writers_of_inputs(task, task.lineage.inputs):
             found[name, table] = is_dated or found.get((name, table), False)
         file, by_table = self._files[task.name], {name for name, _ in found}
-        for name in {*map(short_name, task.lineage.named)} - by_table:
+        for name in ({*map(short_name, task.lineage.named)} - by_table).union(file.after):
             if name in self._tasks and self._tasks[name][0] != file.graph:
                 found[name, ""] = self._tasks[name][1]
         writers = tuple(sorted(Writer(*key, is_dated) for key, is_dated in found.items()))

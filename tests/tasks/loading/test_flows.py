@@ -305,7 +305,7 @@ def test_a_temporary_function_orders_no_files(flow):
         (DAILY + "[task.a]\nbaseline = 3", 3, "there is no table [task]"),
         (DAILY + "[tasks.aa]\nbaseline = 3", 3, "did you mean a?"),
         (DAILY + "[tasks.a]\n\nafter = ['nope']", 5, "is called nope"),
-        (DAILY + "[tasks.a]\nschedule = 'hourly'", 4, "holds for the whole flow"),
+        (DAILY + "[tasks.a]\ncatchup = true", 4, "holds for the whole flow"),
         (DAILY + "\nwhen = 'count(1) > 0'", 4, "whitelist"),
         (DAILY + "tasks = 3", 3, "must be a table"),
         (DAILY + "catchup = true", 1, "add 'start_date'"),

@@ -1,4 +1,4 @@
-"""Flows: a folder with a `flow.toml` is one graph, and each plain `.sql` file below it is one task."""
+"""Flows: a folder with a `flow.toml` is one graph for each schedule, and each `.sql` file is a task."""
 
 from airflow_maxcompute.tasks.loading.flows.flow_tasks import FlowFile, load_flow
 from airflow_maxcompute.tasks.loading.flows.layout import Flow, find_flows

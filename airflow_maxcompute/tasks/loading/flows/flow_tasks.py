@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
@@ -15,26 +15,32 @@ from airflow_maxcompute.sql.analysis.table_uses import Action, table_uses
 from airflow_maxcompute.sql.exports import check_plain_sql, needs_script_mode
 from airflow_maxcompute.sql.flags import SUBMIT_MODE
 from airflow_maxcompute.sql.jobs import assignments, sets_a_flag
-from airflow_maxcompute.sql.reader import MAX_NAME_BYTES
+from airflow_maxcompute.sql.reader import Property
 from airflow_maxcompute.sql.split import Statement, split_tokens
 from airflow_maxcompute.sql.task_statements import body_statements
 from airflow_maxcompute.sql.tokens import Source, tokenize
+from airflow_maxcompute.tasks.loading.flows.cycles import Cycle, cycle_of, zone_of_schedule
 from airflow_maxcompute.tasks.loading.flows.file_lineage import lineage_of
 from airflow_maxcompute.tasks.loading.flows.layout import File, Flow
 from airflow_maxcompute.tasks.loading.flows.missing_writers import MissingWriters, is_virtual
 from airflow_maxcompute.tasks.loading.flows.nodes import ParsedFile, nodes_of, views_and_streams
-from airflow_maxcompute.tasks.loading.flows.order import Order
+from airflow_maxcompute.tasks.loading.flows.order import Node, Order
+from airflow_maxcompute.tasks.loading.flows.roots import (
+    check_name,
+    checked_graph,
+    inherited_by_files,
+    refuse_misplaced_settings,
+    root_of,
+)
 from airflow_maxcompute.tasks.loading.flows.settings import Section, Settings
 from airflow_maxcompute.tasks.loading.flows.table_access import Footprint
+from airflow_maxcompute.tasks.loading.given_parameters import without_parameters
 from airflow_maxcompute.tasks.loading.sql_files import read_sql_file, salvage_text
-from airflow_maxcompute.tasks.model.date_expressions import holds_date
 from airflow_maxcompute.tasks.model.declarations import Declaration, parse_declaration
 from airflow_maxcompute.tasks.model.definition import Fragment, TaskDefinition, alter
-from airflow_maxcompute.tasks.model.graph import TaskGraph, build_graphs
-from airflow_maxcompute.tasks.model.properties import KEYS, PARAMETER_PREFIX, ROOT_ONLY
-
-_FOR_THE_ROOT = (*ROOT_ONLY, "timezone", "pool")
-_SETTINGS = KEYS | {"comment", "name", "virtual", "when"}
+from airflow_maxcompute.tasks.model.graph import TaskGraph
+from airflow_maxcompute.tasks.model.masked_tasks import secret_parameters
+from airflow_maxcompute.tasks.model.schedules import parse_schedule
 
 
 class FlowFile(NamedTuple):
@@ -45,6 +51,8 @@ class FlowFile(NamedTuple):
     footprint: Footprint
     parameters: Mapping[str, str]
     """The expression of each parameter that it uses."""
+    after: Collection[str]
+    """The files of other cycles that its `after` names."""
 
 
 @dataclass
@@ -55,6 +63,8 @@ class LoadedFlow:
     tables: list[Declaration] = field(default_factory=list)
     errors: list[Error] = field(default_factory=list)
     virtual: set[str] = field(default_factory=set)
+    roots: set[str] = field(default_factory=set)
+    """The name of each cycle's graph, whether it can run or not."""
     files: dict[str, FlowFile] = field(default_factory=dict)
     derived: dict[str, list[str]] = field(default_factory=dict)
     """The sources of each view and stream that the flow knows."""
@@ -64,6 +74,7 @@ class LoadedFlow:
 class _Member:
     text: ParsedFile
     task: TaskDefinition | Error
+    cycle: Cycle
 
 
 def load_flow(flow: Flow, timezone: str | None, declared: Sequence[Declaration]) -> LoadedFlow:
@@ -71,30 +82,26 @@ def load_flow(flow: Flow, timezone: str | None, declared: Sequence[Declaration])
     if isinstance(settings := flow.settings, Error):
         return LoadedFlow(errors=[settings])
     sections, errors = _sections(flow, settings)
-    members = {name: _read_member(flow, name, settings.top, sections.get(name)) for name in flow.files}
+    own = Cycle(flow.name, settings.schedule)
+    members = {
+        name: _read_member(flow, name, settings.top, sections.get(name), own, timezone) for name in flow.files
+    }
     texts = {name: member.text for name, member in members.items()}
     loaded = LoadedFlow(errors=errors, virtual={name for name, text in texts.items() if is_virtual(text)})
-    valid = {name: member.task for name, member in members.items() if not isinstance(member.task, Error)}
-    # If the schedule cannot be read, other graphs had better wait until it is mended.
-    keeps_ledger = True
-    try:
-        root = _root(flow, settings.top)
-        _check_whole(root, [*valid.values()], settings, timezone)
-        keeps_ledger = TaskGraph({root.name: root} | valid | {root.name: root}, timezone).timing.keeps_ledger
-        loaded.tasks += [] if errors else [root]
-    except Error as error:
-        errors.append(error)
+    is_sound = not errors
+    graphs = _graphs(own, settings.top, members, timezone, errors)
+    roots = {name: graph.root for name, graph in graphs.items() if is_sound}
+    loaded.tasks += roots.values()
+    loaded.roots = {own.name, *(member.cycle.name for member in members.values())}
     loaded.derived = derived = views_and_streams(texts, declared)
-    order = Order(nodes := nodes_of(texts, derived))
-    for name, node in nodes.items():
-        used = valid[name].parameters if name in valid else {}
-        loaded.files[name] = FlowFile(flow.name, keeps_ledger, node.footprint, used)
+    nodes = nodes_of(texts, derived, {name: member.cycle.name for name, member in members.items()})
+    loaded.files = _outlines(members, nodes, graphs)
+    order = Order(nodes)
     missing = MissingWriters(texts, nodes, order, derived)
-    faults = missing.errors | order.cycles
-    causes = {flow.name: flow.settings_file.shown} if errors else {}
-    parents = _parents(order, members, {flow.name: settings.top.location})
-    for name, (after, needs) in parents.items():
-        task = members[name].task
+    faults = dict(_futile_waits(members, loaded.files)) | missing.errors | order.cycles
+    causes = dict.fromkeys(loaded.roots - roots.keys(), flow.settings_file.shown)
+    for name, (after, needs) in _parents(order, members, settings.top.location).items():
+        task, root = members[name].task, members[name].cycle.name
         if isinstance(task, Error) or name in faults:
             errors.append(task if isinstance(task, Error) else faults[name])
             causes[name] = flow.files[name].shown
@@ -103,12 +110,81 @@ def load_flow(flow: Flow, timezone: str | None, declared: Sequence[Declaration])
         task = replace(task, after=after, needs=needs, lineage=lineage)
         loaded.tables += _lasting_tables(members[name].text, task)
         lost = flow.files[missing.waiting[name]].shown if name in missing.waiting else None
-        if cause := next((causes[parent] for parent in (flow.name, *after) if parent in causes), lost):
+        if cause := next((causes[parent] for parent in (root, *after) if parent in causes), lost):
             causes[name] = cause
             loaded.held.setdefault(cause, []).append(task)
         else:
             loaded.tasks.append(task)
+    if len(loaded.roots) > 1:
+        loaded.tasks = _without_others_secrets(loaded.tasks, _valid(members).values())
     return loaded
+
+
+def _valid(members: Mapping[str, _Member]) -> dict[str, TaskDefinition]:
+    return {name: member.task for name, member in members.items() if not isinstance(member.task, Error)}
+
+
+def _graphs(
+    own: Cycle, top: Section, members: Mapping[str, _Member], timezone: str | None, errors: list[Error]
+) -> dict[str, TaskGraph]:
+    """Return the graph of each cycle that can run, and add to `errors` why the others cannot."""
+    valid, cycles, graphs = _valid(members), {own.name: own}, {}
+    for member in members.values():
+        cycles.setdefault(member.cycle.name, member.cycle)
+    for name, cycle in cycles.items():
+        try:
+            root = root_of(cycle, top, top.location if cycle is own else cycle.schedule.location)
+            files = {file: task for file, task in valid.items() if task.flow == name}
+            graph = checked_graph(root, files, timezone)
+            if cycle is own:
+                refuse_misplaced_settings(top, [root, *valid.values()])
+            graphs[name] = graph
+        except Error as error:
+            errors.append(error)
+            if cycle is own:
+                break  # The others share its settings, and would repeat the error.
+    return graphs
+
+
+def _outlines(
+    members: Mapping[str, _Member], nodes: Mapping[str, Node], graphs: Mapping[str, TaskGraph]
+) -> dict[str, FlowFile]:
+    # If a cycle's settings are bad, other graphs had better wait until they are mended.
+    ledgerless = {name for name, graph in graphs.items() if not graph.timing.keeps_ledger}
+    return {
+        name: FlowFile(
+            member.cycle.name,
+            member.cycle.name not in ledgerless,
+            nodes[name].footprint,
+            {} if isinstance(member.task, Error) else member.task.parameters,
+            [each for each in member.text.section.after or () if nodes[each].graph != member.cycle.name],
+        )
+        for name, member in members.items()
+    }
+
+
+def _futile_waits(
+    members: Mapping[str, _Member], files: Mapping[str, FlowFile]
+) -> Iterator[tuple[str, Error]]:
+    for name, member in members.items():
+        for parent, place in (member.text.section.after or {}).items():
+            if parent in files[name].after and not files[parent].keeps_ledger:
+                detail = (
+                    f"task {name} cannot wait for {parent}, whose schedule keeps no record of its ticks; "
+                    "give both one schedule, or remove it from 'after'"
+                )
+                yield name, semantic_error(detail, place)
+
+
+def _without_others_secrets(
+    tasks: Sequence[TaskDefinition], files: Collection[TaskDefinition]
+) -> list[TaskDefinition]:
+    """Take from each task the secret parameters that it does not use.
+
+    A graph is masked by itself, so it cannot tell that another cycle uses a parameter as a secret.
+    """
+    secret = secret_parameters(files)
+    return [without_parameters(task, secret) for task in tasks]
 
 
 class _Parents(NamedTuple):
@@ -116,13 +192,13 @@ class _Parents(NamedTuple):
     needs: tuple[str, ...]
 
 
-def _parents(order: Order, members: Mapping[str, _Member], root: dict[str, Location]) -> dict[str, _Parents]:
+def _parents(order: Order, members: Mapping[str, _Member], top: Location) -> dict[str, _Parents]:
     """Return each file's parents, so that a skip spreads only to files that need the skipped work."""
     parents, skippable = {}, set[str]()
     for name in order.sorted():
         after, needs = order.parents(name), order.needs(name)
         if not needs and after.keys() <= skippable:
-            after = root | after
+            after = {members[name].cycle.name: top} | after
         may_lack = bool(needs) and needs <= skippable
         parents[name] = _Parents(after, tuple(sorted(needs)) if may_lack and needs < after.keys() else ())
         if may_lack or members[name].text.section.clauses.condition:
@@ -152,60 +228,43 @@ def _sections(flow: Flow, settings: Settings) -> tuple[dict[str, Section], list[
     return sections, errors
 
 
-def _root(flow: Flow, top: Section) -> TaskDefinition:
-    _check_name(flow.name, top.location)
-    blank = TaskDefinition(flow.name, top.location, Fragment("", top.location), flow=flow.name)
-    properties = {
-        key: given for key, given in top.properties.items() if key in _FOR_THE_ROOT or top.clauses.condition
-    }
-    properties = {key: given for key, given in properties.items() if not key.startswith("output_")}
-    return alter(blank, replace(top.clauses, properties=properties))
-
-
-def _check_whole(
-    root: TaskDefinition, tasks: list[TaskDefinition], settings: Settings, timezone: str | None
-) -> None:
-    graphs, errors = build_graphs([root], timezone)
-    if errors:
-        raise errors[0]
-    zoneless = [] if graphs[0].named_timezone(root.name) else [t for t in tasks if not t.properties.timezone]
-    used = {name for task in (root, *tasks) for name in task.parameters}
-    for key, (_, place) in settings.top.properties.items():
-        name = key.removeprefix(PARAMETER_PREFIX)
-        if name != key and name not in used and (name.lower() in _SETTINGS or name.startswith("odps.")):
-            detail = f"'{name}' stands below [params], which makes it a parameter; move it to the top"
-            raise semantic_error(detail, place)
-    for task in zoneless:
-        if dated := [name for name, expression in task.parameters.items() if holds_date(expression)]:
-            detail = (
-                f"${{{dated[0]}}} in {task.location.file} depends on the time zone, and none is named; "
-                'add timezone = "Asia/Shanghai" or the like'
-            )
-            raise semantic_error(detail, root.location)
-
-
-def _read_member(flow: Flow, name: str, top: Section, own: Section | None) -> _Member:
+def _read_member(
+    flow: Flow, name: str, top: Section, own: Section | None, cycle: Cycle, timezone: str | None
+) -> _Member:
     file = flow.files[name]
     own = own or Section(top.location)
-    properties = {
-        key: given for key, given in top.properties.items() if key not in ROOT_ONLY
-    } | own.properties
-    section = replace(own, properties=properties)
+    section = replace(own, properties=inherited_by_files(top) | own.properties)
     task: TaskDefinition | Error
     try:
+        if own.clauses.schedule:
+            cycle = _cycle(own.clauses.schedule, cycle, top, timezone)
         source = Source(read_sql_file(file.path, file.shown), file.shown)
         statements = split_tokens(source, tokenize(source))
-        task = _define(flow, name, statements, section)
+        task = _define(file, name, statements, section, cycle)
     except Error as error:
         task = error
         source, statements = _salvage(file)
     uses = list(table_uses(statements))
-    return _Member(ParsedFile(source, statements, uses, section, is_salvaged=isinstance(task, Error)), task)
+    return _Member(
+        ParsedFile(source, statements, uses, section, is_salvaged=isinstance(task, Error)), task, cycle
+    )
 
 
-def _define(flow: Flow, name: str, statements: list[Statement], section: Section) -> TaskDefinition:
-    start = Location(1, 1, flow.files[name].shown)
-    _check_name(name, start)
+def _cycle(schedule: Property, own: Cycle, top: Section, timezone: str | None) -> Cycle:
+    parse_schedule(*schedule)
+    named = top.properties.get("timezone")
+    # A fault in the flow's own schedule is reported once, for its root.
+    with suppress(Error):
+        zone = zone_of_schedule(own.schedule.value) or (named and named.value) or timezone
+        return cycle_of(schedule, own, zone)
+    return own
+
+
+def _define(
+    file: File, name: str, statements: list[Statement], section: Section, cycle: Cycle
+) -> TaskDefinition:
+    start = Location(1, 1, file.shown)
+    check_name(name, start)
     inner = [each for statement in statements for each in body_statements(statement)]
     for statement in inner:
         check_plain_sql(statement)
@@ -220,13 +279,8 @@ def _define(flow: Flow, name: str, statements: list[Statement], section: Section
     ]
     body = Fragment.of(Statement(statements[0].source, ends)) if statements else Fragment("", start)
     flags = {SUBMIT_MODE: "script"} if needs_script_mode(inner) else {}
-    blank = TaskDefinition(name, start, body, flags=flags, flow=flow.name)
-    return alter(blank, replace(section.clauses, properties=section.properties))
-
-
-def _check_name(name: str, place: Location) -> None:
-    if not 0 < len(name.encode()) <= MAX_NAME_BYTES:
-        raise semantic_error(f"the name {name!r} must be 1 to {MAX_NAME_BYTES} bytes long; rename it", place)
+    blank = TaskDefinition(name, start, body, flags=flags, flow=cycle.name)
+    return alter(blank, replace(section.clauses, schedule=None, properties=section.properties))
 
 
 def _salvage(file: File) -> tuple[Source, list[Statement]]:

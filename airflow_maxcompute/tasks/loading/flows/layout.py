@@ -37,6 +37,12 @@ class Flow:
         detail = "this flow does not run until each of its folders can be read"
         return replace(self, settings=semantic_error(detail, Location(1, 1, self.settings_file.shown)))
 
+    def may_hold(self, graph: str) -> bool:
+        """Tell whether a graph of this name may be one of the flow's cycles."""
+        sections = () if isinstance(self.settings, Error) else self.settings.tasks.values()
+        has_cycles = any(section.clauses.schedule for section in sections)
+        return graph == self.name or (has_cycles and graph.startswith(f"{self.name}_"))
+
     def task_named(self, text: str) -> str | None:
         """Find a task by its name, or by its file's name or path."""
         if (wanted := as_name(re.sub(r"(?i)\.sql$", "", text))) in self.files:

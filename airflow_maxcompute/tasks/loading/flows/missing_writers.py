@@ -87,7 +87,11 @@ class MissingWriters:
         ]
 
     def _refuse_if_needed(self, blank: str) -> None:
-        children = [name for name in self._nodes if blank in self._order.needs(name)]
+        children = [
+            name
+            for name, node in self._nodes.items()
+            if blank in node.after or blank in self._order.needs(name)
+        ]
         reasons = [
             *self._hold_readers(blank),
             *(f"{self._nodes[name].file} runs after it" for name in children),

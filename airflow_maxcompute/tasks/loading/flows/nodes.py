@@ -34,7 +34,10 @@ def views_and_streams(
     return derived_objects([*definitions, *(each for text in texts.values() for each in text.statements)])
 
 
-def nodes_of(texts: Mapping[str, ParsedFile], derived: Mapping[str, Sequence[str]]) -> dict[str, Node]:
+def nodes_of(
+    texts: Mapping[str, ParsedFile], derived: Mapping[str, Sequence[str]], graphs: Mapping[str, str]
+) -> dict[str, Node]:
+    """:param graphs: The graph that each file is in."""
     statements = [statement for text in texts.values() for statement in text.statements]
     functions = {name for statement in statements if (name := _function_created(statement))}
     nodes = {}
@@ -56,7 +59,11 @@ def nodes_of(texts: Mapping[str, ParsedFile], derived: Mapping[str, Sequence[str
         # What a bad file reads is only a guess, so it gives way on a cycle, and no valid file is blamed.
         settles_cycles = text.is_salvaged or text.section.after is not None
         nodes[name] = Node(
-            text.source.file or name, footprint, after | (text.section.after or {}), settles_cycles
+            text.source.file or name,
+            footprint,
+            after | (text.section.after or {}),
+            settles_cycles,
+            graphs[name],
         )
     return nodes
 

@@ -29,6 +29,8 @@ class Node:
     after: Mapping[str, Location]
     settles_cycles: bool
     """Whether the file runs first if it is on a cycle: the parent inferred from its reads is dropped."""
+    graph: str
+    """Only files of one graph are put in order."""
 
 
 class _Edge(NamedTuple):
@@ -47,7 +49,11 @@ class Order:
     def __init__(self, nodes: Mapping[str, Node]) -> None:
         self._nodes = nodes
         self._edges = {
-            name: {parent: _Edge(place) for parent, place in node.after.items()}
+            name: {
+                parent: _Edge(place)
+                for parent, place in node.after.items()
+                if nodes[parent].graph == node.graph
+            }
             for name, node in nodes.items()
         }
         self.cycles: dict[str, Error] = {}
@@ -55,7 +61,10 @@ class Order:
         self._own_projects = {
             _project(use.table) for use in uses if use.action not in (Action.READ, Action.REFER)
         }
-        shared = accesses_by_table({name: node.footprint for name, node in nodes.items()})
+        graphs: dict[str, dict[str, Footprint]] = defaultdict(dict)
+        for name, node in nodes.items():
+            graphs[node.graph][name] = node.footprint
+        shared = [accesses for files in graphs.values() for accesses in accesses_by_table(files)]
         for accesses in shared:
             self._follow_data(accesses)
         self._break_cycles()

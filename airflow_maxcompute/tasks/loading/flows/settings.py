@@ -18,7 +18,13 @@ from airflow_maxcompute.tasks.model.properties import PARAMETER_PREFIX, ROOT_ONL
 
 _Key = tuple[str, ...]
 
-_PREFIXES = {"params": PARAMETER_PREFIX, "param": PARAMETER_PREFIX, "hints": ""}
+_PREFIXES = {
+    "params": PARAMETER_PREFIX,
+    "param": PARAMETER_PREFIX,
+    "hints": "",
+    "assert": "assert.",
+    "warn": "warn.",
+}
 _TOML_PLACE = re.compile(r" \(at (?:line (\d+), column (\d+)|end of document)\)")
 _KEY_PART = r"""(?:[\w-]+|"[^"\n]*"|'[^'\n]*')"""
 _LINE = re.compile(rf"\s*+(\[)?\s*+({_KEY_PART}(?:\s*\.\s*{_KEY_PART})*)\s*[\]=]")
@@ -39,6 +45,7 @@ class Section:
 @dataclass(frozen=True)
 class Settings:
     name: str | None
+    schedule: Property
     top: Section
     tasks: Mapping[str, Section]
     """By their names as written."""
@@ -106,13 +113,13 @@ class _Reader:
                 'this flow has no schedule; add one such as schedule = "daily at 02:00" above any [table]'
             )
             raise semantic_error(detail, self._start)
-        return Settings(name, top, tasks)
+        return Settings(name, top.clauses.schedule, top, tasks)
 
     def _task(self, path: _Key, keys: object) -> Section:
         section = Section(self._locate(path))
         for key, value in self._table(path, keys):
             place = self._locate((*path, key))
-            if key.lower() in ("name", "schedule", *ROOT_ONLY):
+            if key.lower() in ("name", *ROOT_ONLY):
                 detail = f"'{key}' holds for the whole flow; move it to the top, above any [table]"
                 raise semantic_error(detail, place)
             if key.lower() == "after":
@@ -152,7 +159,9 @@ class _Reader:
                 yield from self._dotted(_PREFIXES[word] + key, (*path, key), inner)
         elif isinstance(value, dict) and "." not in word and word != "odps":
             # Otherwise a misspelt [tasks.NAME] would pass for hints.
-            detail = f"there is no table [{path[-1]}], only [params], [hints] and [tasks.NAME]"
+            detail = (
+                f"there is no table [{path[-1]}], only [params], [hints], [assert], [warn] and [tasks.NAME]"
+            )
             raise semantic_error(detail, self._locate(path))
         else:
             yield from self._dotted(path[-1], path, value)
