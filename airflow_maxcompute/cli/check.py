@@ -45,14 +45,16 @@ def _task_entry(task: TaskDefinition, graph: TaskGraph | None, moment: datetime)
     """Describe a task for the report. `graph` is None for a flow's task that another bad file holds up."""
     priority = graph.priority(task.name) if graph else own_priority(task)
     after = [parent for parent in task.after if parent != task.flow]
+    verb, assertions = "finalizes" if task.is_finalizer else "after", [*task.properties.assertions]
     return {
         "name": task.name,
         "file": task.location.file,
         **({"flow": task.flow} if task.flow else {}),
-        "schedule": f"after {', '.join(after or task.after)}"
+        "schedule": f"{verb} {', '.join(after or task.after)}"
         if after or not graph
         else graph.schedule.summary,
         "after": after,
+        **({"assertions": assertions} if assertions else {}),
         "priority": priority,
         "priority_weight": weight_of_priority(priority),
         "next_runs": [tick.isoformat() for tick in islice(graph.ticks_after(moment), 5)] if graph else [],

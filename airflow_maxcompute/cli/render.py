@@ -47,3 +47,5 @@ def _lines(plan: Plan) -> Iterator[str]:
         yield from (format_assignment(*hint) for hint in step.job.hints.items() if hint not in shown.items())
         shown |= step.job.hints
         yield f"{step.job.sql};"
+    for key, step in plan.assertions().items():
+        yield from (f"-- {key} must give no rows:", f"{step.job.sql};")

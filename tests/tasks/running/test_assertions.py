@@ -8,6 +8,7 @@ import pytest
 from airflow_maxcompute import IntegrityError, ProgrammingError
 from airflow_maxcompute.backend import Job, Outcome, run_job
 from airflow_maxcompute.engine import Emulator
+from airflow_maxcompute.remote.backend import RemoteBackend
 from airflow_maxcompute.sql.analysis.reruns import can_run_again
 from airflow_maxcompute.sql.assertion_queries import limited
 from airflow_maxcompute.sql.split import split
@@ -32,25 +33,25 @@ def alerts(maxcompute):
 
 
 class Project:
-    """An emulator that lists its jobs, and can make assertions look slow."""
+    """A backend that lists its jobs, and can make assertions look slow."""
 
-    def __init__(self, emulator):
-        self._emulator, self.jobs, self.is_slow = emulator, {}, False
+    def __init__(self, backend):
+        self._backend, self.jobs, self.is_slow = backend, {}, False
 
     def __getattr__(self, name):
-        return getattr(self._emulator, name)
+        return getattr(self._backend, name)
 
     def submit(self, job):
-        self.jobs[instance_id := self._emulator.submit(job)] = job
+        self.jobs[instance_id := self._backend.submit(job)] = job
         return instance_id
 
     def poll(self, instance_id, wait=0):
-        instance = self._emulator.poll(instance_id, 5)
+        instance = self._backend.poll(instance_id, 5)
         is_held = self.is_slow and NEGATIVE in self.jobs[instance_id].sql
         return replace(instance, outcome=Outcome.RUNNING) if is_held else instance
 
     def sql(self, text):
-        results = [run_job(self._emulator, Job(statement.text)) for statement in split(text)]
+        results = [run_job(self._backend, Job(statement.text)) for statement in split(text)]
         return results[-1] and list(results[-1].rows)
 
 
@@ -262,3 +263,13 @@ def test_a_query_is_held_to_a_few_rows(project, query):
 )
 def test_which_bodies_can_run_again(sql, expected):
     assert can_run_again(split(sql), {}) is expected
+
+
+def test_assertions_work_over_the_rest_api(proxy):
+    project = Project(RemoteBackend(proxy.address))
+    project.sql(f"{TABLES} INSERT INTO src VALUES (-2)")
+    graph = graph_of(task({"assert.syntax": "SELECT FROM", "assert.positive": NEGATIVE}))
+    with pytest.raises(
+        IntegrityError, match=r"(?s)syntax could not be evaluated.*id=-2.*runs the body again"
+    ):
+        Tries(project).tick(graph).run()

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from airflow_maxcompute.sql.analysis.lineage import derived_objects, short_name, through_views
+from airflow_maxcompute.sql.analysis.lineage import derived_objects, may_be_among, short_name, through_views
 from airflow_maxcompute.sql.analysis.table_uses import Action, Use, table_uses
 from airflow_maxcompute.sql.exports import directives
 from airflow_maxcompute.sql.split import Statement, split
@@ -15,7 +15,7 @@ from airflow_maxcompute.tasks.loading.flows.order import Node
 from airflow_maxcompute.tasks.loading.flows.settings import Section
 from airflow_maxcompute.tasks.loading.flows.table_access import footprint_of
 from airflow_maxcompute.tasks.model.declarations import Declaration
-from airflow_maxcompute.tasks.model.properties import PARAMETER_PREFIX
+from airflow_maxcompute.tasks.model.properties import PARAMETER_PREFIX, is_assertion
 from airflow_maxcompute.tasks.model.table_names import Resolver
 
 
@@ -52,6 +52,7 @@ def nodes_of(
         ]
         if output := text.section.properties.get("output_table"):
             uses.append(Use(Action.APPEND, output.value.lower(), output.location))
+        uses += _assertion_reads(text.section, uses, derived, resolve)
         footprint = footprint_of(uses, given, resolve)
         # In DataWorks a node's own name is among its outputs.
         named = {short_name(table): place for table, place in given["extra_input"].items()}
@@ -74,6 +75,21 @@ def _parameters(section: Section) -> dict[str, str]:
         for key, given in section.properties.items()
         if key.startswith(PARAMETER_PREFIX)
     }
+
+
+def _assertion_reads(
+    section: Section, uses: Sequence[Use], derived: Mapping[str, Sequence[str]], resolve: Resolver
+) -> list[Use]:
+    """Return what a file's assertions read of others' tables. Its own rows are no input of the file."""
+    reads = [
+        use._replace(location=given.location)
+        for key, given in section.properties.items()
+        if is_assertion(key)
+        for use in through_views(table_uses(split(given.value)), derived)
+    ]
+    changes = (use for use in uses if use.action not in (Action.READ, Action.REFER, Action.DEFINE))
+    own = {resolve(use.table) for use in changes} if reads else set()
+    return [use for use in reads if not may_be_among(resolve(use.table), own)]
 
 
 def _function_created(statement: Statement) -> str | None:

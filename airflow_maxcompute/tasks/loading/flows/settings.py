@@ -14,7 +14,13 @@ from airflow_maxcompute.sql.reader import LOOKALIKES, Property
 from airflow_maxcompute.sql.split import Statement, split
 from airflow_maxcompute.sql.task_statements import Clauses
 from airflow_maxcompute.tasks.loading.sql_files import read_sql_file
-from airflow_maxcompute.tasks.model.properties import PARAMETER_PREFIX, ROOT_ONLY, normal_key, parse_property
+from airflow_maxcompute.tasks.model.properties import (
+    PARAMETER_PREFIX,
+    ROOT_ONLY,
+    is_assertion,
+    normal_key,
+    parse_property,
+)
 
 _Key = tuple[str, ...]
 
@@ -154,7 +160,8 @@ class _Reader:
 
     def _properties(self, path: _Key, value: object) -> Iterator[tuple[str, Property]]:
         word = path[-1].lower()
-        if word in _PREFIXES:
+        # A lone `assert = …` goes on, to be told that it needs a name.
+        if word in _PREFIXES and (isinstance(value, dict) or not is_assertion(f"{word}.")):
             for key, inner in self._table(path, value):
                 yield from self._dotted(_PREFIXES[word] + key, (*path, key), inner)
         elif isinstance(value, dict) and "." not in word and word != "odps":

@@ -40,10 +40,11 @@ class Compilation:
 def compile_folder(survey: Survey) -> Compilation:
     found, submissions = Compilation(), [*survey.definitions]
     for work in survey.works:
-        submissions += filter(None, [work.condition, *work.body])
+        submissions += filter(None, [work.condition, *work.body, *work.assertions.values()])
         if not work.body and work.task.name not in (work.task.flow, *survey.virtual):
             message = "this file has no statement, so its task does nothing"
             found.faults.append(Hazard(work.task.location, message))
+    keys = {id(each): key for work in survey.works for key, each in work.assertions.items()}
     with Emulator(clock=lambda: TICK, project=_home_project(survey)) as emulator:
         for submission in submissions:
             instance_id = emulator.submit(replace(submission.step.job, sql=_without_max_pt(submission)))
@@ -55,17 +56,20 @@ def compile_folder(survey: Survey) -> Compilation:
             if isinstance(error, NotSupportedError) or error.code in _MISSING_TABLE:
                 found.not_compiled.append(submission.step.location)
             elif isinstance(error, ProgrammingError) and error.code not in _NOT_THE_FOLDERS_FAULT:
-                found.faults.append(_fault(submission.step.relocate(error), submission))
+                found.faults.append(_fault(error, submission, keys.get(id(submission))))
     return found
 
 
-def _fault(error: Error, submission: Submission) -> Hazard:
+def _fault(error: Error, submission: Submission, assertion: str | None) -> Hazard:
     lead = (
-        "this cannot be read as SQL, though it would be sent as written"
+        "cannot be read as SQL, though it would be sent as written"
         if error.code == parse_error.code
-        else "this does not compile"
+        else "does not compile"
     )
-    return Hazard(error.location or submission.step.location, f"{lead}: {error.detail}")
+    if assertion:  # A property's text has no place of its own.
+        return Hazard(submission.step.location, f"'{assertion}' {lead}: {error.detail}")
+    error = submission.step.relocate(error)
+    return Hazard(error.location or submission.step.location, f"this {lead}: {error.detail}")
 
 
 def _home_project(survey: Survey) -> str:

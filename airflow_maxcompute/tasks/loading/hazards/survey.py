@@ -59,6 +59,7 @@ class TaskSql(NamedTuple):
     """The values that its date parameters have in these submissions."""
     secrets: Secrets
     """The secret values among the task's parameters."""
+    assertions: dict[str, Submission]
 
 
 class Survey:
@@ -72,7 +73,9 @@ class Survey:
 
     @cached_property
     def secrets(self) -> Secrets:
-        conditions = filter(None, (work.condition for work in self.works))
+        conditions = filter(
+            None, (each for work in self.works for each in (work.condition, *work.assertions.values()))
+        )
         filled = Secrets().including(value for work in self.works for value in work.secrets.values)
         written = Secrets.of(each.step.job for each in (*self.submissions, *conditions))
         return written.including(filled.with_words().values)
@@ -159,4 +162,5 @@ def _work(graph: TaskGraph, name: str) -> Iterator[TaskSql]:
             bool(is_dated or graph.root.properties.catchup) and not graph.is_watched,
             {plan.texts[key] for key, expression in task.parameters.items() if holds_date(expression)},
             plan.filled_secrets,
+            {key: Submission(step) for key, step in plan.assertions().items()},
         )
