@@ -12,6 +12,7 @@ from airflow_maxcompute.cli.commands import (
     DRY_RUN,
     FOLDER,
     KEEP_HELP,
+    PARAM,
     SQL_HELP,
     SQL_OPTIONS,
     VERIFY_HELP,
@@ -23,7 +24,7 @@ from airflow_maxcompute.cli.commands import (
 
 _COMMANDS = (
     Command("sql", SQL_HELP, "on_connection:sql", [*SQL_OPTIONS, CONN_ID]),
-    Command("apply", APPLY_HELP, "on_connection:apply", [FOLDER, DRY_RUN, CONN_ID]),
+    Command("apply", APPLY_HELP, "on_connection:apply", [FOLDER, PARAM, DRY_RUN, CONN_ID]),
     Command("verify", VERIFY_HELP, "on_connection:verify", [*VERIFY_OPTIONS, CONN_ID]),
     Command(
         "clean",

@@ -16,7 +16,8 @@ def apply_on_emulator(arguments: Namespace) -> int:
 
 
 def apply_folder(arguments: Namespace, open_connection: Callable[[], Connection]) -> int:
-    folder = read_folder(arguments.folder, timezone="UTC")  # Any zone will do for declarations.
+    # Any zone will do for declarations.
+    folder = read_folder(arguments.folder, timezone="UTC", params=dict(arguments.params))
     for problem in folder.problems:
         print(problem, file=sys.stderr)
     failed = bool(folder.errors)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import textwrap
 from argparse import Namespace
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from itertools import islice
 from typing import Any
@@ -12,7 +13,7 @@ from typing import Any
 from tabulate import tabulate
 
 from airflow_maxcompute.errors import Location
-from airflow_maxcompute.tasks.loading.folder import Problem, read_folder
+from airflow_maxcompute.tasks.loading.folder import Problem, TaskFolder, read_folder
 from airflow_maxcompute.tasks.loading.hazards import find_hazards
 from airflow_maxcompute.tasks.model.definition import TaskDefinition
 from airflow_maxcompute.tasks.model.graph import TaskGraph, own_priority
@@ -23,7 +24,8 @@ _PLACES_SHOWN = 3
 
 
 def check(arguments: Namespace) -> int:
-    folder = read_folder(arguments.folder, timezone=arguments.timezone)
+    params = dict(arguments.params)
+    folder = read_folder(arguments.folder, timezone=arguments.timezone, params=params)
     moment = arguments.at or datetime.now(UTC)
     tasks = [
         _task_entry(task, graph, moment)
@@ -32,13 +34,25 @@ def check(arguments: Namespace) -> int:
         if task.name != task.flow
     ]
     tasks += [_task_entry(task, None, moment) for task in folder.held]
-    warnings, not_compiled = find_hazards(folder)
+    warnings, not_compiled = find_hazards(folder, arguments.project)
+    warnings += _unused_parameters(params, folder, Location(1, 1, str(arguments.folder)))
     problems = sorted([*folder.problems, *warnings], key=Problem.sort_key)
     if arguments.format == "json":
         print(json.dumps({"tasks": tasks, "problems": [*map(_problem_entry, problems)]}, indent=2))
     else:
         _print_text(problems, tasks, not_compiled)
     return 1 if folder.errors or (arguments.strict and problems) else 0
+
+
+def _unused_parameters(given: Iterable[str], folder: TaskFolder, place: Location) -> list[Problem]:
+    """Warn of a misspelt name, which would leave the files' own value in force."""
+    if folder.errors:
+        return []  # A bad file may be the one that uses it.
+    used = {name for task in folder.tasks for name in task.properties.parameters}
+    used.update(name for declaration in folder.declarations for name in declaration.parameters)
+    return [
+        Problem(place, f"no file uses the parameter {name}", "warning") for name in given if name not in used
+    ]
 
 
 def _task_entry(task: TaskDefinition, graph: TaskGraph | None, moment: datetime) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from argparse import ArgumentTypeError, Namespace
 from collections.abc import Sequence
@@ -76,6 +77,25 @@ def _zone(text: str) -> str:
         raise ArgumentTypeError(error) from None
 
 
+def _parameter(text: str) -> tuple[str, str]:
+    from airflow_maxcompute.tasks.loading.given_parameters import checked_parameters
+
+    name, sign, value = text.partition("=")
+    if not sign:
+        raise ArgumentTypeError("write NAME=VALUE, such as project=shop_dev")
+    try:
+        checked_parameters({name: value})
+    except ValueError as error:
+        raise ArgumentTypeError(error) from None
+    return name, value
+
+
+def _project(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z]\w*", text, re.ASCII):
+        raise ArgumentTypeError(f"{text!r} is not a project's name, such as shop_dev")
+    return text.lower()
+
+
 def duration(text: str) -> timedelta:
     from airflow_maxcompute.tasks.model.properties import parse_duration
 
@@ -101,6 +121,15 @@ CONN_ID = Option(
     "--conn-id", metavar="ID", default=DEFAULT_CONN_ID, help="the Airflow connection of the project"
 )
 TIMEZONE = Option("--timezone", metavar="ZONE", type=_zone, help="as the loader's: for tasks that name none")
+PARAM = Option(
+    "--param",
+    metavar="NAME=VALUE",
+    dest="params",
+    type=_parameter,
+    action="append",
+    default=[],
+    help="as the loader's params: a value that wins over the files'; may be repeated",
+)
 PROJECT = Option("--project", metavar="NAME", help="the name of a new home's project (default: local)")
 SERVICE_CONDITIONS = Option(
     "--service-conditions",
@@ -138,6 +167,7 @@ def standalone_commands() -> list[Command]:
             [
                 FOLDER,
                 TIMEZONE,
+                PARAM,
                 Option("--dags", metavar="DIR", type=_path, help="a dags folder that has its own loader"),
                 Option("--keep", metavar="DURATION", type=duration, help=KEEP_HELP),
                 Option(
@@ -163,6 +193,10 @@ def standalone_commands() -> list[Command]:
             [
                 FOLDER,
                 TIMEZONE,
+                PARAM,
+                Option(
+                    "--project", metavar="NAME", type=_project, help="warn of writes to any other project"
+                ),
                 Option("--at", metavar="TIME", type=_moment, help=f"list the runs after {_TIME_HELP}"),
                 Option("--format", choices=("text", "json"), default="text"),
                 Option("--strict", action="store_true", help="exit with 1 on warnings too"),
@@ -175,11 +209,12 @@ def standalone_commands() -> list[Command]:
             [
                 FOLDER,
                 TIMEZONE,
+                PARAM,
                 Option("task", metavar="TASK"),
                 Option("--at", metavar="TIME", type=_moment, help=f"the tick: {_TIME_HELP} (default: now)"),
             ],
         ),
-        Command("apply", APPLY_HELP, "apply:apply_on_emulator", [FOLDER, DRY_RUN, home]),
+        Command("apply", APPLY_HELP, "apply:apply_on_emulator", [FOLDER, PARAM, DRY_RUN, home]),
         Command("verify", VERIFY_HELP, "verify.command:verify_emulator", [*VERIFY_OPTIONS, home]),
         Command(
             "serve",

@@ -15,7 +15,7 @@ from airflow_maxcompute.tasks.running.plan import Plan
 
 
 def render(arguments: Namespace) -> int:
-    folder = read_folder(arguments.folder, timezone=arguments.timezone)
+    folder = read_folder(arguments.folder, timezone=arguments.timezone, params=dict(arguments.params))
     graphs = {name: graph for graph in folder.graphs for name in graph.tasks}
     name = arguments.task.lower()
     if name not in graphs:

@@ -59,6 +59,7 @@ def load_task_dags(
     *,
     conn_id: str = DEFAULT_CONN_ID,
     timezone: str | None = None,
+    params: Mapping[str, str | int | float] | None = None,
     notifiers: Sequence[Notifier] = (),
     tags: Collection[str] = (),
     default_args: Mapping[str, Any] | None = None,
@@ -72,10 +73,13 @@ def load_task_dags(
     :param folder: A folder of task files, relative to the calling file. Without it, the tasks made by SQL.
     :param conn_id: The connection for the folder's tasks. A task made by SQL keeps its own.
     :param timezone: The zone of the folder's graphs that name none.
+    :param params: Values for ``${NAME}`` in the folder, which win over those that its files define.
     :param notifiers: Airflow notifiers that get every task's alerts, as ``{{ alert.text }}``.
     :param tags: More tags for every DAG.
     :param default_args: Such as ``owner`` or ``queue``. A task's own properties win.
     """
+    if params and folder is None:
+        raise ValueError("params apply to a folder's tasks; give a folder, or leave them out")
     caller = sys._getframe(1).f_globals
     loader = Path(caller.get("__file__", "loader.py")).absolute()
     # A worker parses the file again for every task instance, and needs only its own DAG.
@@ -100,7 +104,7 @@ def load_task_dags(
         graphs, problems = _load_stored(only, memory)
     else:
         content = read_folder(
-            loader.parent / folder, Path(folder), timezone and require_zone(timezone).key, only
+            loader.parent / folder, Path(folder), timezone and require_zone(timezone).key, only, params
         )
         await_applied_edits(memory.began)
         graphs, problems = _register(content, conn_id, memory)

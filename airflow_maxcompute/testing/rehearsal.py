@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -73,14 +73,22 @@ class Rehearsal:
         """Discard the project. The fixture does so after the test."""
         self._connection.close()
 
-    def load(self, folder: str | Path, at: str | datetime | None = None, timezone: str | None = None) -> None:
+    def load(
+        self,
+        folder: str | Path,
+        at: str | datetime | None = None,
+        timezone: str | None = None,
+        params: Mapping[str, str | int | float] | None = None,
+    ) -> None:
         """Create what a folder declares, and start its tasks. Their first ticks come after this moment.
 
         :param folder: A folder of task files, or a flow, relative to pytest's rootdir.
         :param at: Advance to this time first.
         :param timezone: As for `load_task_dags`, the zone of the graphs that name none.
+        :param params: As for `load_task_dags`, values that win over those that the files define.
         """
-        loaded = read_folder(self._root / folder, Path(folder), timezone and require_zone(timezone).key)
+        zone = timezone and require_zone(timezone).key
+        loaded = read_folder(self._root / folder, Path(folder), zone, params=params)
         if errors := loaded.errors or self._namesakes(loaded, Path(folder)):
             raise AssertionError("\n".join([f"{folder} cannot be loaded:", *map(str, errors)]))
         _warn(map(str, loaded.problems))

@@ -209,3 +209,16 @@ def test_a_graph_is_one_dag_for_the_processor_and_for_a_worker(load, monkeypatch
         "leaf": ({"middle"}, 9, [table_asset("p.t")]),
     }
     assert (dag.start_date.isoformat(), list(dag.params)) == ("2026-02-28T16:00:00+00:00", ["bizdate"])
+
+
+def test_params_reach_the_tasks_and_each_cycle_is_a_dag(load):
+    files = {"f/flow.toml": 'schedule = "daily"\n[tasks.b]\nschedule = "hourly"', "f/a.sql": "SELECT 1"}
+    loader = LOADER.replace("'tasks'", "'tasks', params={'project': 'shop_dev', 'token': 'hunter2'}")
+    dags = load(files | {"f/b.sql": "SELECT '${project}', '${token}'"}, loader)
+    assert {name: sorted(dag.task_ids) for name, dag in dags.items()} == {
+        "f": ["a", "f"],
+        "f_hourly": ["b", "f_hourly"],
+    }
+    stored = json.loads(dags["f_hourly"].get_task("b").doc_json)
+    assert "shop_dev" in str(stored)
+    assert "hunter2" not in str(stored)

@@ -73,6 +73,7 @@ def up(arguments: Namespace) -> int:
                 _free_port(),
                 arguments.timezone,
                 arguments.templates and arguments.templates.resolve(),
+                dict(arguments.params),
             )
             airflow.prepare()
             with Supervisor(airflow.environment, home / "logs") as supervisor:
@@ -204,7 +205,7 @@ class _Rehearsal:
         """Create what the folder declares, and print the findings that the last call did not print."""
         from airflow_maxcompute.scheduling.metadb.pools import pool_faults
 
-        folder = read_folder(self._airflow.folder, timezone=self._timezone)
+        folder = read_folder(self._airflow.folder, timezone=self._timezone, params=self._airflow.params)
         with connect(self._airflow.home) as connection:
             applied = self._applier.apply(
                 connection, folder.declarations, edited, [*folder.tasks, *folder.held]

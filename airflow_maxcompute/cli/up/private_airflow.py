@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import json
 import os
 import sqlite3
 import subprocess
 import sys
+from collections.abc import Mapping
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
 
@@ -66,9 +68,13 @@ _SETTINGS: dict[str, dict[str, object]] = {
 
 _LOADER = """\
 # Written by `airflow-maxcompute up` at every start.
+import json
+from pathlib import Path
+
 from airflow_maxcompute import load_task_dags
 
-load_task_dags({folder!a}, conn_id={conn_id!a}, timezone={timezone!a})
+params = json.loads(Path({params!a}).read_bytes())
+load_task_dags({folder!a}, conn_id={conn_id!a}, timezone={timezone!a}, params=params)
 load_task_dags()
 """
 
@@ -88,6 +94,7 @@ class PrivateAirflow:
     execution_port: int
     timezone: str | None = None
     templates: Path | None = None
+    params: Mapping[str, str] = field(default_factory=dict, repr=False)
 
     @property
     def airflow_home(self) -> Path:
@@ -151,9 +158,7 @@ class PrivateAirflow:
         self.edits.record.unlink(missing_ok=True)
         remember_fernet_key(self.airflow_home)
         if self.own_dags is None:
-            self.dags.mkdir(exist_ok=True)
-            loader = _LOADER.format(folder=str(self.folder), conn_id=self.conn_id, timezone=self.timezone)
-            (self.dags / "loader.py").write_text(loader, encoding="ascii")
+            self.write_loader()
         stamp, database = self.airflow_home / "migrated", self.airflow_home / "airflow.db"
         installed = version("apache-airflow-core")
         if not (database.exists() and stamp.exists() and stamp.read_text() == installed):
@@ -161,6 +166,17 @@ class PrivateAirflow:
             stamp.write_text(installed)
             # If there was no airflow.cfg, the migration has just written one, with a new key.
             remember_fernet_key(self.airflow_home)
+
+    def write_loader(self) -> None:
+        self.dags.mkdir(parents=True, exist_ok=True)
+        # The values may be secret, and Airflow shows a loader's source to whoever may see its DAGs.
+        params = self.airflow_home / "params.json"
+        params.touch(mode=0o600)
+        params.write_text(json.dumps(dict(self.params)), encoding="ascii")
+        loader = _LOADER.format(
+            folder=str(self.folder), conn_id=self.conn_id, timezone=self.timezone, params=str(params)
+        )
+        (self.dags / "loader.py").write_text(loader, encoding="ascii")
 
     def _migrate(self, database: Path) -> None:
         print("Setting up Airflow's database")

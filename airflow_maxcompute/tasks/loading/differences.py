@@ -76,7 +76,7 @@ def differences(declaration: Declaration, stored: Result, scratch: ScratchProjec
 def secrets_of_object(declaration: Declaration, stored: Result | None) -> Secrets:
     """Find the secrets in the file's definition of an object, and in the project's."""
     definitions = [Job(str(row[0])) for row in stored.rows] if stored else []
-    return Secrets.of([declaration.step.job, *definitions])
+    return Secrets.of([declaration.step.job, *definitions]).including(declaration.secrets.values)
 
 
 def unreadable_stream(

@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Literal
 
@@ -17,6 +17,11 @@ from airflow_maxcompute.sql.split import Statement, split
 from airflow_maxcompute.sql.task_statements import CreateTask, parse_task_statement
 from airflow_maxcompute.sql.tokens import printable
 from airflow_maxcompute.tasks.loading.flows import Flow, FlowFile, find_flows, load_flow
+from airflow_maxcompute.tasks.loading.given_parameters import (
+    checked_parameters,
+    with_parameters,
+    without_parameters,
+)
 from airflow_maxcompute.tasks.loading.sql_files import (
     FLOW_FILE,
     WordSearch,
@@ -103,14 +108,20 @@ class TaskFolder:
 
 
 def read_folder(
-    path: Path, shown_as: Path | None = None, timezone: str | None = None, only: str | None = None
+    path: Path,
+    shown_as: Path | None = None,
+    timezone: str | None = None,
+    only: str | None = None,
+    params: Mapping[str, object] | None = None,
 ) -> TaskFolder:
     """Read every task file and flow below `path`.
 
     :param shown_as: What locations call the folder.
     :param timezone: The zone of the graphs that name none.
     :param only: Read just the files that may bear on the graph of this name.
+    :param params: Values that win over the files' own. A bad one raises ValueError.
     """
+    given = checked_parameters(params)
     content, unread = _Content(), list[Path]()
 
     def name(file: str) -> str:
@@ -132,27 +143,34 @@ def read_folder(
     search = WordSearch([] if only is None else files)
     # Flows come after the views and streams that their files may read through.
     first = files if only is None else search.find({"view", "stream"}) if flows else []
-    parsed = {file: _parse_file(file, name(file), outer_flow) for file in first}
+    parsed = {file: _parse_file(file, name(file), outer_flow, given) for file in first}
     declared = [each for part in parsed.values() for each in part.declarations if each.kind != "table"]
     for flow in flows:
-        content.add(_parse_flow(flow.without(unread), timezone, declared))
+        content.add(_parse_flow(flow.without(unread), timezone, declared, given))
     for file in files if only is None else _files_of_graph(only, search, content):
-        content.add(parsed.get(file) or _parse_file(file, name(file), outer_flow))
+        content.add(parsed.get(file) or _parse_file(file, name(file), outer_flow, given))
     _drop_duplicates(content)
     graphs, errors = build_graphs(content.tasks, timezone, content.broken)
     if only is None and content.flow_files:
         complete = WriterIndex(graphs, content.flow_files, content.derived).completed
-        graphs = [replace(each, tasks={t.name: complete(t) for t in each.tasks.values()}) for each in graphs]
-        content.held = [*map(complete, content.held)]
+        graphs, content.held = _changed(graphs, complete), [*map(complete, content.held)]
     problems = [*content.problems, *(Problem.of(error, str(path)) for error in errors)]
-    problems = [*_without_secrets(problems, content, path, shown_as or path)] if problems else []
+    problems = [*_without_secrets(problems, content, path, shown_as or path, given)] if problems else []
     problems.sort(key=Problem.sort_key)
     wanted = [graph for graph in graphs if only in (None, graph.name)]
+    if given:
+        # A value may show as a secret only where it is used, so no other task may carry it.
+        prune = partial(without_parameters, names=given)
+        wanted, content.held = _changed(wanted, prune), [*map(prune, content.held)]
     return TaskFolder(wanted, content.declarations, problems, content.held, content.virtual)
 
 
+def _changed(graphs: list[TaskGraph], change: Callable[[TaskDefinition], TaskDefinition]) -> list[TaskGraph]:
+    return [replace(each, tasks={name: change(task) for name, task in each.tasks.items()}) for each in graphs]
+
+
 def _without_secrets(
-    problems: list[Problem], content: _Content, path: Path, shown_as: Path
+    problems: list[Problem], content: _Content, path: Path, shown_as: Path, given: Mapping[str, str]
 ) -> Iterator[Problem]:
     """Mask the problems' messages, which may quote a secret of the file or flow, or the faulty line."""
     of_flows = secrets_of_tasks([task for task in (*content.tasks, *content.held) if task.flow])
@@ -163,7 +181,11 @@ def _without_secrets(
             text = read_sql_file(path / os.path.relpath(file, shown_as), "")
         except (Error, ValueError):
             text = ""
-        return text.splitlines(), Secrets.of_file(text).including(of_flows.values)
+        written = Secrets.of_file(text)
+        filling = [given[name] for name in written.parameters & given.keys()]
+        return text.splitlines(), written.including(
+            [*of_flows.values, *Secrets.of([], given).values, *filling]
+        )
 
     for problem in problems:
         place = problem.location
@@ -189,8 +211,10 @@ def _files_of_graph(root: str, search: WordSearch, content: _Content) -> Iterato
     yield from search.remaining if sought else []
 
 
-def _parse_flow(flow: Flow, timezone: str | None, declared: list[Declaration]) -> _Content:
-    loaded = load_flow(flow, timezone, declared)
+def _parse_flow(
+    flow: Flow, timezone: str | None, declared: list[Declaration], given: Mapping[str, str]
+) -> _Content:
+    loaded = load_flow(flow, timezone, declared, given)
     problems = [Problem.of(error, flow.settings_file.shown) for error in loaded.errors]
     for file, tasks in loaded.held.items():
         names = ", ".join(sorted(task.name for task in tasks))
@@ -203,7 +227,7 @@ def _parse_flow(flow: Flow, timezone: str | None, declared: list[Declaration]) -
     )
 
 
-def _parse_file(file: str, name: str, outer_flow: str | None) -> _Content:
+def _parse_file(file: str, name: str, outer_flow: str | None, given: Mapping[str, str]) -> _Content:
     content, text = _Content(), ""
     flags: dict[str, str] = {}
     try:
@@ -213,7 +237,7 @@ def _parse_file(file: str, name: str, outer_flow: str | None) -> _Content:
         content.problems.append(Problem.of(error, name))
     for statement in statements:
         try:
-            _read_statement(statement, flags, content, outer_flow)
+            _read_statement(statement, flags, content, outer_flow, given)
         except Error as error:
             content.problems.append(Problem.of(error, name))
     if content.problems:
@@ -222,13 +246,17 @@ def _parse_file(file: str, name: str, outer_flow: str | None) -> _Content:
 
 
 def _read_statement(
-    statement: Statement, flags: dict[str, str], content: _Content, outer_flow: str | None
+    statement: Statement,
+    flags: dict[str, str],
+    content: _Content,
+    outer_flow: str | None,
+    given: Mapping[str, str],
 ) -> None:
     if sets_a_flag(statement):
         flags |= assignments([statement])
     elif isinstance(task := parse_task_statement(statement), CreateTask):
-        content.tasks.append(define(task, flags))
-    elif task is None and (declaration := parse_declaration(statement, flags)):
+        content.tasks.append(define(with_parameters(task, given), flags))
+    elif task is None and (declaration := parse_declaration(statement, flags, given)):
         content.declarations.append(declaration)
     else:
         opening = " ".join(token.text for token in statement.tokens[:2])

@@ -6,7 +6,7 @@ A project keeps no trace of a dropped stream, but the tables that the stream fed
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 from airflow_maxcompute.backend import Backend, Job, run_job
 from airflow_maxcompute.errors import Error, ProgrammingError, table_not_found
@@ -16,6 +16,7 @@ from airflow_maxcompute.sql.stream_statements import CreateStream, parse_create_
 from airflow_maxcompute.sql.tokens import quote_dotted, quote_string
 from airflow_maxcompute.tasks.model.declarations import Declaration
 from airflow_maxcompute.tasks.model.definition import TaskDefinition
+from airflow_maxcompute.tasks.model.table_names import with_constants
 
 _FIRST_VERSION = 1
 _ALLOW_FULL_SCAN = {"odps.sql.allow.fullscan": "true"}
@@ -95,7 +96,8 @@ class NewStreams:
         steps = []
         for task in self._tasks:
             statements += (body := task.statements)
-            steps.append((tables_read(body), task.tables_written, True))
+            fill = partial(with_constants, parameters=task.properties.parameters)
+            steps.append(([*map(fill, tables_read(body))], [*map(fill, task.tables_written)], True))
         steps += [(sources, [name], False) for name, sources in derived_objects(statements).items()]
         readers: dict[str, list[tuple[list[str], bool]]] = {}
         for sources, outputs, is_stored in steps:

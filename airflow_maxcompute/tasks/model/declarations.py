@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from types import MappingProxyType
 from typing import Literal
 
-from airflow_maxcompute.errors import semantic_error
+from airflow_maxcompute.backend import Job
+from airflow_maxcompute.errors import Error, semantic_error
 from airflow_maxcompute.sql.flags import without_script_mode
 from airflow_maxcompute.sql.jobs import Step, make_step
-from airflow_maxcompute.sql.parameters import references
+from airflow_maxcompute.sql.parameters import Value, references, substitute
 from airflow_maxcompute.sql.reader import TokenReader
-from airflow_maxcompute.sql.split import Statement
+from airflow_maxcompute.sql.split import Statement, split
 from airflow_maxcompute.sql.task_statements import refuse_run_on
+from airflow_maxcompute.sql.tokens import quote_string, string_value
+from airflow_maxcompute.tasks.model.date_expressions import holds_date
+from airflow_maxcompute.tasks.model.definition import Fragment
+from airflow_maxcompute.tasks.model.masking import Secrets
 
 ObjectKind = Literal["table", "stream", "view"]
 
@@ -31,6 +37,10 @@ class Declaration:
     step: Step
     words: frozenset[str]
     """Every word of the definition, which includes the name of each object that it depends on."""
+    parameters: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """The values that were filled in."""
+    secrets: Secrets = field(default_factory=Secrets)
+    """The secret ones among them."""
 
     def with_default_hints(self, hints: Mapping[str, str]) -> Declaration:
         job = replace(self.step.job, hints={**hints, **self.step.job.hints})
@@ -46,24 +56,58 @@ def is_declaration(statement: Statement) -> bool:
     return any(statement.starts_with(*opening) for opening in _OPENINGS) and not is_copy
 
 
-def parse_declaration(statement: Statement, flags: Mapping[str, str]) -> Declaration | None:
-    """Return what a plain CREATE TABLE, STREAM or VIEW declares, or None for any other statement."""
-    reader = TokenReader(statement)
-    kind = next((kind for opening, kind in _OPENINGS.items() if reader.accept(*opening)), None)
-    if kind is None:
+def parse_declaration(
+    statement: Statement, flags: Mapping[str, str], parameters: Mapping[str, str] = MappingProxyType({})
+) -> Declaration | None:
+    """Return what a plain CREATE TABLE, STREAM or VIEW declares, or None for any other statement.
+
+    :param parameters: Their expressions. Only those without a date can be filled in.
+    """
+    if not any(statement.starts_with(*opening) for opening in _OPENINGS):
         return None
+    values = {name: Value(text) for name, text in parameters.items() if not holds_date(text)}
+    flags = without_script_mode(flags)
+    filled_flags, used = dict(flags), set[str]()
+    for flag, text in flags.items():
+        names = {name for name, _ in references(quote_string(text))}
+        if names and names <= values.keys():
+            filled_flags[flag] = string_value(substitute(quote_string(text), values))
+            used |= names
+    declaration = _parse(statement, filled_flags, values)
+    if not (used := used | {name for name, _ in references(statement.text)}):
+        return declaration
+    texts = {name: parameters[name] for name in used}
+    filling = Secrets.of([Job(statement.text, flags)]).parameters & used
+    secrets = Secrets.of([], texts).including(texts[name] for name in filling)
+    return replace(declaration, parameters=texts, secrets=secrets)
+
+
+def _parse(statement: Statement, flags: Mapping[str, str], values: Mapping[str, Value]) -> Declaration:
+    reader = TokenReader(statement)
+    kind = next(kind for opening, kind in _OPENINGS.items() if reader.accept(*opening))
     refuse_run_on(statement)
+    if values and (used := {name for name, _ in references(statement.text)}) and used <= values.keys():
+        written = Fragment.of(statement)
+        text = written.fill(values)
+        try:
+            filled = _parse(split(text)[0], flags, {})
+        except Error as error:
+            raise written.place(error) from None
+        return replace(filled, step=replace(filled.step, location=statement.location))
     reader.accept("IF", "NOT", "EXISTS")
     name = reader.dotted_name(f"the {kind}'s name")
     rest = reader.rest(f"the {kind}'s definition")
-    if reference := next(references(statement.text), None):
-        detail = f"${{{reference[0]}}} has a value only during a run; create this {kind} in a task's body"
+    if reference := next((each for each in references(statement.text) if each[0] not in values), None):
+        detail = (
+            f"${{{reference[0]}}} has a value only during a run; create this {kind} in a task's body or, if "
+            "it is no date, give it in the loader's params and with --param"
+        )
         raise semantic_error(detail, reference[1].within(statement.location))
     if not is_declaration(statement):
         detail = "CREATE TABLE … AS copies rows, so it cannot stand in a task file; list the columns instead"
         raise semantic_error(detail, statement.location)
     words = frozenset(token.text.strip("`").lower() for token in rest.tokens)
-    return Declaration(kind, name, make_step(statement, without_script_mode(flags)), words)
+    return Declaration(kind, name, make_step(statement, flags), words)
 
 
 def in_creation_order(declarations: Sequence[Declaration]) -> list[Declaration]:

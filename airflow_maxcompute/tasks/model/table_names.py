@@ -6,11 +6,24 @@ import re
 from collections.abc import Mapping
 from datetime import datetime
 
-from airflow_maxcompute.tasks.model.date_expressions import BUILT_INS, expand
+from airflow_maxcompute.tasks.model.date_expressions import BUILT_INS, expand, holds_date
+from airflow_maxcompute.tasks.model.masking import is_secret_name
 
 _REFERENCE = re.compile(r"\$\{([^{}]*)\}")
 _ANY_TICK = datetime(2000, 1, 1)
 _ITS_BIZDATE = expand("$bizdate", _ANY_TICK)
+
+
+def with_constants(table: str, parameters: Mapping[str, str]) -> str:
+    """Fill in the parameters that are the same at every tick, but for those that are called a secret."""
+    if "${" not in table:
+        return table
+    values = {
+        name.lower(): text.lower()
+        for name, text in parameters.items()
+        if not (holds_date(text) or is_secret_name(name))
+    }
+    return _REFERENCE.sub(lambda match: values.get(match[1].lower(), match[0]), table)
 
 
 class Resolver:

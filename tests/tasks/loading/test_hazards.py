@@ -16,7 +16,7 @@ CONSUME = "INSERT INTO t SELECT n FROM s"
 @pytest.fixture
 def warnings(run, write_files):
     def check(files):
-        done = run("check", write_files(files), "--format", "json")
+        done = run("check", write_files(files), "--project", "shop", "--format", "json")
         problems = json.loads(done.out)["problems"]
         assert (done.status, {problem["severity"] for problem in problems} - {"warning"}) == (0, set())
         return [f"{Path(each['file']).name}:{each['line']}: {each['message']}" for each in problems]
@@ -165,7 +165,7 @@ def test_a_bad_file_hides_no_other_task_or_edge(run, write_files):
         "last.sql": "SELECT * FROM y",
         "other.sql": "SELECT 1",
     }
-    done = run("check", write_files(files), "--format", "json")
+    done = run("check", write_files(files), "--project", "shop", "--format", "json")
     tasks = {task["name"]: (task["after"], len(task["next_runs"])) for task in json.loads(done.out)["tasks"]}
     assert (done.status, tasks) == (1, {"other": ([], 5), "held": (["bad"], 0), "last": (["held"], 0)})
 

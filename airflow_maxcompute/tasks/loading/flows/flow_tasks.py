@@ -34,13 +34,14 @@ from airflow_maxcompute.tasks.loading.flows.roots import (
 )
 from airflow_maxcompute.tasks.loading.flows.settings import Section, Settings
 from airflow_maxcompute.tasks.loading.flows.table_access import Footprint
-from airflow_maxcompute.tasks.loading.given_parameters import without_parameters
+from airflow_maxcompute.tasks.loading.given_parameters import as_properties, without_parameters
 from airflow_maxcompute.tasks.loading.sql_files import read_sql_file, salvage_text
 from airflow_maxcompute.tasks.model.declarations import Declaration, parse_declaration
 from airflow_maxcompute.tasks.model.definition import Fragment, TaskDefinition, alter
 from airflow_maxcompute.tasks.model.graph import TaskGraph
 from airflow_maxcompute.tasks.model.masked_tasks import secret_parameters
 from airflow_maxcompute.tasks.model.schedules import parse_schedule
+from airflow_maxcompute.tasks.model.table_names import Resolver
 
 
 class FlowFile(NamedTuple):
@@ -77,10 +78,13 @@ class _Member:
     cycle: Cycle
 
 
-def load_flow(flow: Flow, timezone: str | None, declared: Sequence[Declaration]) -> LoadedFlow:
+def load_flow(
+    flow: Flow, timezone: str | None, declared: Sequence[Declaration], given: Mapping[str, str]
+) -> LoadedFlow:
     """:param declared: The views and streams of the task files beside it, which its files may read."""
     if isinstance(settings := flow.settings, Error):
         return LoadedFlow(errors=[settings])
+    settings = replace(settings, top=replace(settings.top, given=as_properties(given, settings.top.location)))
     sections, errors = _sections(flow, settings)
     own = Cycle(flow.name, settings.schedule)
     members = {
@@ -233,7 +237,7 @@ def _read_member(
 ) -> _Member:
     file = flow.files[name]
     own = own or Section(top.location)
-    section = replace(own, properties=inherited_by_files(top) | own.properties)
+    section = replace(own, properties={**inherited_by_files(top), **own.properties, **top.given})
     task: TaskDefinition | Error
     try:
         if own.clauses.schedule:
@@ -297,10 +301,14 @@ def _salvage(file: File) -> tuple[Source, list[Statement]]:
 
 def _lasting_tables(text: ParsedFile, task: TaskDefinition) -> Iterator[Declaration]:
     """Yield what `apply` may create ahead of the first run, so that there is somewhere to put sample rows."""
-    dropped = {use.table for use in text.uses if use.action is Action.DROP}
+    parameters = task.properties.parameters
+    resolve = Resolver(parameters)
+    dropped = {resolve(use.table) for use in text.uses if use.action is Action.DROP}
     for index, statement in enumerate(text.statements):
         if statement.starts_with("CREATE", "TABLE", "IF", "NOT", "EXISTS"):
             with suppress(Error):
-                table = parse_declaration(statement, task.hints | assignments(text.statements[:index]))
+                table = parse_declaration(
+                    statement, task.hints | assignments(text.statements[:index]), parameters
+                )
                 if table and ".".join(table.name) not in dropped:
                     yield table

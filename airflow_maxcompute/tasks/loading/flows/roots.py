@@ -39,7 +39,7 @@ def root_of(cycle: Cycle, top: Section, place: Location) -> TaskDefinition:
     if own and is_zoneless and (zone := zone_of_schedule(own.value)):
         properties["timezone"] = Property(zone, own.location)
     blank = TaskDefinition(cycle.name, place, Fragment("", place), flow=cycle.name)
-    return alter(blank, replace(top.clauses, schedule=cycle.schedule, properties=properties))
+    return alter(blank, replace(top.clauses, schedule=cycle.schedule, properties={**properties, **top.given}))
 
 
 def checked_graph(

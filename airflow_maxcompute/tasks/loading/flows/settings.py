@@ -46,6 +46,8 @@ class Section:
     after: dict[str, Location] | None = None
     is_virtual: bool = False
     """The file is meant to send nothing, like a zero load node in DataWorks."""
+    given: Mapping[str, Property] = field(default_factory=dict)
+    """At the top: the parameters that the folder is loaded with, which win over those of every section."""
 
 
 @dataclass(frozen=True)

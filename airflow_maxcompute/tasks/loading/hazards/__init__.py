@@ -14,6 +14,7 @@ from airflow_maxcompute.tasks.loading.hazards.compiling import compile_folder
 from airflow_maxcompute.tasks.loading.hazards.consumers import starving_consumers
 from airflow_maxcompute.tasks.loading.hazards.dropped_targets import dropped_targets
 from airflow_maxcompute.tasks.loading.hazards.failing_scripts import failing_scripts
+from airflow_maxcompute.tasks.loading.hazards.foreign_writes import foreign_writes
 from airflow_maxcompute.tasks.loading.hazards.idle_streams import unconsumed_streams
 from airflow_maxcompute.tasks.loading.hazards.odpscmd_commands import console_commands
 from airflow_maxcompute.tasks.loading.hazards.shared_scratch_tables import shared_scratch_tables
@@ -32,6 +33,7 @@ _FINDERS = (
     date_filters,
     dropped_targets,
     failing_scripts,
+    foreign_writes,
 )
 _ACCEPTED = re.compile(r"--\s*noqa\b", re.IGNORECASE)
 
@@ -41,9 +43,9 @@ class Findings(NamedTuple):
     not_compiled: list[Location]
 
 
-def find_hazards(folder: TaskFolder) -> Findings:
+def find_hazards(folder: TaskFolder, project: str | None = None) -> Findings:
     """Return a warning for each hazard whose line has no `-- noqa`. A file's repeats make one warning."""
-    survey = Survey(folder)
+    survey = Survey(folder, project)
     compilation = compile_folder(survey)
     found = chain(compilation.faults, *(find(survey) for find in _FINDERS))
     lines: dict[tuple[str | None, str], dict[int, Hazard]] = {}

@@ -78,7 +78,7 @@ def _home_project(survey: Survey) -> str:
     projects = Counter(
         use.table.split(".")[0] for use in uses if use.action is Action.DEFINE and "." in use.table
     )
-    return max(projects, key=projects.__getitem__, default=DEFAULT_PROJECT)
+    return max(projects, key=projects.__getitem__, default=survey.project or DEFAULT_PROJECT)
 
 
 def _without_max_pt(submission: Submission) -> str:

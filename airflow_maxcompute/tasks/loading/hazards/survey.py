@@ -63,10 +63,13 @@ class TaskSql(NamedTuple):
 
 
 class Survey:
-    def __init__(self, folder: TaskFolder) -> None:
+    def __init__(self, folder: TaskFolder, project: str | None = None) -> None:
+        self.project = project
+        """The project that the folder is meant for, if that is known."""
         self.works = [work for graph in folder.graphs for name in graph.tasks for work in _work(graph, name)]
         """One for each task, with each task after its parents."""
         self.works += [work for task in folder.held for work in _work(_alone(task), task.name)]
+        self._declarations = folder.declarations
         self.virtual = folder.virtual
         self.definitions = [Submission(each.step) for each in in_creation_order(folder.declarations)]
         self.submissions = [*self.definitions, *(each for work in self.works for each in work.body)]
@@ -76,9 +79,15 @@ class Survey:
         conditions = filter(
             None, (each for work in self.works for each in (work.condition, *work.assertions.values()))
         )
-        filled = Secrets().including(value for work in self.works for value in work.secrets.values)
+        parts = [*(work.secrets for work in self.works), *(each.secrets for each in self._declarations)]
+        filled = Secrets().including(value for part in parts for value in part.values)
         written = Secrets.of(each.step.job for each in (*self.submissions, *conditions))
         return written.including(filled.with_words().values)
+
+    @cached_property
+    def creates_schemas(self) -> bool:
+        statements = (statement for each in self.submissions for statement in each.statements)
+        return any(statement.starts_with("CREATE", "SCHEMA") for statement in statements)
 
     def created(self, kind: str, holding: str | None = None) -> set[str]:
         """Return the short names of the objects whose CREATE statements have this kind and this word."""
