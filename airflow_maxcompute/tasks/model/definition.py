@@ -112,13 +112,15 @@ class TaskDefinition:
     flags: dict[str, str] = field(default_factory=dict)
     """What the SET statements above the task in its file or session had set."""
     flow: str | None = None
-    """The flow that the task belongs to. A flow's root has the flow's name, and an empty body."""
+    """The root of the task's flow, or of its cycle in that flow. A root names itself, and has no body."""
     needs: tuple[str, ...] = ()
     """The parents of which at least one must have run. Set only if other parents merely go first."""
     lineage: Lineage | None = None
     """Set for a flow's file, since its body shows neither its leading directives nor other files' views."""
     is_finalizer: bool = False
     """It runs at the end of each run of its graph. `after` then holds just the graph's root."""
+    other_cycles: dict[str, tuple[Output, ...]] = field(default_factory=dict)
+    """For a flow's root, what each file of its other cycles writes, with all but secrets filled in."""
 
     @cached_property
     def properties(self) -> Properties:

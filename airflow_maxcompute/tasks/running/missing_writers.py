@@ -33,6 +33,8 @@ class Writers:
 
     def follow(self, flow: TaskGraph) -> None:
         now = {name: outputs for name, task in flow.tasks.items() if (outputs := _outputs(task))}
+        # A file that moves to another cycle has not gone missing, and one that is deleted there has.
+        now |= {name: [*outputs] for name, outputs in flow.root.other_cycles.items()}
         before = self.unfilled | self.outputs
         left = {name: outputs for name, outputs in self.outputs.items() if name not in now}
         self.unfilled = {name: outputs for name, outputs in (self.unfilled | left).items() if name not in now}

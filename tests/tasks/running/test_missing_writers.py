@@ -105,3 +105,13 @@ def test_a_waiver_outlasts_the_next_version(maxcompute, edit, name):
     maxcompute.sql(f"ALTER TASK {name} WAIVE")
     edit({"other": "SELECT 1"})
     assert reader_succeeds(maxcompute)
+
+
+def test_a_writer_in_another_cycle_is_missing_only_once_it_is_deleted(maxcompute, edit, write_files):
+    edit({})
+    write_files({"f/flow.toml": SETTINGS + '\n[tasks.web]\nschedule = "daily at 01:00"'})
+    edit({})
+    assert reader_succeeds(maxcompute)
+    write_files({"f/flow.toml": SETTINGS})
+    edit({"web": None})
+    assert not reader_succeeds(maxcompute)

@@ -19,6 +19,7 @@ from airflow_maxcompute.sql.reader import Property
 from airflow_maxcompute.sql.split import Statement, split_tokens
 from airflow_maxcompute.sql.task_statements import body_statements
 from airflow_maxcompute.sql.tokens import Source, tokenize
+from airflow_maxcompute.tasks.loading.flows.across_cycles import aware_of_other_cycles
 from airflow_maxcompute.tasks.loading.flows.cycles import Cycle, cycle_of, zone_of_schedule
 from airflow_maxcompute.tasks.loading.flows.file_lineage import lineage_of
 from airflow_maxcompute.tasks.loading.flows.layout import File, Flow
@@ -34,7 +35,7 @@ from airflow_maxcompute.tasks.loading.flows.roots import (
 )
 from airflow_maxcompute.tasks.loading.flows.settings import Section, Settings
 from airflow_maxcompute.tasks.loading.flows.table_access import Footprint
-from airflow_maxcompute.tasks.loading.given_parameters import as_properties, without_parameters
+from airflow_maxcompute.tasks.loading.given_parameters import as_properties
 from airflow_maxcompute.tasks.loading.sql_files import read_sql_file, salvage_text
 from airflow_maxcompute.tasks.model.declarations import Declaration, parse_declaration
 from airflow_maxcompute.tasks.model.definition import Fragment, TaskDefinition, alter
@@ -120,7 +121,8 @@ def load_flow(
         else:
             loaded.tasks.append(task)
     if len(loaded.roots) > 1:
-        loaded.tasks = _without_others_secrets(loaded.tasks, _valid(members).values())
+        secret = secret_parameters(_valid(members).values())
+        loaded.tasks = [*aware_of_other_cycles(loaded.tasks, texts, nodes, secret)]
     return loaded
 
 
@@ -178,17 +180,6 @@ def _futile_waits(
                     "give both one schedule, or remove it from 'after'"
                 )
                 yield name, semantic_error(detail, place)
-
-
-def _without_others_secrets(
-    tasks: Sequence[TaskDefinition], files: Collection[TaskDefinition]
-) -> list[TaskDefinition]:
-    """Take from each task the secret parameters that it does not use.
-
-    A graph is masked by itself, so it cannot tell that another cycle uses a parameter as a secret.
-    """
-    secret = secret_parameters(files)
-    return [without_parameters(task, secret) for task in tasks]
 
 
 class _Parents(NamedTuple):

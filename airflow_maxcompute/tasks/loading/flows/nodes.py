@@ -42,7 +42,7 @@ def nodes_of(
     functions = {name for statement in statements if (name := _function_created(statement))}
     nodes = {}
     for name, text in texts.items():
-        given, resolve = directives(text.source), Resolver(_parameters(text.section))
+        given, resolve = directives(text.source), Resolver(parameters_of(text.section))
         uses = [
             *(Use(Action.READ, table, place) for table, place in given["extra_input"].items()),
             *through_views(table_uses(filter(None, [text.section.clauses.condition])), derived),
@@ -69,7 +69,7 @@ def nodes_of(
     return nodes
 
 
-def _parameters(section: Section) -> dict[str, str]:
+def parameters_of(section: Section) -> dict[str, str]:
     return {
         key.removeprefix(PARAMETER_PREFIX): given.value
         for key, given in section.properties.items()
