@@ -13,10 +13,13 @@ from typing import Any
 from tabulate import tabulate
 
 from airflow_maxcompute.errors import Location
+from airflow_maxcompute.sql.tokens import printable
+from airflow_maxcompute.tasks.dependencies.warehouse import Node, Warehouse
 from airflow_maxcompute.tasks.loading.folder import Problem, TaskFolder, read_folder
 from airflow_maxcompute.tasks.loading.hazards import find_hazards
 from airflow_maxcompute.tasks.model.definition import TaskDefinition
 from airflow_maxcompute.tasks.model.graph import TaskGraph, own_priority
+from airflow_maxcompute.tasks.model.masked_tasks import masked_tasks
 from airflow_maxcompute.tasks.model.priority import weight_of_priority
 
 _SCHEDULE_WIDTH = 50
@@ -27,8 +30,9 @@ def check(arguments: Namespace) -> int:
     params = dict(arguments.params)
     folder = read_folder(arguments.folder, timezone=arguments.timezone, params=params)
     moment = arguments.at or datetime.now(UTC)
+    warehouse = Warehouse(folder.graphs)
     tasks = [
-        _task_entry(task, graph, moment)
+        _task_entry(task, graph, moment) | _waits_entry(warehouse, graph, task)
         for graph in folder.graphs
         for task in graph.tasks.values()
         if task.name != task.flow
@@ -75,6 +79,19 @@ def _task_entry(task: TaskDefinition, graph: TaskGraph | None, moment: datetime)
     }
 
 
+def _waits_entry(warehouse: Warehouse, graph: TaskGraph, task: TaskDefinition) -> dict[str, list[str]]:
+    # A flow's root has no entry, so each file that follows it directly shows its `wait_until`.
+    nodes = [
+        Node(graph.name, name) for name in (task.name, *filter(task.after.__contains__, [task.flow or ""]))
+    ]
+    shown = masked_tasks(graph.tasks) if graph.timing.needs_ledger else graph.tasks
+    waits = [
+        *(str(wait) for node in nodes if node in warehouse for wait in warehouse.waits(node)),
+        *filter(None, (shown[node.name].properties.wait_until for node in nodes)),
+    ]
+    return {"waits_for": waits} if waits else {}
+
+
 def _problem_entry(problem: Problem) -> dict[str, Any]:
     place = problem.location
     return {
@@ -102,6 +119,9 @@ def _print_text(problems: list[Problem], tasks: list[dict[str, Any]], not_compil
             tabulate(rows, ["Task", "Schedule", "Next run", "Priority", "File"], disable_numparse=True),
             end="\n\n",
         )
+    for task in tasks:
+        for wait in task.get("waits_for", ()):
+            print(f"{task['name']} waits for {printable(wait)}.")
     for flow in dict.fromkeys(task["flow"] for task in tasks if "flow" in task):
         print(f"EXECUTE TASK {flow} runs the flow, and ALTER TASK {flow} SUSPEND pauses it.")
     if not_compiled:

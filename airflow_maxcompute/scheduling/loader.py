@@ -20,13 +20,16 @@ from airflow.sdk.exceptions import AirflowFailException
 from airflow_maxcompute.errors import START, Location
 from airflow_maxcompute.provider_info import DEFAULT_CONN_ID
 from airflow_maxcompute.scheduling.names import (
+    ALERTS_DAG_PREFIX,
     LOADER_DAG_PREFIX,
     PROBLEMS_DAG_PREFIX,
     TAG,
     VARIABLE_PREFIX,
+    WAITS_DAG_PREFIX,
     task_of_key,
 )
 from airflow_maxcompute.scheduling.retention_dag import RETENTION_DAG_PREFIX, retention_dag
+from airflow_maxcompute.scheduling.service_dags import register_service_dags
 from airflow_maxcompute.scheduling.stored_tasks import load_stored_tasks, stored_keys
 from airflow_maxcompute.scheduling.task_dag import as_code, task_dag
 from airflow_maxcompute.scheduling.unsupported_settings import setup_fault
@@ -40,6 +43,8 @@ if TYPE_CHECKING:
     from airflow.sdk import Context
 
     from airflow_maxcompute.scheduling.notifications import Notifier
+
+_OWN_DAG_PREFIXES = (PROBLEMS_DAG_PREFIX, RETENTION_DAG_PREFIX, WAITS_DAG_PREFIX, ALERTS_DAG_PREFIX)
 
 
 @dataclass
@@ -66,8 +71,8 @@ def load_task_dags(
 ) -> list[DAG]:
     """Make a DAG of each task graph, register the DAGs with Airflow, and return them.
 
-    If any file is bad there is one more DAG, which fails with each file and line. If a task may read a
-    stream, a DAG that alerts as streams near their retention is registered too, and not returned.
+    If any file is bad there is one more DAG, which fails with each file and line. The DAGs that watch the
+    retention of streams, check ``wait_until`` and alert on deadlines are registered too, and not returned.
     Under a setting of Airflow that tasks do not support, the only DAG is one that fails with its name.
 
     :param folder: A folder of task files, relative to the calling file. Without it, the tasks made by SQL.
@@ -84,7 +89,7 @@ def load_task_dags(
     loader = Path(caller.get("__file__", "loader.py")).absolute()
     # A worker parses the file again for every task instance, and needs only its own DAG.
     wanted = get_parsing_context().dag_id
-    wants_no_graph = (wanted or "").startswith((f"{PROBLEMS_DAG_PREFIX}.", f"{RETENTION_DAG_PREFIX}."))
+    wants_no_graph = (wanted or "").startswith(tuple(f"{prefix}." for prefix in _OWN_DAG_PREFIXES))
     only = None if wants_no_graph else wanted
     memory = caller.setdefault("_maxcompute_loader", _LoaderMemory())
     common = {
@@ -103,18 +108,20 @@ def load_task_dags(
     if folder is None:
         graphs, problems = _load_stored(only, memory)
     else:
-        content = read_folder(
-            loader.parent / folder, Path(folder), timezone and require_zone(timezone).key, only, params
-        )
+        zone = timezone and require_zone(timezone).key
+        elsewhere = () if only else {*memory.loaded, *map(task_of_key, memory.stored_keys)}
+        content = read_folder(loader.parent / folder, Path(folder), zone, only, params, elsewhere)
         await_applied_edits(memory.began)
         graphs, problems = _register(content, conn_id, memory)
-    dags = [] if wants_no_graph else [task_dag(graph, notifiers, common) for graph in graphs]
+    dags = [] if wants_no_graph else [task_dag(graph, name, notifiers, common) for graph in graphs]
     if problems:
         dags.append(_problems_dag(problems_id, problems, common))
     if folder is None and not (wanted or dags or memory.loaded):
         _register_empty_loader(f"{LOADER_DAG_PREFIX}.{name}", common)
     if not only and any(may_read_stream(task) for graph, _ in graphs for task in graph.tasks.values()):
         retention_dag(f"{RETENTION_DAG_PREFIX}.{name}", graphs, notifiers, common)
+    if not only:
+        register_service_dags(name, graphs, notifiers, common)
     return dags
 
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 TAG = "maxcompute"
 PROBLEMS_DAG_PREFIX = "maxcompute_problems"
 LOADER_DAG_PREFIX = "maxcompute_loader"
+WAITS_DAG_PREFIX = "maxcompute_waits"
+ALERTS_DAG_PREFIX = "maxcompute_alerts"
 VARIABLE_PREFIX = "maxcompute.task."
 STATE_ASSET_PREFIX = "maxcompute.state."
 GRAPH_POOL_PREFIX = "maxcompute.graph."

@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
-from airflow_maxcompute.tasks.model.run_requests import RunRequest
+import msgspec
+
+from airflow_maxcompute.tasks.model.run_requests import Admission, RunRequest
+from airflow_maxcompute.tasks.state.alerts import Alert
 from airflow_maxcompute.time_zones import in_zone
 
 if TYPE_CHECKING:
@@ -15,6 +20,10 @@ if TYPE_CHECKING:
 FOLLOWS = "maxcompute/follows"
 """In a follow-up run, the id of the run that had to finish an earlier one and left its own work to this."""
 
+_ADMISSION = "maxcompute/admission"
+_ALERTS = "maxcompute/alerts"
+_BACKFILL = "maxcompute/backfill"
+_CHECKS = "maxcompute/checks"
 _ONLY = "maxcompute/only"
 _OWED = "maxcompute/owed"
 _TICK = "maxcompute/tick"
@@ -34,6 +43,7 @@ def request_of(run: DagRun | DagRunProtocol, watcher_tick: datetime | None = Non
         overrides={key: value for key, value in conf.items() if "/" not in key},
         only=tuple(conf.get(_ONLY, ())),
         is_follow_up=given is not None,
+        is_backfill=bool(conf.get(_BACKFILL)),
     )
 
 
@@ -42,6 +52,37 @@ def conf_of(request: RunRequest) -> dict[str, Any]:
         _TICK: request.is_follow_up and request.tick.isoformat(),
         _OWED: request.is_scheduled,
         _ONLY: list(request.only),
+        _BACKFILL: request.is_backfill,
         FOLLOWS: request.id,
     }
     return request.overrides | {key: value for key, value in own.items() if value}
+
+
+def as_follow_up(conf: Mapping[str, Any] | None, tick: datetime) -> dict[str, Any]:
+    return {**(conf or {}), _TICK: tick.isoformat()}
+
+
+def admission_of(run: DagRun | DagRunProtocol) -> Admission:
+    return msgspec.convert((run.conf or {}).get(_ADMISSION, {}), Admission)
+
+
+def with_admission(conf: Mapping[str, Any] | None, admission: Admission) -> dict[str, Any]:
+    given = {key: value for key, value in asdict(admission).items() if value}
+    others = {key: value for key, value in (conf or {}).items() if key != _ADMISSION}
+    return others | ({_ADMISSION: given} if given else {})
+
+
+def conf_of_checks(ticks: Mapping[str, Sequence[datetime]]) -> dict[str, Any]:
+    return {_CHECKS: msgspec.to_builtins(ticks)}
+
+
+def checks_of(run: DagRunProtocol) -> dict[str, list[datetime]]:
+    return msgspec.convert((run.conf or {}).get(_CHECKS, {}), dict[str, list[datetime]])
+
+
+def conf_of_alerts(alerts: Sequence[Alert]) -> dict[str, Any]:
+    return {_ALERTS: msgspec.to_builtins(alerts)}
+
+
+def alerts_of(run: DagRunProtocol) -> list[Alert]:
+    return msgspec.convert((run.conf or {}).get(_ALERTS, []), list[Alert])

@@ -25,7 +25,9 @@ if TYPE_CHECKING:
     from airflow.sdk import Context
 
 
-def task_dag(registered: RegisteredGraph, notifiers: Sequence[Notifier], common: Mapping[str, Any]) -> DAG:
+def task_dag(
+    registered: RegisteredGraph, loader: str, notifiers: Sequence[Notifier], common: Mapping[str, Any]
+) -> DAG:
     graph, root = registered.graph, registered.graph.root
     # Airflow stores and shows the definitions, so it gets them with secrets masked. A worker parses the tasks
     # again, and so has the real values.
@@ -58,7 +60,7 @@ def task_dag(registered: RegisteredGraph, notifiers: Sequence[Notifier], common:
             operator = TaskOperator(
                 graph=graph, registration=registration, state_asset=state_asset, notifiers=notifiers, **pool
             )
-            operator.doc_json = replace(registration, definition=shown[name]).to_json()
+            operator.doc_json = replace(registration, definition=shown[name], loader=loader).to_json()
             if name == graph.finalizer:
                 # Airflow takes a run's state from its leaves. With `on_failure_fail_dagrun` this would be the
                 # only one, and hide the others' failures. So the scheduler's listener fails the run instead.

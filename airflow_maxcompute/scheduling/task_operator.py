@@ -21,7 +21,7 @@ from airflow_maxcompute.errors import ProgrammingError
 from airflow_maxcompute.operators import BaseMaxComputeOperator
 from airflow_maxcompute.scheduling.graph_pools import default_pool, uncounting_pools_journal
 from airflow_maxcompute.scheduling.notifications import AlertSender, Notifier
-from airflow_maxcompute.scheduling.run_confs import request_of
+from airflow_maxcompute.scheduling.run_confs import admission_of, request_of
 from airflow_maxcompute.scheduling.unsupported_settings import require_supported_worker
 from airflow_maxcompute.tasks.model.graph import TaskGraph
 from airflow_maxcompute.tasks.model.priority import weight_of_priority
@@ -217,6 +217,7 @@ class TaskOperator(BaseMaxComputeOperator):
             has_watcher=has_watcher,
             watcher_error=event.get("error"),
             watcher_answer=from_stored(Answer, event["answer"]) if "answer" in event else None,
+            admission=admission_of(context["dag_run"]),
         )
 
     def _graph_store(self, context: Context) -> Store:

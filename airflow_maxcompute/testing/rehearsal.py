@@ -88,7 +88,12 @@ class Rehearsal:
         :param params: As for `load_task_dags`, values that win over those that the files define.
         """
         zone = timezone and require_zone(timezone).key
-        loaded = read_folder(self._root / folder, Path(folder), zone, params=params)
+        others = [
+            task.name
+            for task in self._timeline.tasks()
+            if Path(folder) not in Path(task.definition.location.file or "").parents
+        ]
+        loaded = read_folder(self._root / folder, Path(folder), zone, params=params, elsewhere=others)
         if errors := loaded.errors or self._namesakes(loaded, Path(folder)):
             raise AssertionError("\n".join([f"{folder} cannot be loaded:", *map(str, errors)]))
         _warn(map(str, loaded.problems))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -21,6 +21,7 @@ from airflow_maxcompute.tasks.state.journal import Store
 from airflow_maxcompute.tasks.state.roster import roster_journal
 from airflow_maxcompute.tasks.state.status import Status
 from airflow_maxcompute.tasks.versioning.graph_versions import follow_timing
+from airflow_maxcompute.testing.dispatcher import Dispatcher
 from airflow_maxcompute.testing.watcher import Watcher
 
 _FOR_EVER = datetime.max.replace(tzinfo=UTC)
@@ -79,6 +80,9 @@ class Timeline(MemoryScheduler):
         self._queues: dict[str, _GraphQueue] = {}
         """By root. Deleted graphs are kept too, so that they go on where they were if they come back."""
         self._awaited: GraphRun | None = None
+        self._dispatcher = Dispatcher(backend, self._notify)
+        self._waiting: dict[tuple[str, datetime], TaskRun] = {}
+        """By task and tick. As on Airflow, a task that has waited goes on in the run that it began."""
 
     @property
     def retrying(self) -> list[TaskRun]:
@@ -90,6 +94,10 @@ class Timeline(MemoryScheduler):
         return task and (
             task if task.graph.is_watched else replace(task, due=self._queues[task.graph.name].due)
         )
+
+    def suspend(self, task: Task) -> None:
+        super().suspend(task)
+        self._note_change(task.graph)
 
     def resume(self, task: Task) -> None:
         super().resume(task)
@@ -117,20 +125,56 @@ class Timeline(MemoryScheduler):
     def play(self, until: datetime) -> Iterator[None]:
         """Take every tick and try up to a moment, by time and then priority, and yield after each."""
         self._watcher.forget()
-        agenda = [entry for queue in self._present_queues if (entry := self._next(queue))]
-        heapq.heapify(agenda)
+        agenda = self._agenda()
         watchers = StreamWatchers(queue.graph for queue in self._present_queues)
-        while agenda and agenda[0][0].time <= until:
-            due_try, name, run = heapq.heappop(agenda)
-            self._move_to(due_try.time)
-            if run:
-                self._take(run, due_try)
+        while True:
+            # The tries of one moment go before the look at what they have changed.
+            look = self._dispatcher.next_look(self._clock())
+            if agenda and agenda[0][0].time <= min(until, look or until):
+                due_try, name, run = heapq.heappop(agenda)
+                self._move_to(due_try.time)
+                if run:
+                    self._take(run, due_try)
+                else:
+                    self._tick(self._queues[name], watchers)
+                if entry := self._next(self._queues[name]):
+                    heapq.heappush(agenda, entry)
+            elif look and look <= until:
+                self._move_to(look)
+                agenda = self._agenda() if self._dispatch() else agenda
             else:
-                self._tick(self._queues[name], watchers)
-            if entry := self._next(self._queues[name]):
-                heapq.heappush(agenda, entry)
+                break
             yield
         self._move_to(until)
+
+    def _agenda(self) -> list[tuple[DueTry, str, GraphRun | None]]:
+        return sorted(entry for queue in self._present_queues if (entry := self._next(queue)))
+
+    def _dispatch(self) -> bool:
+        """Start the runs of waits that are over and of backfills, and tell whether there were any."""
+        has_started = False
+        for graph, request in self._dispatcher.look(self._snapshot()):
+            queue = self._queues[graph.name]
+            names = list(filter(request.includes, graph.main_tasks))
+            if not queue.runs:
+                self._enqueue(queue, request)
+            elif (
+                request.is_scheduled
+                and (run := queue.runs[0]).request.tick == request.tick
+                and run.waiting >= {*names}
+            ):
+                self._admit(run, names)
+            else:
+                continue  # The end of the graph's run brings another look.
+            has_started = True
+        return has_started
+
+    def _run_backfills(self, roots: Collection[str]) -> None:
+        self._dispatcher.watch(roots)
+
+    def _note_change(self, graph: TaskGraph) -> None:
+        if graph.timing.keeps_ledger:
+            self._dispatcher.watch([graph.name])
 
     @property
     def _present_queues(self) -> list[_GraphQueue]:
@@ -166,6 +210,9 @@ class Timeline(MemoryScheduler):
             queue.was_paused = True
         else:
             queue.unpause(now)
+        if run and run.admission is None:
+            self._admit(run, run.tasks)
+            return self._next(queue)
         if run and (due_try := run.next_try(now)):
             return due_try, root, run
         if is_paused or queue.due is None:
@@ -175,6 +222,9 @@ class Timeline(MemoryScheduler):
     def _close(self, queue: _GraphQueue, run: GraphRun) -> None:
         queue.runs.remove(run)
         request = self._end(run).follow_up
+        self._waiting |= {(name, run.request.tick): run.tasks[name] for name in run.waiting}
+        if queue.graph.timing.keeps_ledger:
+            self._dispatcher.note_end(queue.graph.name, run.request)
         # Queue an owed tick only if no other run is waiting. It is found again when the next run ends.
         is_wanted = request and not (request.is_scheduled and queue.runs)
         follow_up = self._enqueue(queue, request) if request and is_wanted else None
@@ -183,6 +233,7 @@ class Timeline(MemoryScheduler):
 
     def _start_owed_run(self, graph: TaskGraph) -> None:
         queue = self._queues[graph.name]
+        self._note_change(graph)
         if not queue.runs and (request := next_owed_run(self._state, graph, self._clock())):
             self._enqueue(queue, request)
 
@@ -196,12 +247,15 @@ class Timeline(MemoryScheduler):
     def _enqueue(self, queue: _GraphQueue, request: RunRequest) -> GraphRun:
         run = self._new_run(queue.graph, request)
         queue.runs.append(run)
-        self.runs += run.tasks.values()
+        for name, own in run.tasks.items():
+            run.tasks[name] = self._waiting.pop((name, request.tick), own)
+            self.runs += [own] if run.tasks[name] is own else []
         return run
 
     def _take(self, graph_run: GraphRun, due_try: DueTry) -> None:
         super()._take(graph_run, due_try)
         run = graph_run.tasks[due_try.task]
+        self._note_change(graph_run.graph)
         if run.outcome != "skipped":
             self._watcher.forget()
         if run.outcome == "failed" and graph_run is not self._awaited:

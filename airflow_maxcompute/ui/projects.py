@@ -50,7 +50,10 @@ class Project:
     def commands(self, user: str) -> TaskCommands:
         """Return the executor of task statements, so that the pages change tasks by the same rules as SQL."""
         return TaskCommands(
-            AirflowScheduler(self.conn_id, self.name, user), self.reports, {PERIODIC_TASKS: "true"}
+            AirflowScheduler(self.conn_id, self.name, user),
+            self.reports,
+            {PERIODIC_TASKS: "true"},
+            lambda: self.backend,
         )
 
 

@@ -51,7 +51,7 @@ log = logging.getLogger(__name__)
 
 
 @cache
-def _batcher(conn_id: str, loop: asyncio.AbstractEventLoop) -> Batcher:
+def batcher_of(conn_id: str, loop: asyncio.AbstractEventLoop) -> Batcher:
     def connect() -> tuple[Backend, Mapping[str, str]]:
         hook = MaxComputeHook(conn_id)
         return hook.fail_fast_backend(), hook.hints
@@ -134,7 +134,7 @@ class WhenWatcher(BaseEventTrigger):
     async def run(self) -> AsyncIterator[TriggerEvent]:
         task = Registration.from_json(self.registration)
         graph = TaskGraph({task.definition.name: task.definition}, task.timezone)
-        batcher = _batcher(task.conn_id, asyncio.get_running_loop())
+        batcher = batcher_of(task.conn_id, asyncio.get_running_loop())
         store = cast(AsyncStore, self.asset_state_store)
         writer, unfinished = (
             CheckWriter(store, graph.name),

@@ -8,6 +8,7 @@ import pytest
 from airflow import settings
 from airflow.dag_processing.bundles.manager import DagBundlesManager
 from airflow.dag_processing.manager import DagFileProcessorManager
+from airflow.jobs.scheduler_job_runner import SchedulerJobRunner
 from airflow.listeners.listener import get_listener_manager
 from airflow.utils.db import initdb
 from sqlalchemy import event
@@ -67,6 +68,7 @@ def airflow(empty_database, tmp_path, write_files, monkeypatch, caplog):
     monkeypatch.setattr(event, "listen", listen_for_now)
     for name in ("persist_parsing_result", "prepare_file_queue"):
         monkeypatch.setattr(DagFileProcessorManager, name, getattr(DagFileProcessorManager, name))
+    monkeypatch.setattr(SchedulerJobRunner, "heartbeat_callback", SchedulerJobRunner.heartbeat_callback)
     with settings_for(tmp_path):
         listen(settings.engine, "connect", refine_clock)
         DagBundlesManager().sync_bundles_to_db()

@@ -80,6 +80,9 @@ class IdleAirflow:
             self.scheduler._start_queued_dagruns(session)
             guard.commit()
 
+    def beat(self):
+        self.scheduler.heartbeat_callback()
+
     def end(self, run_id, **states):
         """Give these tasks their states, and let the scheduler judge the run."""
         with create_session() as session:

@@ -41,7 +41,7 @@ def test_what_a_worker_records_is_read_from_the_database(airflow, server, monkey
     assert read_activity(airflow.task("a")).last_outcome == "success"
 
 
-@pytest.mark.covers("retention_dag AssetStateStoreAccessor AssetStateStoreModel")
+@pytest.mark.covers("loader_operator AssetStateStoreAccessor AssetStateStoreModel")
 def test_a_worker_reaches_a_store_by_name_and_a_trigger_without_blocking(airflow, monkeypatch):
     (state_asset,) = airflow.parse(task("a"))["a"].tasks[0].inlets
     monkeypatch.setattr(task_runner, "SUPERVISOR_COMMS", Supervisor(), raising=False)

@@ -32,19 +32,23 @@ from airflow_maxcompute.tasks.model.alert_kinds import AlertKind
 from airflow_maxcompute.tasks.model.definition import define
 from airflow_maxcompute.tasks.model.graph import TaskGraph
 from airflow_maxcompute.tasks.model.registration import Origin, Registration
-from airflow_maxcompute.tasks.model.run_requests import RunRequest
+from airflow_maxcompute.tasks.model.run_requests import Admission, RunRequest
 from airflow_maxcompute.tasks.model.timing import Grid, Timing
 from airflow_maxcompute.tasks.running.missing_writers import Writers
 from airflow_maxcompute.tasks.running.retention_alerts import RetentionShard
 from airflow_maxcompute.tasks.state.alerts import Alert, Clearance, Inbox, Subscription, inbox_journal
+from airflow_maxcompute.tasks.state.backfills import Backfill, Backfills, Share, backfills_journal
 from airflow_maxcompute.tasks.state.checks import Check
+from airflow_maxcompute.tasks.state.deadlines import Deadlines
 from airflow_maxcompute.tasks.state.journal import PROGRESS_KEY, Orphans, TaskState
-from airflow_maxcompute.tasks.state.ledger import Ledger, TickState, ledger_journal
+from airflow_maxcompute.tasks.state.ledger import Ledger, Span, TickState, ledger_journal
 from airflow_maxcompute.tasks.state.progress import Progress
 from airflow_maxcompute.tasks.state.roster import Roster, roster_journal
 from airflow_maxcompute.tasks.state.run_queue import RunQueue, runs_ahead
 from airflow_maxcompute.tasks.state.status import StatusRecord, status_journal
 from airflow_maxcompute.tasks.state.stream_runs import StreamRun
+from airflow_maxcompute.tasks.state.upstream_writers import UpstreamWriters
+from airflow_maxcompute.tasks.state.waiting import WaitingTicks, waiting_journal
 from airflow_maxcompute.timetables import GraphTimetable, TaskTimetable, WatchedTimetable
 from airflow_maxcompute.triggers import ConditionTrigger, InstanceTrigger
 from airflow_maxcompute.watcher import WhenWatcher
@@ -181,6 +185,14 @@ def _interrupted_run(emulator, graph):
     with roster_journal(graph_state, graph.name) as roster:
         roster.follow_members(graph, MADE)
         roster.follow_timing(graph, None, MADE)
+    with backfills_journal(graph_state, graph.name) as backfills:
+        backfill = Backfill("0a1b2c3d", graph.name, MADE.date(), MADE.date(), False, "li", MADE)
+        backfills.add(
+            Share(backfill, {graph.name: Ledger([Span(MADE, MADE, TickState.FAILED, TIMING.grid)])})
+        )
+    with waiting_journal(graph_state, graph.name) as waiting:
+        waiting.begin(MADE - timedelta(days=1), MADE)
+        waiting.note_check(MADE, [MADE])
     with uncounting_pools_journal(graph_state) as pools:
         pools.names = ["narrow"]
     with status_journal(graph_state, graph.name) as record:
@@ -202,7 +214,10 @@ def shapes(home, airflow):
     """Describe the layout of the samples, without their values."""
     records = [Registration, Problem, Progress, TaskState, StatusRecord, Check, Inbox, Outbox, RunQueue]
     records += [
+        Admission,
+        Backfills,
         Clearance,
+        Deadlines,
         Ledger,
         Orphans,
         RetentionShard,
@@ -210,6 +225,8 @@ def shapes(home, airflow):
         StreamRun,
         Timing,
         UncountingPools,
+        UpstreamWriters,
+        WaitingTicks,
         Writers,
     ]
     _, schemas = msgspec.json.schema_components([*records, *CatalogObject.__subclasses__()])

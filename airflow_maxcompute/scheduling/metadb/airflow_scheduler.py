@@ -26,11 +26,18 @@ from airflow_maxcompute.scheduling.metadb.parsing import request_parse
 from airflow_maxcompute.scheduling.metadb.pools import pool_fault
 from airflow_maxcompute.scheduling.metadb.reused_names import forget_graph
 from airflow_maxcompute.scheduling.metadb.runs import await_run, read_activity, start_run
-from airflow_maxcompute.scheduling.metadb.state_stores import forget_state, graph_store, recorded_runs
+from airflow_maxcompute.scheduling.metadb.snapshots import read_snapshot
+from airflow_maxcompute.scheduling.metadb.state_stores import (
+    forget_state,
+    graph_store,
+    lock_backfills,
+    recorded_runs,
+)
 from airflow_maxcompute.scheduling.metadb.task_variables import read_registrations, write_registration
 from airflow_maxcompute.scheduling.metadb.version_compat import pause_columns
 from airflow_maxcompute.scheduling.metadb.watchers import awaiting_parse, missing_triggerer
 from airflow_maxcompute.tasks.admin.protocol import Activity, Entry, Task, instances_of
+from airflow_maxcompute.tasks.dispatch.snapshot import Snapshot
 from airflow_maxcompute.tasks.model.definition import TaskDefinition
 from airflow_maxcompute.tasks.model.registration import Origin, Registration
 from airflow_maxcompute.tasks.state.journal import Store
@@ -46,7 +53,7 @@ class AirflowScheduler:
     def __init__(self, conn_id: str | None = None, project: str = "", user: str | None = None) -> None:
         self._conn_id = conn_id
         self._project = project
-        self._user = user or getpass.getuser()
+        self.user = user or getpass.getuser()
 
     def tasks(self) -> Sequence[Task]:
         return read_tasks(self._conn_id)
@@ -61,7 +68,7 @@ class AirflowScheduler:
         origin = (
             replace(stored.origin, modified=now)
             if stored and stored.origin
-            else Origin(self._project, self._user, now, now)
+            else Origin(self._project, self.user, now, now)
         )
         if not definition.after and (before is None or before.definition.after):
             with create_session() as session:
@@ -82,10 +89,12 @@ class AirflowScheduler:
             raise
         if keeps_its_dag:
             # A worker reads the task's Variable itself, so most edits apply without a parse. Wait for the
-            # parse only if it must update a watcher or set a new next tick.
+            # parse only if it must update a watcher, set a new next tick, or show the scheduler a wait.
             request_parse()
             is_retimed = before is not None and before.graph.timing != after.graph.timing
-            if (after.graph.is_watched or is_retimed) and is_alive("dag-processor"):
+            if (after.graph.is_watched or is_retimed or after.graph.timing.needs_ledger) and is_alive(
+                "dag-processor"
+            ):
                 _await_dag(after.graph.name, set(after.graph.tasks), now)
             return
         (self.resume if before is None or before.status is Status.ACTIVE else self.suspend)(after)
@@ -125,13 +134,19 @@ class AirflowScheduler:
             request_parse()
 
     def execute(self, task: Task) -> None:
-        await_run(task, start_run(task, self._user))
+        await_run(task, start_run(task, self.user))
 
     @contextmanager
     def waiving(self, task: Task) -> Iterator[Store]:
         with create_session() as session:
+            lock_backfills(task.graph.name, session)
             yield graph_store(task.graph.name, session)
             start_owed_run(task.graph, session)
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Snapshot]:
+        with create_session() as session:
+            yield read_snapshot(session)
 
     def history(
         self, task: Task, limit: int | None, offset: int, until: datetime | None = None

@@ -53,7 +53,8 @@ def read_tasks(conn_id: str | None, only: str | None = None) -> list[Task]:
     stored = [graph for graph in _stored_graphs() if not only or only in graph.tasks]
     with create_session() as session:
         dags = _dags(session, only, [graph.name for graph, _ in stored])
-        from_files = _file_graphs([dag for dag in dags.values() if not dag.is_stale], session)
+        loaded = _loaded_graphs([dag for dag in dags.values() if not dag.is_stale], session)
+        from_files = [each for each in loaded if each.tasks[each.graph.name].origin is None]
         records = read_records(StatusRecord, STATUS_SUFFIX, dags, session, _unreadable_record)
     tasks, default = {}, StatusRecord()
     for graph, registrations in (*from_files, *stored):
@@ -137,11 +138,16 @@ def _stored_graphs() -> list[RegisteredGraph]:
     return joined[1]
 
 
-def _file_graphs(dags: Sequence[_Dag], session: Session) -> list[RegisteredGraph]:
+def loaded_graphs(session: Session) -> list[RegisteredGraph]:
+    """Return the graph of each DAG that a file makes at present."""
+    return _loaded_graphs([dag for dag in _dags(session, None, ()).values() if not dag.is_stale], session)
+
+
+def _loaded_graphs(dags: Sequence[_Dag], session: Session) -> list[RegisteredGraph]:
     changed = {dag.dag_id: dag for dag in dags if _decoded.get(dag.dag_id, [None])[0] != dag.modified}
     if changed:
         for version in SerializedDagModel.get_latest_serialized_dags(dag_ids=list(changed), session=session):
-            graphs, _ = registered_graphs(task for task in registrations_in(version) if task.origin is None)
+            graphs, _ = registered_graphs(registrations_in(version))
             _decoded[version.dag_id] = (changed[version.dag_id].modified, graphs)
     return [graph for dag in dags if dag.dag_id in _decoded for graph in _decoded[dag.dag_id][1]]
 

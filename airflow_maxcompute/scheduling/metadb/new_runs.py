@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from datetime import UTC, datetime
+from typing import Any
 
 from airflow.models.dagbag import DBDagBag
 from airflow.models.dagrun import DagRun
@@ -21,24 +22,51 @@ from airflow_maxcompute.tasks.running.owed_runs import next_owed_run
 
 def create_run(graph: TaskGraph, request: RunRequest, session: Session, user: str | None = None) -> DagRun:
     """Queue a run within the caller's transaction, which may be the scheduler's."""
-    if (dag := DBDagBag().get_latest_version_of_dag(graph.name, session=session)) is None:
-        raise OperationalError(f"Airflow has no DAG for task {graph.name}")
-    now = datetime.now(UTC)
-    run = dag.create_dagrun(
-        run_id=f"{'owed' if request.is_scheduled else 'manual'}__{now.isoformat()}",
+    run = queue_run(
+        graph.name,
+        conf_of(request),
+        session,
+        kind="backfill_task" if request.is_backfill else "owed" if request.is_scheduled else "manual",
         # Airflow starts queued runs in order of `run_after`, so older owed ticks go first.
-        run_after=request.tick if request.is_scheduled else now,
-        conf=conf_of(request),
-        run_type=DagRunType.MANUAL,
-        triggered_by=DagRunTriggeredByType.CLI if user else DagRunTriggeredByType.TIMETABLE,
-        triggering_user_name=user,
-        state=DagRunState.QUEUED,
-        note=f"Only {', '.join(request.only)} ran."[:1000] if request.only else None,
-        session=session,
+        run_after=request.tick if request.is_scheduled else None,
+        user=user,
+        note=_note(graph, request),
     )
     if request.only:
         _leave_out_other_tasks(graph, request, run, session)
     return run
+
+
+def queue_run(
+    dag_id: str,
+    conf: dict[str, Any],
+    session: Session,
+    *,
+    kind: str = "manual",
+    run_after: datetime | None = None,
+    user: str | None = None,
+    note: str | None = None,
+) -> DagRun:
+    if (dag := DBDagBag().get_latest_version_of_dag(dag_id, session=session)) is None:
+        raise OperationalError(f"Airflow has no DAG for task {dag_id}")
+    now = datetime.now(UTC)
+    return dag.create_dagrun(
+        run_id=f"{kind}__{now.isoformat()}",
+        run_after=run_after or now,
+        conf=conf,
+        run_type=DagRunType.MANUAL,
+        triggered_by=DagRunTriggeredByType.CLI if user else DagRunTriggeredByType.TIMETABLE,
+        triggering_user_name=user,
+        state=DagRunState.QUEUED,
+        note=note,
+        session=session,
+    )
+
+
+def _note(graph: TaskGraph, request: RunRequest) -> str | None:
+    purpose = f"A backfill of {graph.timing.grid.spell(request.tick)}. " if request.is_backfill else ""
+    scope = f"Only {', '.join(request.only)} ran." if request.only else ""
+    return (purpose + scope).strip()[:1000] or None
 
 
 def _leave_out_other_tasks(graph: TaskGraph, request: RunRequest, run: DagRun, session: Session) -> None:
@@ -62,14 +90,14 @@ def start_follow_up(graph: TaskGraph, request: RunRequest, session: Session) -> 
 
     Owed runs are queued one at a time: the end of each one queues the next.
     """
-    if not (request.is_scheduled and any(request_of(run).is_follow_up for run in _open_runs(graph, session))):
+    if not (request.is_scheduled and any(request_of(run).is_follow_up for run in open_runs(graph, session))):
         create_run(graph, request, session)
 
 
 def start_owed_run(graph: TaskGraph, session: Session) -> None:
     """Queue a run for the next owed tick, if any. If a run is under way, its end does that instead."""
     if not graph.timing.owes_ticks or any(
-        run.state == DagRunState.RUNNING for run in _open_runs(graph, session)
+        run.state == DagRunState.RUNNING for run in open_runs(graph, session)
     ):
         return
     if request := next_owed_run(graph_store(graph.name, session), graph, datetime.now(UTC)):
@@ -81,7 +109,7 @@ def follow_up_of(run: DagRun, session: Session) -> DagRun | None:
     return next((each for each in later if (each.conf or {}).get(FOLLOWS) == run.run_id), None)
 
 
-def _open_runs(graph: TaskGraph, session: Session) -> list[DagRun]:
+def open_runs(graph: TaskGraph, session: Session) -> list[DagRun]:
     session.flush()  # Airflow's sessions have no autoflush, and the caller may just have ended a run.
     unfinished = DagRun.state.in_(State.unfinished_dr_states)
     return list(session.scalars(select(DagRun).where(DagRun.dag_id == graph.name, unfinished)))

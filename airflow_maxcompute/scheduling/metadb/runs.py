@@ -19,9 +19,11 @@ from airflow_maxcompute.errors import DatabaseError, OperationalError
 from airflow_maxcompute.scheduling.metadb.health import require_alive, scheduler_fault
 from airflow_maxcompute.scheduling.metadb.new_runs import create_run, follow_up_of
 from airflow_maxcompute.scheduling.metadb.pools import missing_pool
+from airflow_maxcompute.scheduling.metadb.snapshots import read_snapshot
 from airflow_maxcompute.scheduling.metadb.state_stores import graph_store, read_progress
 from airflow_maxcompute.scheduling.metadb.watchers import watcher_fault
 from airflow_maxcompute.tasks.admin.protocol import Activity, Run, Task, ancestors_of
+from airflow_maxcompute.tasks.dispatch.explanations import waiting_error
 from airflow_maxcompute.tasks.running.holds import hold_on, unfinished_error
 from airflow_maxcompute.tasks.state.checks import check_journal
 from airflow_maxcompute.tasks.state.dates import shown_ledger
@@ -52,7 +54,7 @@ def read_activity(task: Task) -> Activity:
         if record.paused_dag and dag and not dag.is_paused:
             record.resume()
         now, under_way = datetime.now(UTC), _under_way(task, session)
-        return Activity(
+        activity = Activity(
             record,
             Journal(store, name, TaskState).record,
             check_journal(store, name).record,
@@ -68,6 +70,9 @@ def read_activity(task: Task) -> Activity:
             ledger=shown_ledger(
                 store, task.graph, name, now, _running_tick(dag_id, session) if under_way else None
             ),
+        )
+        return (
+            activity.with_waits(task, read_snapshot(session)) if task.graph.timing.keeps_ledger else activity
         )
 
 
@@ -181,6 +186,8 @@ def _raise_for_failure(task: Task, run: DagRun, session: Session) -> None:
     failed = run.get_task_instances([TaskInstanceState.FAILED], session=session)
     if not failed and (hold := hold_on(graph_store(run.dag_id, session), task.graph)):
         raise unfinished_error(hold)
+    if not failed and (error := waiting_error(read_snapshot(session), run.dag_id)):
+        raise error
     name = failed[0].task_id if failed else task.name
     failure = read_progress(run.dag_id, run.run_id, name, session).failure
     raise DatabaseError(f"task {name} failed: {failure or f'see the log of run {run.run_id} in Airflow'}")

@@ -12,16 +12,20 @@ from airflow.models.asset import AssetModel
 from airflow.models.asset_state_store import AssetStateStoreModel
 from airflow.models.task_state_store import TaskStateStoreModel
 from airflow.state import AssetScope, TaskScope, get_state_backend
-from sqlalchemy import delete, select
+from sqlalchemy import ColumnElement, delete, func, or_, select, update
 from sqlalchemy.orm import Session
 
 from airflow_maxcompute.errors import InterfaceError
 from airflow_maxcompute.scheduling.names import state_asset_name
 from airflow_maxcompute.tasks.admin.protocol import Run
 from airflow_maxcompute.tasks.model.stored import from_stored
+from airflow_maxcompute.tasks.state.backfills import BACKFILLS_SUFFIX, PENDING
 from airflow_maxcompute.tasks.state.journal import PROGRESS_KEY, Journal, MemoryStore, Store, TaskJournal
+from airflow_maxcompute.tasks.state.ledger import LEDGER_SUFFIX, TickState
 from airflow_maxcompute.tasks.state.progress import Progress
+from airflow_maxcompute.tasks.state.status import STATUS_SUFFIX
 from airflow_maxcompute.tasks.state.stream_runs import STREAM_RUN_SUFFIX, disown_stream_run
+from airflow_maxcompute.tasks.state.waiting import WAITING_SUFFIX
 
 _PAGE = 200
 
@@ -48,6 +52,15 @@ def graph_store(dag_id: str, session: Session) -> Store:
     """Return the store of a graph's asset, or an empty one for a DAG that has none."""
     asset_id = session.scalar(select(AssetModel.id).where(AssetModel.name == state_asset_name(dag_id)))
     return MemoryStore() if asset_id is None else _StateStore(AssetScope(asset_id), session)
+
+
+def lock_backfills(dag_id: str, session: Session) -> None:
+    """Keep others from changing a graph's backfills until this session commits."""
+    row = AssetStateStoreModel
+    mine = row.asset_id.in_(select(AssetModel.id).where(AssetModel.name == state_asset_name(dag_id)))
+    # An UPDATE, since SQLite has no FOR UPDATE.
+    touch = update(row).where(mine, row.key == dag_id + BACKFILLS_SUFFIX).values(value=row.value)
+    session.execute(touch.execution_options(synchronize_session=False))
 
 
 def forget_state(dag_id: str, session: Session, only: str | None = None) -> None:
@@ -105,6 +118,30 @@ def read_records(
             else:
                 log.warning("The key %s of asset %s cannot be read: %s", key, asset, error)
     return records
+
+
+def assets_with_open_ticks(session: Session) -> set[str]:
+    """Name the assets of the graphs in which a tick waits, or a backfill has yet to run one."""
+    row = AssetStateStoreModel
+
+    def holds(suffix: str, *states: TickState) -> ColumnElement[bool]:
+        return row.key.endswith(suffix) & or_(*(row.value.contains(f'"{state}"') for state in states))
+
+    query = select(AssetModel.name).join(row, AssetModel.id == row.asset_id)
+    return set(
+        session.scalars(
+            query.where(holds(LEDGER_SUFFIX, TickState.WAITING) | holds(BACKFILLS_SUFFIX, *PENDING))
+        )
+    )
+
+
+def last_changes(session: Session) -> dict[str, object]:
+    """Return a mark for each asset that changes whenever a record does on which a wait may depend."""
+    row = AssetStateStoreModel
+    suffixes = (LEDGER_SUFFIX, BACKFILLS_SUFFIX, WAITING_SUFFIX, STATUS_SUFFIX)
+    query = select(AssetModel.name, func.max(row.updated_at)).join(row, AssetModel.id == row.asset_id)
+    rows = session.execute(query.where(or_(*map(row.key.endswith, suffixes))).group_by(AssetModel.name))
+    return {asset: updated for asset, updated in rows}  # noqa: C416 - a Result has keys()
 
 
 def recorded_runs(

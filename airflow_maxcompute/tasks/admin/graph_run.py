@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal, NamedTuple
 
 from airflow_maxcompute.errors import Error
 from airflow_maxcompute.tasks.model.graph import TaskGraph
-from airflow_maxcompute.tasks.model.run_requests import RunRequest
+from airflow_maxcompute.tasks.model.run_requests import Admission, RunRequest
 from airflow_maxcompute.tasks.running.answers import Answer
 
 RunOutcome = Literal["success", "skipped", "failed", "upstream_failed"]
@@ -46,13 +46,15 @@ class GraphRun:
         self.answer: Answer | None = None
         """What the watcher's check gave, if that started the run."""
         self.tasks = {name: TaskRun(name, request.tick) for name in graph.tasks if request.includes(name)}
+        self.admission: Admission | None = None
+        """None until the run starts."""
+        self.waiting: set[str] = set()
+        """The tasks that wait. They count as skipped for now, and end in a later run of the same tick."""
 
     @property
     def outcomes(self) -> dict[str, str | None]:
         """Each task's outcome. A task that has left the graph is `removed`, as on Airflow."""
-        return {
-            name: run.outcome if name in self.graph.tasks else "removed" for name, run in self.tasks.items()
-        }
+        return {name: self._outcome(name) if name in self.graph.tasks else "removed" for name in self.tasks}
 
     @property
     def is_finalizing_failure(self) -> bool:
@@ -63,6 +65,14 @@ class GraphRun:
         """Return the try that is to start next, or None once the run has ended."""
         return min(self._due_tries(now), default=None)
 
+    def admit(self, admission: Admission, names: Collection[str]) -> None:
+        self.admission = (self.admission or Admission()).updated(admission, names)
+        self.waiting = self.waiting.difference(names).union(admission.waiting)
+
+    def hold(self, name: str) -> None:
+        """Have a task wait, with all that follow it."""
+        self.waiting |= self.tasks.keys() & {name, *self.graph.descendants(name)}
+
     def raise_for_failure(self) -> None:
         for run in self.tasks.values():
             if run.error:
@@ -70,7 +80,7 @@ class GraphRun:
 
     def _due_tries(self, now: datetime) -> Iterator[DueTry]:
         for name in self.graph.tasks:
-            if (run := self.tasks.get(name)) is None or run.outcome:
+            if (run := self.tasks.get(name)) is None or self._outcome(name):
                 continue
             parents = {parent: self._outcome(parent) for parent in self.graph.tasks[name].after}
             skipped = [parent for parent, outcome in parents.items() if outcome == "skipped"]
@@ -91,4 +101,6 @@ class GraphRun:
         return DueTry(max(due, now), self.graph.priority(run.task), run.task)
 
     def _outcome(self, name: str) -> RunOutcome | None:
+        if name in self.waiting:
+            return "skipped"
         return self.tasks[name].outcome if name in self.tasks else "success"

@@ -6,7 +6,7 @@ import getpass
 import logging
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -18,14 +18,20 @@ from airflow_maxcompute.backend import Backend
 from airflow_maxcompute.errors import Error
 from airflow_maxcompute.tasks.admin.graph_run import DueTry, GraphRun
 from airflow_maxcompute.tasks.admin.protocol import Activity, Entry, Run, Task, ancestors_of, instances_of
+from airflow_maxcompute.tasks.dependencies.warehouse import Warehouse
+from airflow_maxcompute.tasks.dispatch.admission import admit
+from airflow_maxcompute.tasks.dispatch.explanations import waiting_error
+from airflow_maxcompute.tasks.dispatch.next_runs import dispatch
+from airflow_maxcompute.tasks.dispatch.snapshot import Snapshot
 from airflow_maxcompute.tasks.model.definition import TaskDefinition
 from airflow_maxcompute.tasks.model.graph import TaskGraph, build_graphs
-from airflow_maxcompute.tasks.model.run_requests import RunRequest
+from airflow_maxcompute.tasks.model.run_requests import Admission, RunRequest
 from airflow_maxcompute.tasks.running.holds import hold_on, unfinished_error
 from airflow_maxcompute.tasks.running.run_endings import RunEnding, end_run
 from airflow_maxcompute.tasks.running.runner import Try
 from airflow_maxcompute.tasks.running.task_try import SPARE_TRIES, TaskTry, TryContext
 from airflow_maxcompute.tasks.state.alerts import Alert
+from airflow_maxcompute.tasks.state.backfills import BACKFILLS_SUFFIX
 from airflow_maxcompute.tasks.state.checks import Check, check_journal
 from airflow_maxcompute.tasks.state.dates import shown_ledger
 from airflow_maxcompute.tasks.state.journal import (
@@ -76,6 +82,8 @@ class MemoryScheduler:
         self._state = MemoryStore()
         self._run_numbers = count(1)
         self._running = threading.Lock()
+        self._warehouse = Warehouse([])
+        self.user = getpass.getuser()
 
     def tasks(self) -> Sequence[Task]:
         return [task for task in map(self.find, self._records) if task]
@@ -84,7 +92,7 @@ class MemoryScheduler:
         if (record := self._records.get(name)) is None:
             return None
         graph = self._graphs[name]
-        made = (getpass.getuser(), record.created, record.modified)
+        made = (self.user, record.created, record.modified)
         return Task(graph, name, *made, self._status(name), self._status(graph.name))
 
     def save(self, definition: TaskDefinition) -> None:
@@ -131,15 +139,20 @@ class MemoryScheduler:
         with self._running:
             request: RunRequest | None = task.request_by_hand(self._clock())
             while request and not request.is_scheduled:
-                run = self._new_run(task.graph, request)
-                while due_try := run.next_try(self._clock()):
-                    self._take(run, due_try)
+                run = self._run_at_once(task.graph, request)
                 request = self._end(run).follow_up
                 self._raise_unless_whole(run)
 
     @contextmanager
     def waiving(self, task: Task) -> Iterator[Store]:
         yield self._state
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Snapshot]:
+        yield self._snapshot()
+        self._run_backfills(
+            [key.removesuffix(BACKFILLS_SUFFIX) for key in self._state if key.endswith(BACKFILLS_SUFFIX)]
+        )
 
     def history(self, task: Task, limit: int | None, offset: int) -> Sequence[Entry]:
         stores = reversed(self._records[task.name].runs.items())
@@ -158,6 +171,31 @@ class MemoryScheduler:
             ancestors=ancestors_of(task, self._state),
             hold=hold_on(self._state, task.graph),
             ledger=shown_ledger(self._state, task.graph, task.name, now, running),
+        ).with_waits(task, self._snapshot())
+
+    def _snapshot(self) -> Snapshot:
+        return Snapshot(self._warehouse, lambda _: self._state, self._clock())
+
+    def _run_backfills(self, roots: Collection[str]) -> None:
+        """Run these graphs' backfills to their ends, since nothing else would."""
+        graphs = [graph for graph in map(self._warehouse.graphs.get, roots) if graph]
+        with self._running:
+            while due := [
+                (graph, each) for graph in graphs if (each := dispatch(self._snapshot(), graph).backfill)
+            ]:
+                for graph, request in due:
+                    self._end(self._run_at_once(graph, request))
+
+    def _run_at_once(self, graph: TaskGraph, request: RunRequest) -> GraphRun:
+        self._admit(run := self._new_run(graph, request), run.tasks)
+        while due_try := run.next_try(self._clock()):
+            self._take(run, due_try)
+        return run
+
+    def _admit(self, run: GraphRun, names: Collection[str]) -> None:
+        keeps_ledger = run.graph.timing.keeps_ledger
+        run.admit(
+            admit(self._snapshot(), run.graph, run.request, names) if keeps_ledger else Admission(), names
         )
 
     def _status(self, name: str) -> Status:
@@ -185,6 +223,7 @@ class MemoryScheduler:
             by_zone[record.default_timezone].append(record.definition)
         graphs = [graph for zone, tasks in by_zone.items() for graph in build_graphs(tasks, zone)[0]]
         earlier, self._graphs = self._graphs, {name: graph for graph in graphs for name in graph.tasks}
+        self._warehouse = Warehouse(graphs)
         gone = {graph.name for graph in earlier.values()} - {graph.name for graph in graphs}
         if changed := [graph for graph in graphs if earlier.get(graph.name) != graph]:
             rosters = self._by_root(Roster, ROSTER_SUFFIX, [*gone, *(graph.name for graph in graphs)])
@@ -225,6 +264,14 @@ class MemoryScheduler:
         run.raise_for_failure()
         if hold := hold_on(self._state, run.graph):
             raise unfinished_error(hold)
+        if run.waiting and (error := waiting_error(self._snapshot(), run.graph.name)):
+            raise error
+
+    def _notify(self, alert: Alert) -> bool:
+        if wanted := alert.is_among(self._records[alert.task].definition.properties.wanted_alerts):
+            log.info("%s", alert.text)
+            self.alerts.append(replace(alert, raised=self._clock()))
+        return wanted
 
     def _take(self, graph_run: GraphRun, due_try: DueTry) -> None:
         record, run = self._records[due_try.task], graph_run.tasks[due_try.task]
@@ -232,30 +279,32 @@ class MemoryScheduler:
         run.tries.append(self._clock())
         store = record.runs.setdefault(request.id, MemoryStore())
 
-        def notify(alert: Alert, subscribers: Sequence[str]) -> bool:
-            if wanted := alert.is_among(properties.wanted_alerts):
-                log.info("%s", alert.text)
-                self.alerts.append(replace(alert, raised=self._clock()))
-            return wanted
-
         context = TryContext(
             request,
             Try(len(run.tries), clock=self._clock),
             store,
             self._state,
             lambda: (self._backend, {}),
-            notify,
+            lambda alert, subscribers: self._notify(alert),
             is_first=len(run.tries) == 1,
             is_last_try=len(run.tries) > properties.schedule_strategy + SPARE_TRIES,
             watcher_answer=graph_run.answer if run.task == graph_run.graph.name else None,
+            admission=graph_run.admission or Admission(),
         )
         task_try = TaskTry(graph_run.graph, run.task, context)
         try:
-            run.outcome, run.error = "success" if task_try.run().lets_children_run else "skipped", None
+            ending, run.error = task_try.run(), None
+            if ending.kind == "waiting":
+                graph_run.hold(run.task)
+                run.tries.pop()
+            else:
+                run.outcome = "success" if ending.lets_children_run else "skipped"
         except Error as error:
             run.outcome, run.error = "failed" if task_try.has_failed else None, error
         if not store:
             del record.runs[request.id]
+        if run.task in graph_run.waiting:
+            return
         record.last = replace(
             record.last,
             last_tick=run.tick,

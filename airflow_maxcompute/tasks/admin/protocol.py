@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import NamedTuple, Protocol
 
+from airflow_maxcompute.tasks.dependencies.warehouse import Node
+from airflow_maxcompute.tasks.dispatch.explanations import explain_waiting
+from airflow_maxcompute.tasks.dispatch.snapshot import Snapshot
 from airflow_maxcompute.tasks.model.definition import TaskDefinition
 from airflow_maxcompute.tasks.model.graph import TaskGraph
 from airflow_maxcompute.tasks.model.run_requests import RunRequest
@@ -89,6 +92,22 @@ class Activity:
     hold: Hold | None = None
     ledger: Ledger = field(default_factory=Ledger)
     """The task's ledger, including the ticks that have passed since its last run."""
+    waits: Sequence[str] = ()
+    """What each of its ticks waits for."""
+    waiting: Sequence[str] = ()
+    """A sentence on each tick that is waiting now."""
+    raised_priority: int | None = None
+    """The priority that it takes from a task of another graph."""
+
+    def with_waits(self, task: Task, snapshot: Snapshot) -> Activity:
+        if (node := Node(task.graph.name, task.name)) not in snapshot.warehouse:
+            return self
+        return replace(
+            self,
+            waits=list(dict.fromkeys(map(str, snapshot.warehouse.waits(node)))),
+            waiting=explain_waiting(snapshot, node),
+            raised_priority=snapshot.warehouse.raised_priorities(node.root).get(node.name),
+        )
 
 
 class Run(NamedTuple):
@@ -120,6 +139,10 @@ class Entry(NamedTuple):
 class Scheduler(Protocol):
     """The tasks of one project. Callers have checked that a change is allowed, and leaves sound graphs."""
 
+    @property
+    def user(self) -> str:
+        """Who is giving the statements."""
+
     def tasks(self) -> Sequence[Task]: ...
 
     def find(self, name: str) -> Task | None: ...
@@ -138,6 +161,9 @@ class Scheduler(Protocol):
 
     def waiving(self, task: Task) -> AbstractContextManager[Store]:
         """Open the store of a task's graph. What is still owed when the block ends is then run."""
+
+    def snapshot(self) -> AbstractContextManager[Snapshot]:
+        """Open the state of all graphs. What is due when the block ends is then run."""
 
     def history(self, task: Task, limit: int | None, offset: int) -> Sequence[Entry]:
         """Return the attempts that became instances or were rejected, newest first."""

@@ -14,7 +14,7 @@ from airflow_maxcompute.tasks.admin.summary import explain_hold, summarize
 from airflow_maxcompute.tasks.model.definition import TaskDefinition
 from airflow_maxcompute.tasks.model.masked_tasks import masked_tasks
 from airflow_maxcompute.tasks.state.dates import BusinessDate, dates_needing_repair
-from airflow_maxcompute.tasks.state.ledger import TickState, spell_dates
+from airflow_maxcompute.tasks.state.ledger import spell_counts, spell_dates
 
 TASKS_FIELDS = ("Name", "Owner", "CreateTime", "LastModifiedTime", "Status")
 DATES_FIELDS = ("BizDate", "State", "Ticks", "Detail")
@@ -62,7 +62,7 @@ class Reports:
             )
             for task in tasks
         ]
-        return self._table(TASKS_FIELDS, sorted(rows))
+        return self.table(TASKS_FIELDS, sorted(rows))
 
     def history(self, entries: Iterable[Entry]) -> Result:
         rows = [
@@ -76,7 +76,7 @@ class Reports:
             )
             for attempt, _ in entries
         ]
-        return self._table(HISTORY_FIELDS, rows)
+        return self.table(HISTORY_FIELDS, rows)
 
     def dates(self, dates: Iterable[BusinessDate]) -> Result:
         rows = [
@@ -84,11 +84,11 @@ class Reports:
                 f"{day.day:%Y%m%d}",
                 str(day.state),
                 str(day.ticks.total()),
-                ", ".join(f"{day.ticks[state]} {state.lower()}" for state in TickState if day.ticks[state]),
+                spell_counts(day.ticks),
             )
             for day in dates
         ]
-        return self._table(DATES_FIELDS, rows)
+        return self.table(DATES_FIELDS, rows)
 
     def instance(self, instance: Instance, logview: str | None) -> Result:
         """Return the row of WAIT, for an instance that has terminated."""
@@ -109,11 +109,12 @@ class Reports:
         place = definition.location
         properties = sorted({**definition.flags, **definition.property_texts}.items())
         lag = activity.last_start - activity.last_tick if activity.last_start and activity.last_tick else None
+        raised = activity.raised_priority
         return {
             "TaskProperties": ", ".join(
                 f"{quote_string(key)}={quote_string(text)}" for key, text in properties
             ),
-            "Priority": str(task.graph.priority(task.name)),
+            "Priority": str(task.graph.priority(task.name) if raised is None else raised),
             "TimeZone": task.graph.zone(task.name).key,
             "Children": ", ".join(task.graph.children(task.name)),
             "Source": f"{place.file}:{place.line}" if place.file else "SQL",
@@ -131,6 +132,8 @@ class Reports:
             "Checks": str(activity.check.sent + activity.state.checks),
             "Instances": str(activity.state.instances),
             "ComputeSeconds": f"{activity.state.compute_seconds:.3f}",
+            "WaitsFor": ", ".join(activity.waits),
+            "Waiting": " ".join(activity.waiting),
         }
 
     def time(self, moment: datetime | None) -> str:
@@ -138,7 +141,7 @@ class Reports:
         return moment.astimezone(ZoneInfo(self.timezone)).isoformat(" ", "seconds") if moment else ""
 
     def _record(self, fields: Mapping[str, str]) -> Result:
-        return self._table(list(fields), [tuple(fields.values())])
+        return self.table(list(fields), [tuple(fields.values())])
 
-    def _table(self, names: Sequence[str], rows: Sequence[Row]) -> Result:
+    def table(self, names: Sequence[str], rows: Sequence[Row]) -> Result:
         return Result([Column(name, "STRING") for name in names], rows, self.timezone)

@@ -124,7 +124,10 @@ class SchedulingBackend:
         kept = (PERIODIC_TASKS, *job.hints.get(SET_FLAGS, "").split(","))
         hints = {flag: job.hints[flag] for flag in kept if flag in job.hints}
         flags = {PERIODIC_TASKS: "false", **hints, **assignments(statements)}
-        commands, last = TaskCommands(self._scheduler, self._reports, flags), statements[-1]
+        commands, last = (
+            TaskCommands(self._scheduler, self._reports, flags, lambda: self._backend),
+            statements[-1],
+        )
         statement = parse_task_statement(last)
         # EXECUTE TASK takes as long as the task does, and changes no definition.
         with nullcontext() if isinstance(statement, ExecuteTask) else self._one_at_a_time:
@@ -139,7 +142,7 @@ class SchedulingBackend:
 
 def _task_job(job: Job) -> list[Statement] | None:
     """Return the job's statements if they are SETs and then one task statement."""
-    if "task" not in job.sql.lower():
+    if not any(word in job.sql.lower() for word in ("task", "backfill")):
         return None
     try:
         *settings, last = split(job.sql)

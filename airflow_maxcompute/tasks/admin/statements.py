@@ -2,20 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import singledispatchmethod
 from itertools import islice
 
-from airflow_maxcompute.backend import Result
+from airflow_maxcompute.backend import Backend, Result
 from airflow_maxcompute.errors import semantic_error
 from airflow_maxcompute.sql import task_statements as sql
 from airflow_maxcompute.sql.flags import PERIODIC_TASKS, is_on
+from airflow_maxcompute.tasks.admin.backfills import (
+    BACKFILL_FIELDS,
+    BACKFILLS_FIELDS,
+    PLAN_FIELDS,
+    BackfillCommands,
+)
 from airflow_maxcompute.tasks.admin.protocol import Scheduler, Task
 from airflow_maxcompute.tasks.admin.reports import Reports
 from airflow_maxcompute.tasks.admin.waivers import waive_dates, waive_statement, waive_unfinished
+from airflow_maxcompute.tasks.dependencies.faults import wait_faults
+from airflow_maxcompute.tasks.dependencies.warehouse import Warehouse
 from airflow_maxcompute.tasks.model.definition import TaskDefinition, alter, define
-from airflow_maxcompute.tasks.model.graph import build_graphs
+from airflow_maxcompute.tasks.model.graph import TaskGraph, build_graphs
 from airflow_maxcompute.tasks.state.dates import business_dates
 from airflow_maxcompute.tasks.state.ledger import spell_dates
 from airflow_maxcompute.tasks.state.status import Status
@@ -28,6 +37,8 @@ class TaskCommands:
     scheduler: Scheduler
     reports: Reports
     flags: Mapping[str, str]
+    connect: Callable[[], Backend]
+    """Only a backfill asks the project anything."""
 
     @singledispatchmethod
     def execute(self, statement: sql.TaskStatement) -> Result | None:
@@ -128,6 +139,34 @@ class TaskCommands:
                 detail = f"task {task.name} {what} an unfinished run; for a date, write WAIVE 'yyyymmdd'"
                 raise semantic_error(detail, statement.location)
 
+    @execute.register
+    def _backfill(self, statement: sql.BackfillTask) -> Result:
+        _require_ledger(task := self._get(statement), statement)
+        with self._backfills() as commands:
+            if statement.explain:
+                return self.reports.table(PLAN_FIELDS, commands.explain(task, statement))
+            return self.reports.table(BACKFILLS_FIELDS, commands.start(task, statement, self.scheduler.user))
+
+    @execute.register
+    def _show_backfills(self, statement: sql.ShowBackfills) -> Result:
+        with self._backfills() as commands:
+            return self.reports.table(BACKFILLS_FIELDS, commands.show_all())
+
+    @execute.register
+    def _show_backfill(self, statement: sql.ShowBackfill) -> Result:
+        with self._backfills() as commands:
+            return self.reports.table(BACKFILL_FIELDS, commands.show(statement))
+
+    @execute.register
+    def _stop_backfill(self, statement: sql.StopBackfill) -> None:
+        with self._backfills() as commands:
+            commands.stop(statement)
+
+    @contextmanager
+    def _backfills(self) -> Iterator[BackfillCommands]:
+        with self.scheduler.snapshot() as snapshot:
+            yield BackfillCommands(snapshot, self.connect, self.reports.time)
+
     def _save(self, definition: TaskDefinition, statement: sql.NamedTaskStatement) -> None:
         others = {
             task.name: task.definition for task in self.scheduler.tasks() if task.name != definition.name
@@ -139,12 +178,27 @@ class TaskCommands:
                 )
                 raise semantic_error(detail, location)
         made_by_sql = [other for other in others.values() if other.location.file is None]
-        for error in build_graphs([definition, *made_by_sql])[1]:
+        graphs, errors = build_graphs([definition, *made_by_sql])
+        for error in errors:
             # The error's place may be in another task's CREATE statement, so point at this statement.
             if error.location not in definition.after.values():
                 error.location = statement.location
             raise error
+        self._require_sound_waits(graphs, statement)
         self.scheduler.save(definition)
+
+    def _require_sound_waits(self, made_by_sql: list[TaskGraph], statement: sql.NamedTaskStatement) -> None:
+        """Refuse an edit that adds a fault. Those that were there, as after a DROP TASK, do not stop it."""
+        if not any(
+            task.properties.keys_needing_ledger for graph in made_by_sql for task in graph.tasks.values()
+        ):
+            return
+        before = {task.graph.name: task.graph for task in self.scheduler.tasks()}.values()
+        known = {fault.detail for fault in wait_faults(Warehouse(before))}
+        after = Warehouse([*(graph for graph in before if graph.root.location.file), *made_by_sql])
+        for fault in wait_faults(after):
+            if fault.detail not in known:
+                raise semantic_error(fault.detail, statement.location)
 
     def _find(self, statement: sql.NamedTaskStatement, if_exists: bool) -> Task | None:
         return self.scheduler.find(statement.name) if if_exists else self._get(statement)
@@ -179,6 +233,6 @@ def _require_ledger(task: Task, statement: sql.NamedTaskStatement) -> None:
     if not task.graph.timing.keeps_ledger:
         detail = (
             f"task {task.name} has no business dates; those are kept under a calendar, and under an "
-            "interval of minutes that has a date parameter and no WHEN"
+            "interval of minutes that has a wait, a deadline, or a date parameter and no WHEN"
         )
         raise semantic_error(detail, statement.location)

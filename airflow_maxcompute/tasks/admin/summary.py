@@ -34,6 +34,8 @@ def summarize(task: Task, activity: Activity, time: Clock) -> Summary:
         return stopped
     if activity.hold:
         return Summary("trouble", explain_hold(activity.hold, time))
+    if activity.waiting and not activity.under_way:
+        return Summary("idle", " ".join(activity.waiting))
     return _under_way(task, activity) or _between_runs(task, activity, time)
 
 

@@ -10,12 +10,14 @@ from airflow_maxcompute.tasks.model.graph import TaskGraph
 from airflow_maxcompute.tasks.model.run_requests import RunRequest
 from airflow_maxcompute.tasks.model.schedules import INSTANT
 from airflow_maxcompute.tasks.running.missing_writers import waive_writers
+from airflow_maxcompute.tasks.state.backfills import backfills_journal
 from airflow_maxcompute.tasks.state.dates import ledger_until_now, record_tick
 from airflow_maxcompute.tasks.state.journal import Store, TaskJournal
 from airflow_maxcompute.tasks.state.ledger import INCOMPLETE, TickState, ledger_journal
 from airflow_maxcompute.tasks.state.progress import IN_FLIGHT, Phase
 from airflow_maxcompute.tasks.state.roster import roster_journal
 from airflow_maxcompute.tasks.state.stream_runs import StreamRunJournal
+from airflow_maxcompute.tasks.state.upstream_writers import upstream_journal
 
 _DAY = timedelta(days=1)
 
@@ -26,9 +28,13 @@ def waive_dates(
     """Waive a range of business dates for a task and its descendants. Tell whether any was incomplete."""
     grid, has_waived = graph.timing.grid, False
     start, end = grid.start_of(dates[0] + _DAY), min(grid.start_of(dates[1] + 2 * _DAY) - INSTANT, now)
+    # A dropped date holds up the tasks that wait for it.
+    waivable = (*INCOMPLETE, TickState.DROPPED) if graph.timing.is_dated else INCOMPLETE
     for each in (name, *graph.descendants(name)):
         # Ticks that the schedule has yet to reach get an entry only if they are waived.
-        spans = ledger_until_now(graph_store, graph, each, now).parts(start, end, INCOMPLETE)
+        spans = ledger_until_now(graph_store, graph, each, now).parts(start, end, waivable)
+        with backfills_journal(graph_store, graph.name) as backfills:
+            has_waived |= backfills.waive(each, start, end)
         with ledger_journal(graph_store, each) as ledger:
             for span in spans:
                 ledger.put(replace(span, state=TickState.WAIVED))
@@ -43,7 +49,8 @@ def waive_unfinished(graph_store: Store, graph: TaskGraph, name: str) -> bool:
     """
     names, journal = [name, *graph.descendants(name)], StreamRunJournal(graph_store, graph)
     journal.follow_renames()
-    has_waived_writers = waive_writers(graph_store, graph, names)
+    with upstream_journal(graph_store, graph.name) as upstream:
+        has_waived_writers = waive_writers(graph_store, graph, names) | upstream.waive(names)
     # In a graph that reads no stream, a missing task holds up only the readers of its tables.
     is_held = journal.record.id or name == graph.name
     if (is_held and _waive_missing(graph_store, graph, journal)) or has_waived_writers:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path
@@ -16,6 +16,8 @@ from airflow_maxcompute.sql.jobs import assignments, sets_a_flag
 from airflow_maxcompute.sql.split import Statement, split
 from airflow_maxcompute.sql.task_statements import CreateTask, parse_task_statement
 from airflow_maxcompute.sql.tokens import printable
+from airflow_maxcompute.tasks.dependencies.faults import wait_faults
+from airflow_maxcompute.tasks.dependencies.warehouse import Warehouse
 from airflow_maxcompute.tasks.loading.flows import Flow, FlowFile, find_flows, load_flow
 from airflow_maxcompute.tasks.loading.given_parameters import (
     checked_parameters,
@@ -113,6 +115,7 @@ def read_folder(
     timezone: str | None = None,
     only: str | None = None,
     params: Mapping[str, object] | None = None,
+    elsewhere: Collection[str] = (),
 ) -> TaskFolder:
     """Read every task file and flow below `path`.
 
@@ -120,6 +123,7 @@ def read_folder(
     :param timezone: The zone of the graphs that name none.
     :param only: Read just the files that may bear on the graph of this name.
     :param params: Values that win over the files' own. A bad one raises ValueError.
+    :param elsewhere: The tasks outside the folder that its tasks may wait for by their bare names.
     """
     given = checked_parameters(params)
     content, unread = _Content(), list[Path]()
@@ -154,6 +158,12 @@ def read_folder(
     if only is None and content.flow_files:
         complete = WriterIndex(graphs, content.flow_files, content.derived).completed
         graphs, content.held = _changed(graphs, complete), [*map(complete, content.held)]
+    if only is None:
+        warehouse = Warehouse(graphs)
+        errors += wait_faults(
+            warehouse, {*elsewhere, *content.broken, *(task.name for task in content.tasks)}
+        )
+        graphs = [warehouse.with_raised_priorities(graph.name) for graph in graphs]
     problems = [*content.problems, *(Problem.of(error, str(path)) for error in errors)]
     problems = [*_without_secrets(problems, content, path, shown_as or path, given)] if problems else []
     problems.sort(key=Problem.sort_key)

@@ -18,11 +18,11 @@ from airflow_maxcompute.sql.parameters import Value, references, substitute
 from airflow_maxcompute.sql.reader import Property
 from airflow_maxcompute.sql.split import Statement, split
 from airflow_maxcompute.sql.task_statements import Clauses, CreateTask, body_statements
-from airflow_maxcompute.tasks.model.date_expressions import BUILT_INS, expand
+from airflow_maxcompute.tasks.model.date_expressions import BUILT_INS, expand, holds_date
 from airflow_maxcompute.tasks.model.masking import Secrets
 from airflow_maxcompute.tasks.model.output_tables import check_query_body
 from airflow_maxcompute.tasks.model.properties import (
-    NOT_FOR_FINALIZERS,
+    NEEDING_LEDGER,
     PARAMETER_PREFIX,
     ROOT_ONLY,
     Properties,
@@ -119,6 +119,8 @@ class TaskDefinition:
     """Set for a flow's file, since its body shows neither its leading directives nor other files' views."""
     is_finalizer: bool = False
     """It runs at the end of each run of its graph. `after` then holds just the graph's root."""
+    property_places: dict[str, Location] = field(default_factory=dict)
+    """Where the waits and the deadline are written, since their faults show only beside other tasks."""
     other_cycles: dict[str, tuple[Output, ...]] = field(default_factory=dict)
     """For a flow's root, what each file of its other cycles writes, with all but secrets filled in."""
 
@@ -163,6 +165,16 @@ class TaskDefinition:
             used[name] = known[name]
         return used
 
+    @property
+    def date_references(self) -> frozenset[str]:
+        """The date parameters that the SQL uses, each as `${name}` in lower case."""
+        return frozenset(f"${{{name.lower()}}}" for name, text in self.parameters.items() if holds_date(text))
+
+    @property
+    def awaited_condition(self) -> Fragment | None:
+        text = (self.properties.wait_until or "").rstrip(";")
+        return Fragment(text, self.property_places.get("wait_until", self.location)) if text else None
+
     def values(self, scheduled: datetime) -> dict[str, Value]:
         trusted = self.properties.template is None
         values = {}
@@ -183,7 +195,7 @@ class TaskDefinition:
         return parse_assertion(key, text, self.location)
 
     def _references(self) -> Iterator[tuple[str, Location]]:
-        for fragment in filter(None, (self.condition, self.body)):
+        for fragment in filter(None, (self.condition, self.awaited_condition, self.body)):
             yield from ((name, place.within(fragment.location)) for name, place in references(fragment.text))
         queries = self.properties.assertions.values()
         for text in (self.properties.output_table or "", *map(repr, self.hints.values()), *queries):
@@ -239,7 +251,10 @@ def alter(definition: TaskDefinition, clauses: Clauses) -> TaskDefinition:
 
         check_condition(clauses.condition)
         definition = replace(definition, condition=Fragment.of(clauses.condition))
-    definition = replace(definition, property_texts=_merged_properties(definition, clauses))
+    texts = _merged_properties(definition, clauses)
+    places = definition.property_places | {normal_key(key): at for key, (_, at) in clauses.properties.items()}
+    kept = {key: places[key] for key in NEEDING_LEDGER if key in texts and key in places}
+    definition = replace(definition, property_texts=texts, property_places=kept)
     _check_whole(definition)
     return definition
 
@@ -254,7 +269,7 @@ def _merged_properties(definition: TaskDefinition, clauses: Clauses) -> dict[str
             raise semantic_error(
                 f"'{key}' holds for the whole graph; move it to the task with the SCHEDULE", location
             )
-        if key in NOT_FOR_FINALIZERS and definition.is_finalizer and text:
+        if key in NEEDING_LEDGER and definition.is_finalizer and text:
             raise semantic_error(f"a finalizer has no dates of its own, so it takes no '{key}'", location)
         if not is_removal(key, text):
             parse_property(key, text, location)
@@ -276,9 +291,25 @@ def _check_whole(definition: TaskDefinition) -> None:
             check_query_body(definition.statements)
         except Error as error:
             raise definition.body.place(error) from None
+    if condition := definition.awaited_condition:
+        _check_awaited(condition)
     # Any date will do to find a value that cannot stand where it is used.
     values = definition.values(datetime(2000, 1, 1))
-    for fragment in filter(None, (definition.condition, definition.body)):
+    for fragment in filter(None, (definition.condition, definition.awaited_condition, definition.body)):
         fragment.fill(values)
     for key in properties.assertions:
         definition.assertion(key, values)
+
+
+def _check_awaited(condition: Fragment) -> None:
+    from airflow_maxcompute.sql.conditions import check_condition  # Imported late, because it loads sqlglot.
+
+    try:
+        statements = split(condition.text)
+        if len(statements) != 1:
+            raise semantic_error("give one condition, such as \"partition_exists('t', '${bizdate}')\"")
+        check_condition(statements[0])
+    except Error as error:
+        raise semantic_error(
+            f"'wait_until' follows the rules of WHEN: {error.detail}", condition.location
+        ) from None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time, timedelta
 from difflib import get_close_matches
 from functools import cached_property
@@ -30,6 +30,8 @@ class TaskGraph:
     tasks: Mapping[str, TaskDefinition]
     """By name, with each task after its parents, and the finalizer last."""
     default_timezone: str | None = None
+    assigned_priorities: Mapping[str, int] = field(default_factory=dict)
+    """Those that come from outside the graph: from tasks that wait for it, or from a backfill."""
 
     @property
     def root(self) -> TaskDefinition:
@@ -77,13 +79,14 @@ class TaskGraph:
             tuple(sorted(expressions)),
             self.root.properties.catchup,
             has_condition=self.root.condition is not None,
+            needs_ledger=self._needs_ledger,
         )
 
     @property
     def is_watched(self) -> bool:
         """Whether WHEN is checked outside the runs, so that only a tick with work to do makes one."""
         properties = self.root.properties
-        wants_every_run = properties.idle_runs or properties.catchup
+        wants_every_run = properties.idle_runs or properties.catchup or self._needs_ledger
         return self.root.condition is not None and isinstance(self.schedule, Interval) and not wants_every_run
 
     @property
@@ -107,7 +110,7 @@ class TaskGraph:
 
     def priority(self, name: str) -> int:
         """Return the task's explicit priority, or else the most urgent of its own and its descendants'."""
-        explicit = self.tasks[name].explicit_priority
+        explicit = self.assigned_priorities.get(name, self.tasks[name].explicit_priority)
         return self._inherited_priorities[name] if explicit is None else explicit
 
     def retry_delay(self, name: str) -> timedelta:
@@ -142,6 +145,10 @@ class TaskGraph:
             if found.intersection(task.after):
                 found.add(task.name)
         return [descendant for descendant in self.tasks if descendant in found - {name}]
+
+    @cached_property
+    def _needs_ledger(self) -> bool:
+        return any(task.properties.keys_needing_ledger for task in self.tasks.values())
 
     @cached_property
     def _root_timezone(self) -> str | None:
@@ -269,6 +276,15 @@ def _check(graph: TaskGraph, task: TaskDefinition) -> None:
         _ = graph.schedule
         if graph.start and graph.end and graph.start > graph.end:
             raise semantic_error("'end_date' is before 'start_date'; swap them", task.location)
+    if (keys := task.properties.keys_needing_ledger) and not graph.timing.keeps_ledger:
+        detail = (
+            f"'{keys[0]}' needs a record of each tick, which a schedule of seconds does not keep; "
+            f"give task {graph.name} a calendar, or an interval of minutes"
+        )
+        raise semantic_error(detail, task.property_places.get(keys[0], task.location))
+    if task.properties.deadline is not None and graph.named_timezone(task.name) is None:
+        detail = "'deadline' depends on the time zone, and none is named; add the property 'timezone'"
+        raise semantic_error(detail, task.property_places.get("deadline", task.location))
     dated = [name for name, expression in task.parameters.items() if holds_date(expression)]
     if dated and graph.named_timezone(task.name) is None:
         detail = (

@@ -49,10 +49,16 @@ def _defined(task: TaskDefinition, names: set[str]) -> set[str]:
     return names & task.properties.parameters.keys()
 
 
+def _queries(task: TaskDefinition) -> dict[str, str]:
+    """Return the properties that hold SQL."""
+    condition = task.properties.wait_until
+    return {**task.properties.assertions, **({"wait_until": condition} if condition else {})}
+
+
 def _written_secrets(tasks: Collection[TaskDefinition]) -> Secrets:
     jobs = []
     for task in tasks:
-        queries = task.properties.assertions
+        queries = _queries(task)
         settings = {key: text for key, text in task.property_texts.items() if key not in queries}
         jobs += [
             *map(Job, queries.values()),
@@ -68,15 +74,18 @@ def _masked(task: TaskDefinition, secrets: Secrets, parameters: set[str]) -> Tas
         return replace(written, text=secrets.hide_in_template(written.text))
 
     def setting(key: str, text: str) -> str:
-        if key in task.properties.assertions:
+        if key in _queries(task):
             return secrets.hide_in_template(text)
         if key.startswith(PARAMETER_PREFIX) and key.removeprefix(PARAMETER_PREFIX) in parameters:
             # A date expression is no secret, and the scheduler must see that the task uses one.
             return text if _DATE.fullmatch(text) else MASK
         return secrets.hide_in_setting(key, text)
 
-    # Mask only the dotted keys. The graph is built from the other keys, which must stay valid.
-    masked = {key for key in task.property_texts if "." in key} - {PRIORITY, TIMEZONE}
+    # The graph is built from the other keys, which must stay valid.
+    masked = {key for key in task.property_texts if "." in key or key in _queries(task)} - {
+        PRIORITY,
+        TIMEZONE,
+    }
     return replace(
         task,
         body=fragment(task.body),

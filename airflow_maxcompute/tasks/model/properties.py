@@ -21,7 +21,7 @@ PARAMETER_PREFIX = "param."
 ASSERT_PREFIX = "assert."
 ASSERTION_PREFIXES = (ASSERT_PREFIX, "warn.")
 ROOT_ONLY = ("start_date", "end_date", "catchup", "idle_runs")
-NOT_FOR_FINALIZERS = ("wait_for", "wait_for_previous", "deadline")
+NEEDING_LEDGER = ("wait_for", "wait_for_previous", "wait_until", "deadline")
 KEPT_WHEN_EMPTY = ("alerts", "wait_for", "wait_for_previous")
 """An empty value of these keys means "none", which is not their default."""
 SELF = "self"
@@ -69,6 +69,10 @@ class Properties:
     hints: Mapping[str, str] = field(default_factory=dict)
     assertions: Mapping[str, str] = field(default_factory=dict)
     """The queries, by their whole keys: `assert.NAME` or `warn.NAME`."""
+
+    @property
+    def keys_needing_ledger(self) -> list[str]:
+        return [key for key in NEEDING_LEDGER if getattr(self, key) not in (None, ())]
 
     @property
     def wanted_alerts(self) -> frozenset[AlertKind]:

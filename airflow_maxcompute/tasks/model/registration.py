@@ -33,6 +33,8 @@ class Registration:
     origin: Origin | None = None
     timezone: str | None = None
     """The loader's time zone, for a graph that names none."""
+    loader: str = ""
+    """The name of the loader that made its DAG, which ends the ids of that loader's own DAGs."""
 
     def to_json(self) -> str:
         return json.dumps(to_stored(self), ensure_ascii=False, indent=1)

@@ -1,7 +1,8 @@
-"""What a run of a graph was started for."""
+"""What a run of a graph was started for, and what its scheduler decided as it started."""
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -19,7 +20,9 @@ class RunRequest:
     only: tuple[str, ...] = ()
     """The tasks to run, if not the whole graph."""
     is_follow_up: bool = False
-    """The run was started by the end of another run, or by RESUME."""
+    """The run was started by the end of another run, by RESUME, or at the end of a wait."""
+    is_backfill: bool = False
+    """The run is part of a BACKFILL TASK."""
 
     @property
     def due(self) -> datetime:
@@ -28,3 +31,32 @@ class RunRequest:
 
     def includes(self, name: str) -> bool:
         return not self.only or name in self.only
+
+
+@dataclass
+class Admission:
+    """Only the scheduler sees all graphs, so it tells a run's workers what follows from the others."""
+
+    waiting: list[str] = field(default_factory=list)
+    resumed: list[str] = field(default_factory=list)
+    """The tasks that had been waiting."""
+    skipped: list[str] = field(default_factory=list)
+    """The tasks that have no input, because WHEN has skipped all that they waited for."""
+    faults: dict[str, str] = field(default_factory=dict)
+    """The tasks that must fail, each with the reason."""
+    priorities: dict[str, int] = field(default_factory=dict)
+
+    def updated(self, later: Admission, names: Collection[str]) -> Admission:
+        """Return this admission with a later decision on some of its tasks."""
+
+        def merged(own: list[str], other: list[str]) -> list[str]:
+            return [*(name for name in own if name not in names), *other]
+
+        faults = {name: text for name, text in self.faults.items() if name not in names}
+        return Admission(
+            merged(self.waiting, later.waiting),
+            merged(self.resumed, later.resumed),
+            merged(self.skipped, later.skipped),
+            faults | later.faults,
+            self.priorities | later.priorities,
+        )

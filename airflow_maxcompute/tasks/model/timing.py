@@ -28,8 +28,16 @@ class Grid:
     def schedule(self) -> Schedule:
         return _schedule(self)
 
+    def local(self, moment: datetime) -> datetime:
+        return in_zone(moment, ZoneInfo(self.zone))
+
     def day(self, tick: datetime) -> date:
-        return in_zone(tick, ZoneInfo(self.zone)).date()
+        return self.local(tick).date()
+
+    def spell(self, tick: datetime) -> str:
+        """Name a tick by its business date and, if that has several, by its time."""
+        day = f"{self.business_date(tick):%Y%m%d}"
+        return day if self.only_tick_on(self.day(tick)) else f"{day} at {self.local(tick):%R}"
 
     def business_date(self, tick: datetime) -> date:
         return self.day(tick) - timedelta(days=1)
@@ -61,6 +69,8 @@ class Timing:
     """The zone and the text of each date expression that the graph's SQL uses."""
     catchup: bool | None = None
     has_condition: bool = False
+    needs_ledger: bool = False
+    """A task has a wait or a deadline."""
 
     @property
     def is_dated(self) -> bool:
@@ -70,7 +80,9 @@ class Timing:
     def keeps_ledger(self) -> bool:
         schedule = self.grid.schedule
         if isinstance(schedule, Interval):
-            return schedule.unit == "minute" and self.is_dated and not self.has_condition
+            return schedule.unit == "minute" and (
+                self.needs_ledger or (self.is_dated and not self.has_condition)
+            )
         return True
 
     @property

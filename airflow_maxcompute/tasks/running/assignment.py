@@ -32,7 +32,7 @@ class Work(NamedTuple):
 class Ending(NamedTuple):
     """How a try ended, if it did not fail."""
 
-    kind: Literal["ran", "already_done", "skipped", "postponed", "too_old"]
+    kind: Literal["ran", "already_done", "skipped", "postponed", "too_old", "waiting"]
     reason: str = ""
 
     @property
@@ -135,7 +135,11 @@ class Assigner:
             return Ending("already_done", f"this tick has the state {state}")
         if state is TickState.FAILED and request.is_follow_up and not self.progress.failure:
             return Ending("skipped", "another run has failed on this tick since it was owed")
-        if timing.owes_ticks and timing.is_too_old(request.tick, request.started):
+        if (
+            timing.owes_ticks
+            and not request.is_follow_up
+            and timing.is_too_old(request.tick, request.started)
+        ):
             return Ending("too_old", "this tick is over 7 days old; clear this run to run it anyway")
         return None
 

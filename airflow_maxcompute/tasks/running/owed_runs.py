@@ -84,6 +84,8 @@ def _obstacle(
     earlier = {each: ledgers[each].state_of(tick) for each in graph.ancestors(name) if each not in ready}
     if graph.is_skipped_with(name, [each for each, state in earlier.items() if state is TickState.SKIPPED]):
         return TickState.SKIPPED
+    if any(earlier.get(parent) is TickState.WAITING for parent in graph.tasks[name].after):
+        return TickState.WAITING
     if any(earlier.get(parent) in INCOMPLETE for parent in graph.tasks[name].after):
         return TickState.MISSING
     # The tick is missing if an ancestor's run for a later date has overwritten the task's input.

@@ -12,7 +12,7 @@ from functools import cached_property
 from airflow_maxcompute.backend import Backend, Job
 from airflow_maxcompute.errors import Error
 from airflow_maxcompute.sql.assertion_queries import limited
-from airflow_maxcompute.sql.flags import without_script_mode
+from airflow_maxcompute.sql.flags import PRIORITY, without_script_mode
 from airflow_maxcompute.sql.jobs import Step, assignments, plan_steps
 from airflow_maxcompute.sql.parameters import Value, substitute
 from airflow_maxcompute.sql.tokens import quote_string, string_value
@@ -81,12 +81,19 @@ class Plan:
 
     def condition(self) -> Step | None:
         """Return the query that evaluates WHEN."""
-        if (condition := self.definition.condition) is None:
+        return self._check_of(self.definition.condition)
+
+    def awaited_condition(self) -> Step | None:
+        """Return the query that evaluates `wait_until`."""
+        return self._check_of(self.definition.awaited_condition)
+
+    def _check_of(self, condition: Fragment | None) -> Step | None:
+        if condition is None:
             return None
-        values = self.values
+        values, priority = self.values, self.graph.priority(self.name)
         with self._hiding_secrets():
-            return condition_step(
-                condition.fill(values), condition.location, self._hints, self.graph.priority(self.name)
+            return self._as_assigned(
+                condition_step(condition.fill(values), condition.location, self._hints, priority)
             )
 
     def steps(self, create_output: bool = False) -> list[Step]:
@@ -99,7 +106,9 @@ class Plan:
                 text = creating(query, table, comment) if create_output else appending(query, table)
                 statements = statements_of(text)
             steps = plan_steps(statements, self._hints, self.graph.priority(self.name))
-        return [replace(step, location=step.location.within(body.location)) for step in steps]
+        return [
+            self._as_assigned(replace(step, location=step.location.within(body.location))) for step in steps
+        ]
 
     def assertions(self) -> dict[str, Step]:
         """Return the query of each assertion, by key. It has the flags that the body ends with."""
@@ -111,7 +120,7 @@ class Plan:
             queries = {key: task.assertion(key, self.values) for key in task.properties.assertions}
         priority = self.graph.priority(self.name)
         return {
-            key: Step(Job(limited(query, ROWS_SHOWN + 1), flags, priority), task.location)
+            key: self._as_assigned(Step(Job(limited(query, ROWS_SHOWN + 1), flags, priority), task.location))
             for key, query in queries.items()
         }
 
@@ -135,6 +144,13 @@ class Plan:
             self.filled_secrets,
             self.assertions(),
         )
+
+    def _as_assigned(self, step: Step) -> Step:
+        """Give a step the priority that its run was assigned, even if the task sets its own."""
+        if (priority := self.graph.assigned_priorities.get(self.name)) is None:
+            return step
+        hints = {flag: value for flag, value in step.job.hints.items() if flag != PRIORITY}
+        return replace(step, job=replace(step.job, hints=hints, priority=priority))
 
     @contextmanager
     def _hiding_secrets(self) -> Iterator[None]:

@@ -10,9 +10,11 @@ from typing import NamedTuple
 from airflow_maxcompute.tasks.model.graph import TaskGraph
 from airflow_maxcompute.tasks.model.run_requests import RunRequest
 from airflow_maxcompute.tasks.running.owed_runs import next_owed_run
-from airflow_maxcompute.tasks.state.dates import record_tick
+from airflow_maxcompute.tasks.state.backfills import backfills_journal
+from airflow_maxcompute.tasks.state.dates import record_tick, tick_of
 from airflow_maxcompute.tasks.state.journal import Store
 from airflow_maxcompute.tasks.state.ledger import INCOMPLETE, TickState, ledger_journal
+from airflow_maxcompute.tasks.state.status import Status, status_journal
 from airflow_maxcompute.tasks.state.stream_runs import StreamRunJournal
 
 
@@ -40,14 +42,16 @@ def end_run(
             stream_run.is_unfinished = bool(journal.unfinished())
     work = stream_run.worked_on_by(request)
     is_displaced = work is not request
-    states = list(_complete_ledgers(graph_store, graph, work, outcomes))
+    states = dict(_complete_ledgers(graph_store, graph, work, outcomes))
+    _settle_backfills(graph_store, graph, work, outcomes, states)
     if is_displaced and graph.timing.owes_ticks:
         for name in filter(request.includes, graph.main_tasks):
             record_tick(graph_store, graph, name, request, TickState.OWED)
     if stream_run.is_unfinished:
         return RunEnding(is_whole=False)
-    has_gaps = "removed" in outcomes.values() or any(state in INCOMPLETE for state in states)
-    is_whole = not (has_gaps and request.is_scheduled and graph.timing.owes_ticks)
+    has_gaps = "removed" in outcomes.values() or any(state in INCOMPLETE for state in states.values())
+    is_waiting = TickState.WAITING in states.values()
+    is_whole = not (is_waiting or (has_gaps and request.is_scheduled and graph.timing.owes_ticks))
     if is_displaced and _needs_own_run(graph, request):
         return RunEnding(is_whole, replace(request, is_follow_up=True))
     owed = next_owed_run(graph_store, graph, now)
@@ -65,7 +69,7 @@ def _needs_own_run(graph: TaskGraph, request: RunRequest) -> bool:
 
 def _complete_ledgers(
     graph_store: Store, graph: TaskGraph, request: RunRequest, outcomes: Mapping[str, str | None]
-) -> Iterator[TickState]:
+) -> Iterator[tuple[str, TickState]]:
     """Enter in the ledgers the tasks that did not succeed, and yield the state of each.
 
     Some of them never reached a worker, so nothing else has entered them.
@@ -75,12 +79,43 @@ def _complete_ledgers(
     states: dict[str, TickState] = {}
     for name in filter(request.includes, graph.main_tasks):
         if (outcome := outcomes.get(name)) != "success":
-            own = ledger_journal(graph_store, name).record.state_of(request.tick)
-            parents = [states[parent] for parent in graph.tasks[name].after if parent in states]
-            state = _reason_for_skip(parents, own) if outcome == "skipped" else TickState.MISSING
-            record_tick(graph_store, graph, name, request, state)
-            states[name] = own if own and own is not TickState.OWED and request.is_scheduled else state
-            yield states[name]
+            ledger = ledger_journal(graph_store, name).record
+            if (own := ledger.state_of(tick_of(graph, ledger, request) or request.tick)) is TickState.WAITING:
+                states[name] = own
+            else:
+                parents = [states[parent] for parent in graph.tasks[name].after if parent in states]
+                state = _reason_for_skip(parents, own) if outcome == "skipped" else TickState.MISSING
+                record_tick(graph_store, graph, name, request, state)
+                states[name] = own if own and own is not TickState.OWED and request.is_scheduled else state
+            yield name, states[name]
+
+
+def _settle_backfills(
+    graph_store: Store,
+    graph: TaskGraph,
+    request: RunRequest,
+    outcomes: Mapping[str, str | None],
+    states: Mapping[str, TickState],
+) -> None:
+    """Enter how the ticks have ended that the run took on for a backfill."""
+    if not graph.timing.keeps_ledger:
+        return
+    with backfills_journal(graph_store, graph.name) as backfills:
+        for name in filter(request.includes, graph.main_tasks) if backfills.shares else ():
+            outcome, state = outcomes.get(name), TickState.FAILED
+            if outcome == "success":
+                state = TickState.SUCCEEDED
+            elif outcome == "upstream_failed" or states[name] is TickState.WAITING:
+                state = TickState.OWED
+            elif outcome == "skipped":
+                statuses = (
+                    status_journal(graph_store, each).record.status for each in (name, *graph.ancestors(name))
+                )
+                state = (
+                    TickState.SKIPPED if all(each is Status.ACTIVE for each in statuses) else TickState.OWED
+                )
+            if tick := tick_of(graph, ledger_journal(graph_store, name).record, request):
+                backfills.change(name, tick, [TickState.RUNNING], state)
 
 
 def _reason_for_skip(parents: list[TickState], own: TickState | None) -> TickState:

@@ -78,10 +78,13 @@ class ScratchTables:
     def _scripts(self) -> dict[str, _Script]:
         return {name: _Script(self._graph, name) for name in self._graph.tasks}
 
-    def is_overwritten(self, name: str, tick: datetime, later: Mapping[str, Iterable[datetime]]) -> bool:
+    def is_overwritten(
+        self, name: str, tick: datetime, later: Mapping[str, Iterable[datetime]], counts_max_pt: bool = True
+    ) -> bool:
         """Tell whether a task, run now for this tick, might read what a later date has left.
 
         :param later: The ticks after this one that each of its ancestors has run.
+        :param counts_max_pt: Whether a newer partition counts too, if the task takes the table's MAX_PT.
         """
         if not later:
             return False
@@ -101,7 +104,7 @@ class ScratchTables:
             if not exposed:
                 continue
             for changes in _changes_of_other_dates(self._scripts[other], reader, tick, ticks):
-                if _reaches(changes, _OVERWRITING, exposed) or latest & _names(changes):
+                if _reaches(changes, _OVERWRITING, exposed) or (counts_max_pt and latest & _names(changes)):
                     return True
         return False
 

@@ -8,18 +8,18 @@ from __future__ import annotations
 import logging
 import math
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
-from datetime import datetime
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from airflow_maxcompute.backend import Backend, UnreachableError
-from airflow_maxcompute.errors import Error, OperationalError, instance_lost
+from airflow_maxcompute.errors import Error, OperationalError, ProgrammingError, instance_lost
 from airflow_maxcompute.tasks.model.alert_kinds import AlertKind
 from airflow_maxcompute.tasks.model.graph import TaskGraph
 from airflow_maxcompute.tasks.model.masked_tasks import secret_parameters
 from airflow_maxcompute.tasks.model.masking import MASK, Secrets, masked_properties
 from airflow_maxcompute.tasks.model.properties import USUAL_ALERT_AFTER, Properties
-from airflow_maxcompute.tasks.model.run_requests import RunRequest
+from airflow_maxcompute.tasks.model.run_requests import Admission, RunRequest
 from airflow_maxcompute.tasks.running.answers import ANSWER_LIFE, Answer, question_digest
 from airflow_maxcompute.tasks.running.assignment import Assigner, Ending, Work
 from airflow_maxcompute.tasks.running.holds import hold_on
@@ -29,12 +29,14 @@ from airflow_maxcompute.tasks.running.predecessors import runner_of_predecessor
 from airflow_maxcompute.tasks.running.runner import (
     CHECK_AND_CLEAR,
     MAX_STORED_ERROR,
+    Body,
     OutcomeUnknownError,
     Runner,
     Try,
     is_final,
 )
 from airflow_maxcompute.tasks.running.scratch_tables import place_after_other_runs
+from airflow_maxcompute.tasks.running.waiting import follows_waiting_task, wait_for_condition
 from airflow_maxcompute.tasks.state.alerts import Notify
 from airflow_maxcompute.tasks.state.checks import check_journal
 from airflow_maxcompute.tasks.state.dates import (
@@ -79,6 +81,7 @@ class TryContext:
     """The error of the watcher's check, if a second check would take as long. The try fails with it."""
     watcher_answer: Answer | None = None
     """What the watcher's check gave on this run's tick."""
+    admission: Admission = field(default_factory=Admission)
 
 
 class Waiting(NamedTuple):
@@ -94,7 +97,8 @@ class TaskTry:
         """The runner that is waiting or working at present."""
         self.has_failed = False
         """The run has failed for good, and that has been counted."""
-        self._graph = graph
+        priorities = context.admission.priorities
+        self._graph = replace(graph, assigned_priorities=priorities) if priorities else graph
         self._name = name
         self._context = context
         self._clock = context.this_try.clock
@@ -132,6 +136,8 @@ class TaskTry:
     def _advance(self, patience: float) -> Ending | Waiting:
         if stopped := self._skip_if_stopped():
             return stopped
+        if follows_waiting_task(self._store, self._graph, self._name, self._request):
+            return Ending("waiting", "a task before it is waiting")
         backend, hints = self._context.connect()
         others = [*self._graph.tasks][1:] if self._name == self._graph.name else []
         journals = [self._task, *(TaskJournal(self._store, name) for name in others)]
@@ -150,8 +156,18 @@ class TaskTry:
         ).assign()
         if isinstance(assigned, Ending):
             return self._pass_over(assigned)
+        if outcome := self._await_input(assigned, backend, hints, patience):
+            return outcome
         runner = self._start(assigned, backend, hints)
-        if self._is_answered(runner, backend, journals):
+        return self._work(runner, backend, journals, patience)
+
+    def _work(
+        self, runner: Runner, backend: Backend, journals: Collection[TaskJournal], patience: float
+    ) -> Ending | Waiting:
+        if self._name in self._context.admission.skipped and self._progress.phase is Phase.UNCHECKED:
+            log.info("WHEN has skipped every task that this one waited for")
+            self._progress.when = False
+        elif self._is_answered(runner, backend, journals):
             log.info("WHEN is true: nothing of this graph has run since the watcher asked")
             self._progress.when = True
         # A loop, since a retry first settles what was in flight, and checks WHEN again if that has failed.
@@ -206,6 +222,35 @@ class TaskTry:
         if hold and hold.is_by_suspension:
             self._monitor.announce_hold(hold.tick, hold.cause)
         return ending
+
+    def _await_input(
+        self, work: Work, backend: Backend, hints: Mapping[str, str], patience: float
+    ) -> Ending | Waiting | None:
+        """Fail a task whose wait has timed out, and check `wait_until`. Return None if the task may start."""
+        progress, admission, self._request = self._progress, self._context.admission, work.request
+        if fault := admission.faults.get(self._name):
+            raise ProgrammingError(fault)
+        earlier = self._journal.predecessor
+        has_begun = work.stream_run and earlier and earlier.stream_run == work.stream_run and earlier.has_sent
+        if progress.has_arrived or has_begun or not self._properties.wait_until:
+            return None
+        plan = Plan(self._graph, self._name, work.request.tick, work.request.overrides, hints)
+        check, progress.wait_check = Progress(check=progress.wait_check), None
+        body = Body(condition=plan.awaited_condition(), filled_secrets=plan.filled_secrets)
+        if waiting := self._drive(
+            Runner(backend, body, check, lambda: None, self._context.this_try), _ASKING, patience
+        ):
+            progress.wait_check = check.check
+            self._journal.save()
+            return waiting
+        if check.when:
+            progress.has_arrived = True
+            return None
+        if progress.revision:
+            self._journal.save()
+        has_waited = self._name in admission.resumed
+        wait_for_condition(self._store, self._graph, self._name, work.request, self._clock(), has_waited)
+        return Ending("waiting", "wait_until is false; the run goes on once it is true")
 
     def _start(self, work: Work, backend: Backend, hints: Mapping[str, str]) -> Runner:
         progress, self._request = self._progress, work.request
@@ -299,7 +344,8 @@ class TaskTry:
     def _end(self) -> Ending:
         if self._progress.phase is Phase.FINISHED:
             self._announce_warnings()
-            self._monitor.count_success(self._record(TickState.SUCCEEDED))
+            duration = self._clock() - (self._progress.started or self._clock())
+            self._monitor.count_success(self._record(TickState.SUCCEEDED, duration))
             return Ending("ran")
         self._task.record.last_idle = self._request.tick
         # An idle tick stores no progress, unless the rest of a stream run has to know.
@@ -358,8 +404,8 @@ class TaskTry:
         is_outage = isinstance(error, UnreachableError) or error.code == instance_lost.code
         return is_outage and self._graph.timing.owes_ticks
 
-    def _record(self, state: TickState) -> DateRanges:
-        return record_tick(self._store, self._graph, self._name, self._request, state)
+    def _record(self, state: TickState, duration: timedelta | None = None) -> DateRanges:
+        return record_tick(self._store, self._graph, self._name, self._request, state, duration)
 
     @property
     def _state_if_missed(self) -> TickState:

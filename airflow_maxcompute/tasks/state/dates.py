@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from itertools import groupby
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from airflow_maxcompute.tasks.model.graph import TaskGraph
 from airflow_maxcompute.tasks.model.overrides import tick_served
 from airflow_maxcompute.tasks.model.run_requests import RunRequest
 from airflow_maxcompute.tasks.model.schedules import INSTANT
+from airflow_maxcompute.tasks.state.backfills import backfills_journal
 from airflow_maxcompute.tasks.state.journal import Store
 from airflow_maxcompute.tasks.state.ledger import (
     NEEDING_REPAIR,
@@ -34,7 +35,12 @@ class BusinessDate(NamedTuple):
 
 
 def record_tick(
-    graph_store: Store, graph: TaskGraph, name: str, request: RunRequest, state: TickState
+    graph_store: Store,
+    graph: TaskGraph,
+    name: str,
+    request: RunRequest,
+    state: TickState,
+    duration: timedelta | None = None,
 ) -> DateRanges:
     """Enter how a task's part in a run ended, and return the business dates that now need repair."""
     if not graph.timing.keeps_ledger or name == graph.finalizer:
@@ -45,7 +51,15 @@ def record_tick(
             fill_ledger(ledger, roster, name, request.tick - INSTANT, request.started)
         if tick := tick_served(graph, request):
             ledger.enter(graph.timing, request, tick, state)
+        if duration is not None:
+            ledger.note_duration(duration)
     return dates_needing_repair(graph, ledger)
+
+
+def tick_of(graph: TaskGraph, ledger: Ledger, request: RunRequest) -> datetime | None:
+    """Return the tick of a task's ledger that a run counts for, if any."""
+    moment = tick_served(graph, request) if graph.timing.keeps_ledger else None
+    return moment and ledger.tick_meant(graph.timing, moment, request)
 
 
 def fill_ledger(ledger: Ledger, roster: Roster, name: str, until: datetime, now: datetime) -> None:
@@ -96,15 +110,21 @@ def shown_ledger(
     graph_store: Store, graph: TaskGraph, name: str, now: datetime, running: datetime | None
 ) -> Ledger:
     """Return the ledger to show for a task. A flow's root has no SQL, so it shows its files' worst states."""
-    ledger = ledger_until_now(graph_store, graph, name, now, running)
-    if graph.root.flow == name:
-        files = [ledger_until_now(graph_store, graph, file, now, running) for file in graph.descendants(name)]
-        spans = [
-            span for file in files for span in file.spans if span.state.severity > TickState.SKIPPED.severity
-        ]
-        for span in sorted(spans, key=lambda span: span.state.severity):
-            milder = [state for state in TickState if state.severity < span.state.severity]
-            ledger.change(span.first, span.last, milder, span.state)
+    backfills = backfills_journal(graph_store, graph.name).record
+
+    def own_ledger(task: str) -> Ledger:
+        return backfills.laid_over(task, ledger_until_now(graph_store, graph, task, now, running))
+
+    ledger = own_ledger(name)
+    if graph.root.flow and name == graph.name:
+        files = list(map(own_ledger, graph.descendants(name)))
+        for span in sorted(
+            (span for file in files for span in file.spans), key=lambda span: span.state.severity
+        ):
+            if span.state.severity > TickState.SKIPPED.severity:
+                milder = [state for state in TickState if state.severity < span.state.severity]
+                ledger.change(span.first, span.last, milder, span.state)
+            ledger.put_where_empty(span)
     return ledger
 
 

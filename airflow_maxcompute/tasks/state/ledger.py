@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime, timedelta
 from enum import StrEnum
@@ -17,6 +17,7 @@ LEDGER_SUFFIX = ".ledger"
 MAX_SPANS = 300
 
 _SPELLED_RANGES = 10
+_DURATIONS_KEPT = 15
 
 DateRanges = Sequence[tuple[date, date]]
 
@@ -33,6 +34,8 @@ class TickState(StrEnum):
     RUNNING = "RUNNING"
     OWED = "OWED"
     """It will run unasked."""
+    WAITING = "WAITING"
+    """It will run unasked once what it waits for is there."""
     MISSING = "MISSING"
     """It has not run, and will not unless someone asks."""
     FAILED = "FAILED"
@@ -42,8 +45,11 @@ class TickState(StrEnum):
         return list(TickState).index(self)
 
 
-INCOMPLETE = (TickState.OWED, TickState.MISSING, TickState.FAILED)
+SETTLED = (TickState.SUCCEEDED, TickState.SKIPPED, TickState.WAIVED)
+"""The states that no other task waits on."""
+INCOMPLETE = (TickState.OWED, TickState.WAITING, TickState.MISSING, TickState.FAILED)
 NEEDING_REPAIR = (TickState.MISSING, TickState.FAILED)
+_OUTCOMES = (TickState.SUCCEEDED, TickState.FAILED)
 
 
 @dataclass(frozen=True)
@@ -78,6 +84,11 @@ class Ledger:
     """In order of time, without overlaps."""
     through: datetime | None = None
     """Every tick up to this time has an entry. Later entries come from runs that people started."""
+    durations: list[float] = field(default_factory=list)
+    """The seconds that the latest successful runs took, retries included."""
+
+    def note_duration(self, duration: timedelta) -> None:
+        self.durations = [*self.durations, round(duration.total_seconds(), 1)][-_DURATIONS_KEPT:]
 
     def state_of(self, tick: datetime) -> TickState | None:
         return next((span.state for span in self.spans if span.within(tick, tick)), None)
@@ -116,15 +127,19 @@ class Ledger:
             self.change(tick, last, (TickState.OWED, TickState.DROPPED), state)
             if timing.grid.is_tick(tick):
                 self.put_where_empty(Span(tick, last, state, timing.grid))
-        own = self._tick_meant(timing, tick, request)
-        if own and state in (TickState.SUCCEEDED, TickState.FAILED):
+        own = self.tick_meant(timing, tick, request)
+        if own and (state in _OUTCOMES or (state is TickState.WAITING and not request.is_scheduled)):
             # A task that ran without its parents gets no new entry, since it must still run after them.
-            if not self.change(own, own, list(TickState), state) and not request.only:
+            is_alone = request.only and not request.is_backfill and state in _OUTCOMES
+            if not self.change(own, own, list(TickState), state) and not is_alone:
                 self.put(Span(own, own, state, timing.grid))
         elif own and (state is TickState.WAIVED or (state is TickState.SKIPPED and own == tick)):
             self.change(own, own, INCOMPLETE, state)
         if state is TickState.SUCCEEDED and timing.is_dated:
             self._repair_alike(timing, tick, request.started)
+        elif state is TickState.SUCCEEDED and own and self.spans:
+            # Without a date, this run has done the work of the earlier ticks that wait.
+            self.change(self.spans[0].first, own, [TickState.WAITING], TickState.DROPPED)
 
     def fill(
         self, name: str, periods: Sequence[Period], since: datetime | None, until: datetime, now: datetime
@@ -160,7 +175,7 @@ class Ledger:
         for part in filter(None, map(new.within, starts, ends)):
             self.put(part)
 
-    def _tick_meant(self, timing: Timing, moment: datetime, request: RunRequest) -> datetime | None:
+    def tick_meant(self, timing: Timing, moment: datetime, request: RunRequest) -> datetime | None:
         """Return the tick that a run for `moment` counts for, if any.
 
         A run between ticks counts for the latest tick of that day, if their parameters agree.
@@ -175,7 +190,9 @@ class Ledger:
         """Mark as succeeded the incomplete ticks that have the parameters of `tick`, up to its day's end."""
         day = timing.grid.day(tick)
         start, end = timing.grid.start_of(day), timing.grid.start_of(day + timedelta(days=1)) - INSTANT
-        for part in self.parts(self.spans[0].first, min(end, now), INCOMPLETE) if self.spans else ():
+        # A tick that waits needs more than this run had.
+        states = (TickState.OWED, *NEEDING_REPAIR)
+        for part in self.parts(self.spans[0].first, min(end, now), states) if self.spans else ():
             # A span may be long, so search it only if it reaches that day or ends with the same parameters.
             if part.last >= start or timing.are_alike(tick, part.last):
                 for other in [each for each in part.ticks() if timing.are_alike(tick, each)]:
@@ -204,7 +221,7 @@ class Ledger:
         earlier, later = self.spans[index : index + 2]
         # The worse state is kept, but no tick that has run may become owed again.
         state = max(earlier.state, later.state, key=lambda state: state.severity)
-        state = TickState.MISSING if state is TickState.OWED else state
+        state = TickState.MISSING if state in (TickState.OWED, TickState.WAITING) else state
         self.spans[index : index + 2] = [replace(later, first=earlier.first, state=state)]
 
 
@@ -214,7 +231,7 @@ def ledger_journal(graph_store: Store, name: str) -> Journal[Ledger]:
 
 def store_ledger(graph_store: Store, name: str, ledger: Ledger) -> None:
     with ledger_journal(graph_store, name) as own:
-        own.spans, own.through = ledger.spans, ledger.through
+        own.spans, own.through, own.durations = ledger.spans, ledger.through, ledger.durations
 
 
 def spell_dates(ranges: DateRanges) -> str:
@@ -222,8 +239,13 @@ def spell_dates(ranges: DateRanges) -> str:
     return ", ".join(texts[-_SPELLED_RANGES:]) + (" and earlier ones" if len(texts) > _SPELLED_RANGES else "")
 
 
+def spell_counts(counts: Mapping[TickState, int]) -> str:
+    return ", ".join(f"{counts[state]} {state.lower()}" for state in TickState if counts.get(state))
+
+
 def missing_dates_advice(name: str, ranges: DateRanges) -> str:
+    first, last = (f"'{day:%Y%m%d}'" for day in ranges[0])
     return (
-        f"These business dates failed or never ran: {spell_dates(ranges)}. Clear their runs or backfill them "
-        f"in Airflow, or give one up with ALTER TASK {name} WAIVE '{ranges[0][0]:%Y%m%d}'."
+        f"These business dates failed or never ran: {spell_dates(ranges)}. Repair them with BACKFILL TASK "
+        f"{name} FROM {first} TO {last}, or give one up with ALTER TASK {name} WAIVE {first}."
     )

@@ -85,6 +85,10 @@ class Progress:
     """The run has been cleared, and the statement at which it resumes is not yet decided."""
     stream_run: str | None = None
     """The id of the `StreamRun` that it is part of."""
+    wait_check: str | None = None
+    """The instance that is evaluating `wait_until`."""
+    has_arrived: bool = False
+    """`wait_until` has been true."""
     check: str | None = None
     """The instance that is evaluating WHEN, or an assertion."""
     when: bool | None = None
@@ -150,6 +154,7 @@ class Progress:
             self.is_cleared = bool(self.attempts) or self.phase is not Phase.UNCHECKED
             # A run that failed after its last statement has nothing to send again.
             self.finished = self.finished and not self.failure
+            self.has_arrived = self.has_arrived and not self.finished
             self.round, self.failed_tries, self.started, self.announced = round, 0, None, []
 
     def rewind(self, statements: list[str]) -> None:

@@ -6,17 +6,24 @@ from datetime import datetime
 
 from airflow_maxcompute.tasks.model.graph import TaskGraph
 from airflow_maxcompute.tasks.running.missing_writers import follow_writers
+from airflow_maxcompute.tasks.state.backfills import backfills_journal
 from airflow_maxcompute.tasks.state.journal import Store
 from airflow_maxcompute.tasks.state.ledger import ledger_journal, store_ledger
 from airflow_maxcompute.tasks.state.roster import roster_journal
+from airflow_maxcompute.tasks.state.upstream_writers import upstream_journal
 
 
 def follow_tasks(graph_store: Store, graph: TaskGraph, now: datetime) -> None:
     follow_writers(graph_store, graph)
+    if graph.root.flow:
+        with upstream_journal(graph_store, graph.name) as writers:
+            writers.follow(graph)
     with roster_journal(graph_store, graph.name) as roster:
         for old, new in roster.renamed(graph).items():
             roster.members[new] = roster.members.pop(old)
             store_ledger(graph_store, new, ledger_journal(graph_store, old).record)
+            with backfills_journal(graph_store, graph.name) as backfills:
+                backfills.rename(old, new)
         roster.follow_members(graph, now)
 
 

@@ -114,4 +114,10 @@ def test_a_writer_in_another_cycle_is_missing_only_once_it_is_deleted(maxcompute
     assert reader_succeeds(maxcompute)
     write_files({"f/flow.toml": SETTINGS})
     edit({"web": None})
-    assert not reader_succeeds(maxcompute)
+    maxcompute.advance("1 day")
+    assert (
+        "web, the writer of mid, which is missing"
+        in maxcompute.records("DESC EXTENDED TASK reader")[0]["Now"]
+    )
+    maxcompute.sql("ALTER TASK reader WAIVE")
+    assert reader_succeeds(maxcompute)

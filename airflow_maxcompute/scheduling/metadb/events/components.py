@@ -45,11 +45,13 @@ def join_api_server() -> None:
 @cache  # Set up only once, though every heartbeat sets the job's state again.
 def _join(job_type: str, prepare_workers: Callable[[], None]) -> None:
     from airflow_maxcompute.scheduling.metadb.events import scheduler_listener
+    from airflow_maxcompute.scheduling.metadb.events.dispatcher import dispatch_at_heartbeats
     from airflow_maxcompute.scheduling.metadb.events.parses import follow_parses
     from airflow_maxcompute.scheduling.metadb.events.upgrade import upgrade_schedules
 
     if job_type == "SchedulerJob":
         _listen(scheduler_listener)
+        dispatch_at_heartbeats()
         _attempt(prepare_workers, "preload its modules")
     else:
         follow_parses()

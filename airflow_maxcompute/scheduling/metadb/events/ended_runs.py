@@ -9,8 +9,10 @@ from airflow.models.taskinstance import TaskInstance
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from airflow_maxcompute.scheduling.metadb.events.dispatcher import dispatch_graph
 from airflow_maxcompute.scheduling.metadb.new_runs import start_follow_up
-from airflow_maxcompute.scheduling.metadb.state_stores import graph_store
+from airflow_maxcompute.scheduling.metadb.snapshots import read_snapshot
+from airflow_maxcompute.scheduling.metadb.state_stores import graph_store, lock_backfills
 from airflow_maxcompute.scheduling.run_confs import request_of
 from airflow_maxcompute.tasks.model.graph import TaskGraph
 from airflow_maxcompute.tasks.running.run_endings import end_run
@@ -25,7 +27,14 @@ def end_dag_run(graph: TaskGraph, run: DagRun, session: Session) -> bool:
     states = select(TaskInstance.task_id, TaskInstance.state)
     states = states.where(TaskInstance.dag_id == run.dag_id, TaskInstance.run_id == run.run_id)
     outcomes = {name: state for name, state in session.execute(states)}  # noqa: C416 - a Result has keys()
-    ending = end_run(graph_store(run.dag_id, session), graph, request_of(run), outcomes, datetime.now(UTC))
+    request = request_of(run)
+    if graph.timing.keeps_ledger:
+        lock_backfills(run.dag_id, session)
+    ending = end_run(graph_store(run.dag_id, session), graph, request, outcomes, datetime.now(UTC))
     if ending.follow_up:
         start_follow_up(graph, ending.follow_up, session)
+    elif request.is_follow_up and (
+        known := (snapshot := read_snapshot(session)).warehouse.graphs.get(graph.name)
+    ):
+        dispatch_graph(snapshot, known, session, ended=request)
     return ending.is_whole

@@ -9,6 +9,7 @@ from airflow.utils.state import DagRunState, TaskInstanceState
 from sqlalchemy import update
 from sqlalchemy.orm import Session, object_session
 
+from airflow_maxcompute.scheduling.metadb.events.admissions import admit_tasks
 from airflow_maxcompute.scheduling.metadb.events.ended_runs import end_dag_run
 from airflow_maxcompute.scheduling.metadb.events.handovers import take_over_stream_runs
 from airflow_maxcompute.scheduling.metadb.events.lost_tries import count_lost_tries, request_failure_callback
@@ -24,6 +25,7 @@ def on_dag_run_running(dag_run: DagRun) -> None:
     if (session := object_session(dag_run)) and (graph := graph_of_run(dag_run, session)):
         note_uncounting_pools(graph, session)
         take_over_stream_runs(graph, session)
+        admit_tasks(graph, dag_run, session)
 
 
 @hookimpl

@@ -10,13 +10,13 @@ from typing import TypeVar
 from sqlglot import exp
 
 from airflow_maxcompute.errors import Error, Location
+from airflow_maxcompute.sql.analysis.clock_calls import CLOCKS
 from airflow_maxcompute.sql.analysis.lineage import short_name
 from airflow_maxcompute.sql.openers import SELECT_WORDS
 from airflow_maxcompute.sql.parser import dialect
 from airflow_maxcompute.sql.split import Statement, split_branches
 from airflow_maxcompute.sql.task_statements import body_statements
 from airflow_maxcompute.sql.tokens import Kind
-from airflow_maxcompute.tasks.loading.hazards.backfills import CLOCKS
 from airflow_maxcompute.tasks.loading.hazards.survey import Hazard, Submission, Survey
 
 _DATE = re.compile(r"(19|20)\d\d[-/]?(0[1-9]|1[0-2])")

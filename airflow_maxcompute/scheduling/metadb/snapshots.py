@@ -1,0 +1,40 @@
+"""The warehouse that Airflow's DAGs form, and its state in Airflow's database."""
+
+from __future__ import annotations
+
+from datetime import UTC, datetime
+from functools import partial
+
+from airflow.models.dag import DagModel, DagTag
+from airflow.models.serialized_dag import SerializedDagModel
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session
+
+from airflow_maxcompute.scheduling.metadb.known_tasks import loaded_graphs
+from airflow_maxcompute.scheduling.metadb.state_stores import graph_store, lock_backfills
+from airflow_maxcompute.scheduling.names import TAG
+from airflow_maxcompute.tasks.dependencies.warehouse import Warehouse
+from airflow_maxcompute.tasks.dispatch.snapshot import Snapshot
+
+_OURS = DagModel.dag_id.in_(select(DagTag.dag_id).where(DagTag.name == TAG)) & ~DagModel.is_stale
+
+# It takes a pass over all tasks to join them, so the result is kept until a DAG changes.
+_joined: tuple[object, Warehouse] = (None, Warehouse([]))
+
+
+def read_snapshot(session: Session) -> Snapshot:
+    paused = set(session.scalars(select(DagModel.dag_id).where(_OURS, DagModel.is_paused)))
+    store_of, lock = partial(graph_store, session=session), partial(lock_backfills, session=session)
+    return Snapshot(_read_warehouse(session), store_of, datetime.now(UTC), paused, lock)
+
+
+def _read_warehouse(session: Session) -> Warehouse:
+    global _joined
+    dag_ids = select(DagModel.dag_id).where(_OURS)
+    updated = select(func.max(SerializedDagModel.last_updated)).where(SerializedDagModel.dag_id.in_(dag_ids))
+    version = (session.scalar(updated), set(session.scalars(dag_ids)))
+    if version != _joined[0]:
+        graphs = loaded_graphs(session)
+        loaders = {graph.name: tasks[graph.name].loader for graph, tasks in graphs}
+        _joined = (version, Warehouse((graph for graph, _ in graphs), loaders))
+    return _joined[1]

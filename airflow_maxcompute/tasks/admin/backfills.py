@@ -1,0 +1,147 @@
+"""Carries out BACKFILL, and the statements that explain, show and stop one."""
+
+from __future__ import annotations
+
+import uuid
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+
+from airflow_maxcompute.backend import Backend, Row
+from airflow_maxcompute.errors import ProgrammingError, semantic_error
+from airflow_maxcompute.sql import task_statements as sql
+from airflow_maxcompute.tasks.admin.protocol import Task
+from airflow_maxcompute.tasks.dependencies.warehouse import Node
+from airflow_maxcompute.tasks.dispatch.backfill_hazards import Hazard, HazardFinder
+from airflow_maxcompute.tasks.dispatch.backfill_plans import (
+    Ticks,
+    as_ledger,
+    plan_backfill,
+    shares_by_backfill,
+    start_backfill,
+    stop_backfill,
+)
+from airflow_maxcompute.tasks.dispatch.explanations import explain_ticks
+from airflow_maxcompute.tasks.dispatch.snapshot import Snapshot
+from airflow_maxcompute.tasks.state.backfills import Backfill, Share
+from airflow_maxcompute.tasks.state.ledger import NEEDING_REPAIR, Ledger, TickState, spell_counts, spell_dates
+
+PLAN_FIELDS = ("Task", "Graph", "BizDates", "Ticks", "Hazards")
+BACKFILLS_FIELDS = ("Id", "Task", "BizDates", "State", "Ticks", "Detail", "Owner", "CreateTime")
+BACKFILL_FIELDS = ("Task", "Graph", "BizDates", "Ticks", "Detail", "Waiting")
+
+_HAZARDS_SPELLED = 3
+
+
+@dataclass(frozen=True)
+class BackfillCommands:
+    """Each method returns the rows of its statement."""
+
+    snapshot: Snapshot
+    connect: Callable[[], Backend]
+    time: Callable[[datetime], str]
+
+    def explain(self, task: Task, statement: sql.BackfillTask) -> list[Row]:
+        plan = self._plan(task, statement)
+        hazards = self._hazards(plan)
+        return [
+            (
+                node.name,
+                node.root,
+                _dates(as_ledger(self.snapshot.warehouse.graphs[node.root].timing.grid, ticks)),
+                str(len(ticks)),
+                "; ".join(each.text + " (needs FORCE)" * each.needs_force for each in hazards[node]),
+            )
+            for node, ticks in plan.items()
+        ]
+
+    def start(self, task: Task, statement: sql.BackfillTask, owner: str) -> list[Row]:
+        plan = self._plan(task, statement)
+        hazards = {} if statement.force else self._hazards(plan)
+        grave = [
+            f"task {node.name}: {each.text}" for node in hazards for each in hazards[node] if each.needs_force
+        ]
+        if grave:
+            more = f"; and {len(grave) - _HAZARDS_SPELLED} more" if len(grave) > _HAZARDS_SPELLED else ""
+            detail = (
+                f"this backfill would double or lose rows ({'; '.join(grave[:_HAZARDS_SPELLED])}{more}). "
+                "Overwrite a partition instead, or delete those dates' rows and add FORCE. "
+                "EXPLAIN BACKFILL shows the plan"
+            )
+            raise semantic_error(detail, statement.location)
+        dates = (statement.first, statement.last)
+        backfill = Backfill(uuid.uuid4().hex[:8], task.name, *dates, statement.only, owner, self.snapshot.now)
+        return [self._summary(backfill, start_backfill(self.snapshot, backfill, plan).values())]
+
+    def show_all(self) -> list[Row]:
+        return [
+            self._summary(each, shares.values()) for each, shares in shares_by_backfill(self.snapshot).items()
+        ]
+
+    def show(self, statement: sql.ShowBackfill) -> list[Row]:
+        _, shares = self._get(statement)
+        warehouse, rows = self.snapshot.warehouse, list[Row]()
+        for node in warehouse.in_order(Node(root, name) for root in shares for name in shares[root].tasks):
+            counts = _counts([ledger := shares[node.root].tasks[node.name]])
+            owed = [span for span in ledger.spans if span.state is TickState.OWED]
+            waiting = next(explain_ticks(self.snapshot, node, owed), "")
+            rows.append(
+                (node.name, node.root, _dates(ledger), str(counts.total()), spell_counts(counts), waiting)
+            )
+        return rows
+
+    def stop(self, statement: sql.StopBackfill) -> None:
+        backfill, shares = self._get(statement)
+        if not any(share.is_open for share in shares.values()):
+            raise semantic_error(f"backfill {backfill.id} has already ended", statement.location)
+        stop_backfill(self.snapshot, backfill, shares)
+
+    def _plan(self, task: Task, statement: sql.BackfillTask) -> Ticks:
+        node, warehouse = Node(task.graph.name, task.name), self.snapshot.warehouse
+        if node not in warehouse:
+            raise semantic_error(f"no DAG file loads task {task.name} yet", statement.location)
+        try:
+            plan = plan_backfill(self.snapshot, node, statement.first, statement.last, statement.only)
+        except ProgrammingError as error:
+            raise semantic_error(error.message, statement.location) from None
+        if not plan:
+            detail = (
+                f"no tick of task {task.name} for {spell_dates([(statement.first, statement.last)])} has "
+                "come due; a business date runs on the day after it"
+            )
+            raise semantic_error(detail, statement.location)
+        return {node: plan[node] for node in warehouse.in_order(plan)}
+
+    def _hazards(self, plan: Ticks) -> dict[Node, list[Hazard]]:
+        finder = HazardFinder(self.snapshot, self.connect())
+        return {node: finder.find(node, ticks) for node, ticks in plan.items()}
+
+    def _get(self, statement: sql.NamedBackfillStatement) -> tuple[Backfill, Mapping[str, Share]]:
+        for backfill, shares in shares_by_backfill(self.snapshot).items():
+            if backfill.id == statement.id:
+                return backfill, shares
+        raise semantic_error(
+            f"there is no backfill {statement.id!r}; SHOW BACKFILLS lists them", statement.location
+        )
+
+    def _summary(self, backfill: Backfill, shares: Iterable[Share]) -> Row:
+        shares = list(shares)
+        counts = _counts(ledger for share in shares for ledger in share.tasks.values())
+        if any(share.is_stopped for share in shares):
+            state = "STOPPED"
+        elif any(counts[each] for each in NEEDING_REPAIR):
+            state = "FAILED"
+        else:
+            state = "RUNNING" if any(share.is_open for share in shares) else "SUCCEEDED"
+        dates = spell_dates([(backfill.first, backfill.last)])
+        progress = (state, str(counts.total()), spell_counts(counts))
+        return (backfill.id, backfill.task, dates, *progress, backfill.owner, self.time(backfill.created))
+
+
+def _counts(ledgers: Iterable[Ledger]) -> Counter[TickState]:
+    return Counter(span.state for ledger in ledgers for span in ledger.spans for _ in span.ticks())
+
+
+def _dates(ledger: Ledger) -> str:
+    return spell_dates(ledger.dates(list(TickState)))

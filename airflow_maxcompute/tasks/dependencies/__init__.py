@@ -1,0 +1,1 @@
+"""Which tick of which task waits for which, across graphs. These rules read no stored state."""

@@ -1,0 +1,243 @@
+"""All the graphs of a scheduler or a folder, joined by the waits between their tasks."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from datetime import UTC, datetime
+from enum import Enum, auto
+from functools import cached_property
+from typing import NamedTuple
+
+from airflow_maxcompute.tasks.dependencies.addressed_dates import Addressed, earlier_ticks_read, ticks_read
+from airflow_maxcompute.tasks.dependencies.dated_tables import (
+    reads_own_earlier_partition,
+    tables_by_date,
+    tables_taken,
+)
+from airflow_maxcompute.tasks.dependencies.pairing import (
+    DAY,
+    Window,
+    latest_tick,
+    paired_ticks,
+    previous_ticks,
+)
+from airflow_maxcompute.tasks.model.definition import TaskDefinition, Writer
+from airflow_maxcompute.tasks.model.graph import TaskGraph, own_priority
+from airflow_maxcompute.tasks.model.properties import SELF
+
+# Far enough into a month and a day for a total up to the present to cover earlier ticks.
+_MID_MONTH = datetime(2026, 3, 17, 12, tzinfo=UTC)
+
+
+class Node(NamedTuple):
+    root: str
+    name: str
+
+
+class Rule(Enum):
+    """How a wait finds the upstream ticks."""
+
+    PAIRED = auto()
+    PREVIOUS = auto()
+    READ = auto()
+    """Those that wrote what the task reads."""
+    READ_EARLIER = auto()
+    """The same for an ancestor, whose tick of the same run needs no wait."""
+
+
+class Wait(NamedTuple):
+    name: str
+    """The upstream task, as it was written."""
+    upstream: Node | None
+    """None if there is no such task."""
+    rule: Rule
+    writer: Writer | None = None
+    is_inferred: bool = False
+
+    def __str__(self) -> str:
+        if self.rule is Rule.PREVIOUS:
+            return f"the previous cycle of {self.name}"
+        if self.rule is Rule.READ_EARLIER:
+            return f"earlier dates of {self.name}"
+        return f"{self.name} (writes {self.writer.table})" if self.writer and self.writer.table else self.name
+
+
+class Warehouse:
+    def __init__(self, graphs: Iterable[TaskGraph], loaders: Mapping[str, str] | None = None) -> None:
+        """:param loaders: Each root's loader. Two loaders may each have a task of the same name."""
+        self.graphs = {graph.name: graph for graph in graphs}
+        self.loaders = loaders or {}
+        self._roots: dict[str, list[str]] = defaultdict(list)
+        for graph in self.graphs.values():
+            for name in graph.main_tasks:
+                self._roots[name].append(graph.name)
+        self._waits: dict[Node, tuple[Wait, ...]] = {}
+        self._windows: dict[tuple[Node, Wait, datetime], Window | None] = {}
+
+    def __contains__(self, node: Node) -> bool:
+        return node.root in self._roots.get(node.name, ())
+
+    @property
+    def nodes(self) -> Iterator[Node]:
+        return (Node(root, name) for root, graph in self.graphs.items() for name in graph.main_tasks)
+
+    def task(self, node: Node) -> TaskDefinition:
+        return self.graphs[node.root].tasks[node.name]
+
+    def find(self, name: str, seen_from: str) -> Node | None:
+        """Look up `task` or `root.task`, first in the graph `seen_from`, and then in its loader."""
+        root, _, task = name.rpartition(".")
+        roots = [each for each in self._roots.get(task, ()) if root in ("", each)]
+        loader = self.loaders.get(seen_from)
+        roots.sort(key=lambda each: (each != seen_from, self.loaders.get(each) != loader))
+        return Node(roots[0], task) if roots else None
+
+    def members(self, node: Node) -> list[Node]:
+        """Return the task or, for a flow's root, the whole flow: that root stands for its files."""
+        graph = self.graphs[node.root]
+        is_flow = node.name == node.root and graph.root.flow is not None
+        return [Node(node.root, name) for name in (graph.main_tasks if is_flow else [node.name])]
+
+    def waits(self, node: Node) -> tuple[Wait, ...]:
+        if node not in self._waits:
+            task = self.task(node)
+            is_inferring = task.flow and task.properties.wait_for is None
+            earlier = self._reads_of_ancestors(node) if is_inferring else ()
+            self._waits[node] = (*self.waits_on_others(node), *self._wait_on_itself(node), *earlier)
+        return self._waits[node]
+
+    def waits_on_others(self, node: Node) -> Iterator[Wait]:
+        task, graph = self.task(node), self.graphs[node.root]
+        properties = task.properties
+        has_any = (
+            properties.wait_for or properties.wait_for_previous or (task.lineage and task.lineage.writers)
+        )
+        if not (has_any and graph.timing.keeps_ledger):
+            return
+        previous = [name for name in properties.wait_for_previous or () if name not in (SELF, node.name)]
+        named = {Rule.PAIRED: properties.wait_for or (), Rule.PREVIOUS: previous}
+        for rule, names in named.items():
+            yield from (Wait(name, self.find(name, node.root), rule) for name in names)
+        # One wait covers all the tables that a task writes in the same way.
+        writers = {
+            (each.task, each.addresses_bizdate, not each.table): each
+            for each in (task.lineage.writers if task.lineage else ())
+        }
+        for writer in writers.values():
+            upstream = self.find(writer.task, node.root)
+            # A writer without a table is a parent that flow.toml names, in another cycle of the flow.
+            if not writer.table:
+                yield Wait(writer.task, upstream, Rule.PAIRED, writer)
+            elif properties.wait_for is None and writer.task not in previous:
+                yield Wait(writer.task, upstream, Rule.READ, writer, is_inferred=True)
+
+    def _wait_on_itself(self, node: Node) -> Iterator[Wait]:
+        task = self.task(node)
+        if self.graphs[node.root].timing.keeps_ledger:
+            is_unset = task.properties.wait_for_previous is None
+            if reads_own_earlier_partition(task) if is_unset else self._is_serial(node):
+                yield Wait(node.name, node, Rule.PREVIOUS, is_inferred=is_unset)
+
+    def _reads_of_ancestors(self, node: Node) -> Iterator[Wait]:
+        """Yield a wait for each ancestor whose earlier partitions a task reads, as for a week's total."""
+        graph = self.graphs[node.root]
+        if not (graph.timing.keeps_ledger and Addressed.by(self.task(node)).periods):
+            return
+        tick, read = latest_tick(graph.timing.grid, _MID_MONTH), tables_taken(self.task(node))
+        for name in graph.ancestors(node.name):
+            wait = Wait(name, Node(node.root, name), Rule.READ_EARLIER, is_inferred=True)
+            if not read.isdisjoint(tables_by_date(graph.tasks[name])) and self.window(node, wait, tick):
+                yield wait
+
+    def _is_serial(self, node: Node) -> bool:
+        return not {SELF, node.name}.isdisjoint(self.task(node).properties.wait_for_previous or ())
+
+    def awaited(self, wait: Wait) -> list[Node]:
+        """Return the tasks whose ticks a wait is for."""
+        return self.members(wait.upstream) if wait.upstream else []
+
+    def window(self, node: Node, wait: Wait, tick: datetime) -> Window | None:
+        """Return the upstream ticks that a task's tick waits for."""
+        if (key := (node, wait, tick)) not in self._windows:
+            self._windows[key] = self._window(*key)
+        return self._windows[key]
+
+    def _window(self, node: Node, wait: Wait, tick: datetime) -> Window | None:
+        if wait.upstream is None or not self.graphs[wait.upstream.root].timing.keeps_ledger:
+            return None
+        own, upstream = self.graphs[node.root].timing.grid, self.graphs[wait.upstream.root].timing.grid
+        if wait.rule is Rule.PREVIOUS:
+            return previous_ticks(own, tick, upstream)
+        if wait.rule is Rule.PAIRED:
+            serial = {
+                "is_serial": self._is_serial(node),
+                "upstream_is_serial": self._is_serial(wait.upstream),
+            }
+            return paired_ticks(own, tick, upstream, **serial)
+        reader = Addressed.by(self.task(node))
+        if wait.rule is Rule.READ_EARLIER:
+            return earlier_ticks_read(own, tick, reader, Addressed.by(self.task(wait.upstream)))
+        is_by_bizdate = wait.writer is not None and wait.writer.addresses_bizdate
+        lag = DAY if is_by_bizdate else Addressed.by(self.task(wait.upstream)).lag
+        return ticks_read(own, tick, reader, upstream, lag, is_by_bizdate and reader.has_bizdate)
+
+    def waiters(self, node: Node) -> list[tuple[Node, Wait]]:
+        return self._waiters.get(node, [])
+
+    @cached_property
+    def _waiters(self) -> dict[Node, list[tuple[Node, Wait]]]:
+        waiters = defaultdict(list)
+        for node in self.nodes:
+            # Any task that has read a repaired date is redone, though only a flow's file waits for one.
+            for wait in dict.fromkeys([*self.waits(node), *self._reads_of_ancestors(node)]):
+                for upstream in self.awaited(wait):
+                    waiters[upstream].append((node, wait))
+        return waiters
+
+    def upstream_of(self, node: Node) -> Iterator[Node]:
+        """Yield a task's parents, and the other tasks that it waits for."""
+        yield from (Node(node.root, parent) for parent in self.task(node).after)
+        yield from (upstream for wait in self.waits_on_others(node) for upstream in self.awaited(wait))
+
+    def in_order(self, nodes: Iterable[Node]) -> list[Node]:
+        """Sort those of these tasks that exist, each after what it waits for in the same cycle."""
+        left, ordered = {node: set[Node]() for node in sorted(nodes) if node in self}, list[Node]()
+        for node, upstream in left.items():
+            upstream.update(each for each in self.upstream_of(node) if each in left and each != node)
+        while left:
+            # Tasks that wait for each other's earlier ticks have no order, so any of them may go first.
+            free = [node for node, upstream in left.items() if not upstream & left.keys()] or [min(left)]
+            ordered += free
+            for node in free:
+                del left[node]
+        return ordered
+
+    def with_raised_priorities(self, root: str) -> TaskGraph:
+        raised = self.raised_priorities(root)
+        return replace(self.graphs[root], assigned_priorities=raised) if raised else self.graphs[root]
+
+    def raised_priorities(self, root: str) -> dict[str, int]:
+        """Return the priorities that a graph's tasks take from more urgent tasks of other graphs."""
+        graph = self.graphs[root]
+        return {
+            name: urgent
+            for name, task in graph.main_tasks.items()
+            if (urgent := self._priorities.get(Node(root, name))) is not None
+            and task.explicit_priority is None
+            and urgent < graph.priority(name)
+        }
+
+    @cached_property
+    def _priorities(self) -> dict[Node, int]:
+        priorities: dict[Node, int] = {}
+        if not any(wait for node in self.nodes for wait in self.waits_on_others(node)):
+            return priorities
+        for priority, node in sorted((own_priority(self.task(node)), node) for node in self.nodes):
+            reached = [node]
+            while reached:
+                if (each := reached.pop()) not in priorities:
+                    priorities[each] = priority
+                    reached += self.upstream_of(each)
+        return priorities

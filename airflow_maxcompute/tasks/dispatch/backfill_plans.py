@@ -1,0 +1,160 @@
+"""Works out which ticks of which tasks a backfill runs again, and records or cancels them."""
+
+from __future__ import annotations
+
+from bisect import bisect_left, insort
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from datetime import date, datetime
+
+from airflow_maxcompute.errors import ProgrammingError
+from airflow_maxcompute.tasks.dependencies.pairing import DAY, tick_before, ticks_on
+from airflow_maxcompute.tasks.dependencies.warehouse import Node, Wait
+from airflow_maxcompute.tasks.dispatch.snapshot import Snapshot
+from airflow_maxcompute.tasks.model.timing import Grid
+from airflow_maxcompute.tasks.state.backfills import Backfill, Share
+from airflow_maxcompute.tasks.state.ledger import MAX_SPANS, Ledger, Span, TickState, ledger_journal
+
+MAX_TICKS = 100_000
+
+Ticks = dict[Node, list[datetime]]
+"""Each task's ticks, in order."""
+
+_IsWanted = Callable[[Node, datetime], bool]
+
+
+def plan_backfill(snapshot: Snapshot, node: Node, first: date, last: date, only: bool) -> Ticks:
+    """Return the ticks of these business dates that are due, and unless `only`, all that build on them."""
+    warehouse, own = snapshot.warehouse, list[datetime]()
+    for tick in _ticks_from(warehouse.graphs[node.root].timing.grid, first + DAY, snapshot.now, last + DAY):
+        own.append(tick)
+        _require_within_limit(len(own))
+    seeds = {member: list(own) for member in warehouse.members(node) if own}
+
+    def is_wanted(waiter: Node, tick: datetime) -> bool:
+        timing = warehouse.graphs[waiter.root].timing
+        is_in_force = (timing.start or tick) <= tick <= (timing.end or tick)
+        is_named = first <= timing.grid.business_date(tick) <= last
+        # A later date that never had a run, as before the task was made, has nothing to redo.
+        return (is_named and is_in_force) or snapshot.progress(waiter).state_of(tick) is not None
+
+    return seeds if only else _with_downstream(snapshot, seeds, is_wanted)
+
+
+def _with_downstream(snapshot: Snapshot, seeds: Ticks, is_wanted: _IsWanted) -> Ticks:
+    warehouse = snapshot.warehouse
+    found = defaultdict(set, {node: set(ticks) for node, ticks in seeds.items()})
+    frontier, count = {node: set(ticks) for node, ticks in seeds.items()}, sum(map(len, seeds.values()))
+    while frontier:
+        _require_within_limit(count)
+        ticks = sorted(frontier.pop(node := next(iter(frontier))))
+        children = [Node(node.root, name) for name in warehouse.graphs[node.root].children(node.name)]
+        reached: list[tuple[Node, Iterable[datetime]]] = [
+            *((child, [tick for tick in ticks if is_wanted(child, tick)]) for child in children),
+            *(
+                (each, _waiting_on(snapshot, each, wait, ticks, is_wanted))
+                for each, wait in warehouse.waiters(node)
+            ),
+        ]
+        for waiter, theirs in reached:
+            if new := set(theirs) - found[waiter]:
+                found[waiter] |= new
+                frontier.setdefault(waiter, set()).update(new)
+                count += len(new)
+    return {node: sorted(ticks) for node, ticks in found.items() if ticks}
+
+
+def _waiting_on(
+    snapshot: Snapshot, waiter: Node, wait: Wait, upstream: list[datetime], is_wanted: _IsWanted
+) -> Iterator[datetime]:
+    """Yield the ticks of `waiter` whose wait is for one of the `upstream` ticks."""
+    grid, upstream = snapshot.warehouse.graphs[waiter.root].timing.grid, list(upstream)
+    for tick in _ticks_from(grid, grid.day(upstream[0]) - DAY, snapshot.now):
+        if (window := snapshot.warehouse.window(waiter, wait, tick)) is None:
+            continue
+        if (index := bisect_left(upstream, window.first)) == len(upstream):
+            return
+        if upstream[index] <= window.last and is_wanted(waiter, tick):
+            yield tick
+            if wait.upstream == waiter:  # Follow a chain of dates in one pass.
+                insort(upstream, tick)
+                _require_within_limit(len(upstream) // 2)
+
+
+def _ticks_from(grid: Grid, day: date, now: datetime, last_day: date = date.max) -> Iterator[datetime]:
+    while day <= min(last_day, grid.day(now)):
+        yield from (tick for tick in ticks_on(grid, day) if tick <= now)
+        day += DAY
+
+
+def _require_within_limit(count: int) -> None:
+    if count > MAX_TICKS:
+        raise ProgrammingError(f"this would run over {MAX_TICKS:,} ticks of tasks; give fewer dates, or ONLY")
+
+
+def as_ledger(grid: Grid, ticks: Iterable[datetime]) -> Ledger:
+    stretches: list[list[datetime]] = []
+    for tick in ticks:
+        if stretches and stretches[-1][1] == tick_before(grid, tick):
+            stretches[-1][1] = tick
+        else:
+            stretches.append([tick, tick])
+    # Half, since runs that end split the stretches further.
+    if len(stretches) > MAX_SPANS // 2:
+        raise ProgrammingError(
+            f"a task would run in over {MAX_SPANS // 2} separate stretches; give fewer dates"
+        )
+    return Ledger([Span(first, last, TickState.OWED, grid) for first, last in stretches])
+
+
+def start_backfill(snapshot: Snapshot, backfill: Backfill, plan: Ticks) -> dict[str, Share]:
+    shares: dict[str, Share] = {}
+    for node, ticks in plan.items():
+        grid = snapshot.warehouse.graphs[node.root].timing.grid
+        shares.setdefault(node.root, Share(backfill)).tasks[node.name] = as_ledger(grid, ticks)
+    for root, share in sorted(shares.items()):
+        with snapshot.changing_backfills(root) as backfills:
+            backfills.add(share)
+    return shares
+
+
+def shares_by_backfill(snapshot: Snapshot) -> dict[Backfill, dict[str, Share]]:
+    """Return each backfill's shares by their graphs' roots, the newest backfill first."""
+    found: dict[Backfill, dict[str, Share]] = defaultdict(dict)
+    for root, graph in snapshot.warehouse.graphs.items():
+        for share in snapshot.backfills(root).shares if graph.timing.keeps_ledger else ():
+            found[share.backfill][root] = share
+    return dict(sorted(found.items(), key=lambda item: item[0].created)[::-1])
+
+
+def stop_backfill(snapshot: Snapshot, backfill: Backfill, roots: Iterable[str]) -> None:
+    """Cancel the ticks that have not started. Those whose input has been redone meanwhile become MISSING."""
+    stopped: dict[str, Share] = {}
+    for root in sorted(roots):
+        with snapshot.changing_backfills(root) as backfills:
+            share = stopped[root] = next(each for each in backfills.shares if each.backfill == backfill)
+            share.is_stopped = True
+            for ledger in share.tasks.values():
+                ledger.change(
+                    ledger.spans[0].first, ledger.spans[-1].last, [TickState.OWED], TickState.DROPPED
+                )
+    redone = _ticks_in(snapshot, stopped, (TickState.SUCCEEDED, TickState.RUNNING, TickState.FAILED))
+    cancelled = {
+        node: set(ticks) for node, ticks in _ticks_in(snapshot, stopped, (TickState.DROPPED,)).items()
+    }
+    stale = _with_downstream(snapshot, redone, lambda node, tick: tick in cancelled.get(node, ()))
+    for node, ticks in stale.items():
+        grid = snapshot.warehouse.graphs[node.root].timing.grid
+        with ledger_journal(snapshot.store_of(node.root), node.name) as ledger:
+            for span in as_ledger(grid, filter(cancelled.get(node, set()).__contains__, ticks)).spans:
+                ledger.change(span.first, span.last, [TickState.SUCCEEDED], TickState.MISSING)
+
+
+def _ticks_in(snapshot: Snapshot, shares: Mapping[str, Share], states: tuple[TickState, ...]) -> Ticks:
+    return {
+        Node(root, name): ticks
+        for root, share in shares.items()
+        for name, ledger in share.tasks.items()
+        if Node(root, name) in snapshot.warehouse
+        and (ticks := [tick for span in ledger.spans if span.state in states for tick in span.ticks()])
+    }

@@ -1,0 +1,155 @@
+"""Finds what keeps a tick waiting: the upstream ticks that have not ended well."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from airflow_maxcompute.tasks.dependencies.pairing import (
+    Cycle,
+    Window,
+    cycle_around,
+    latest_tick,
+    tick_before,
+)
+from airflow_maxcompute.tasks.dependencies.warehouse import Node, Rule, Wait
+from airflow_maxcompute.tasks.dispatch.snapshot import Snapshot
+from airflow_maxcompute.tasks.model.properties import USUAL_WAIT_TIMEOUT
+from airflow_maxcompute.tasks.model.schedules import INSTANT
+from airflow_maxcompute.tasks.model.timing import Grid
+from airflow_maxcompute.tasks.state.ledger import SETTLED, Ledger, Span, TickState
+
+_UNSETTLED = [state for state in TickState if state not in SETTLED]
+_DAY = timedelta(days=1)
+_MOST_SPELLED = 5
+
+
+class Blocker(NamedTuple):
+    name: str
+    node: Node | None = None
+    """None if the task is missing."""
+    ticks: Span | None = None
+    is_due: bool = True
+
+    def __str__(self) -> str:
+        if (span := self.ticks) is None:
+            return f"{self.name}, which is missing"
+        ticks = " to ".join(dict.fromkeys(map(span.grid.spell, (span.first, span.last))))
+        return f"{self.name} on {ticks} ({span.state if self.is_due else 'not yet due'})"
+
+
+def spell_blockers(blockers: Sequence[Blocker]) -> str:
+    more = len(blockers) - _MOST_SPELLED
+    return ", ".join(map(str, blockers[:_MOST_SPELLED])) + (f" and {more} more" if more > 0 else "")
+
+
+def blockers_of(
+    snapshot: Snapshot, node: Node, tick: datetime, last: datetime | None = None
+) -> list[Blocker]:
+    """Return what a task's waits have yet to see for a tick, or for the ticks from there to `last`."""
+    warehouse, found = snapshot.warehouse, list(_lost_writers(snapshot, node))
+    for wait in warehouse.waits(node):
+        if wait.upstream is None:
+            found.append(Blocker(wait.name))
+        elif window := _window(snapshot, node, wait, tick, last or tick):
+            for upstream in warehouse.awaited(wait):
+                found += _unsettled(snapshot, upstream, window, wait.rule)
+    return list(dict.fromkeys(found))
+
+
+def parents_in_the_way(snapshot: Snapshot, node: Node, tick: datetime) -> list[Blocker]:
+    parents = [Node(node.root, parent) for parent in snapshot.warehouse.task(node).after]
+    return [
+        Blocker(parent.name, parent, span)
+        for parent in parents
+        for span in snapshot.progress(parent).parts(tick, tick, _UNSETTLED)
+    ]
+
+
+def is_skipped_upstream(snapshot: Snapshot, node: Node, tick: datetime) -> bool:
+    """Tell whether a task has nothing to work on, because WHEN has skipped every date that it waited for."""
+    warehouse = snapshot.warehouse
+    task = warehouse.task(node)
+    if any(warehouse.task(Node(node.root, parent)).body.text for parent in task.needs or task.after):
+        return False
+    states = set()
+    for wait in warehouse.waits(node):
+        if wait.rule not in (Rule.PAIRED, Rule.READ) or wait.upstream is None:
+            continue
+        # What a task without a date wrote on an earlier tick is still there.
+        if not warehouse.graphs[wait.upstream.root].timing.is_dated:
+            return False
+        window = _window(snapshot, node, wait, tick, tick)
+        for upstream in warehouse.awaited(wait):
+            parts = snapshot.progress(upstream).parts(*window, list(TickState)) if window else []
+            states |= {part.state for part in parts} or {TickState.SUCCEEDED}
+    return states == {TickState.SKIPPED}
+
+
+def timeout_of(snapshot: Snapshot, node: Node, blockers: Sequence[Blocker]) -> timedelta | None:
+    """Return how long a tick may wait. A task that has failed may be repaired any day, so it has no limit."""
+    given = snapshot.warehouse.task(node).properties.wait_timeout
+    return given or (None if all(each.node for each in blockers) and blockers else USUAL_WAIT_TIMEOUT)
+
+
+def _lost_writers(snapshot: Snapshot, node: Node) -> Iterator[Blocker]:
+    task = snapshot.warehouse.task(node)
+    if task.lineage and task.properties.wait_for is None:
+        for writer in snapshot.lost_writers(node.root).get(node.name, ()):
+            # One that is still there has stopped writing the table on purpose.
+            if snapshot.warehouse.find(writer.task, node.root) is None:
+                yield Blocker(f"{writer.task}, the writer of {writer.table}")
+
+
+def _window(snapshot: Snapshot, node: Node, wait: Wait, tick: datetime, last: datetime) -> Window | None:
+    windows = [window for each in {tick, last} if (window := snapshot.warehouse.window(node, wait, each))]
+    if not (windows and wait.upstream):
+        return None
+    grid = snapshot.warehouse.graphs[wait.upstream.root].timing.grid
+    return _widened(grid, Window(min(each.first for each in windows), max(each.last for each in windows)))
+
+
+def _widened(grid: Grid, window: Window) -> Window:
+    """Widen a window of daily ticks to whole days, since the time of day may have been edited meanwhile."""
+    first, last = grid.day(window.first), grid.day(window.last)
+    if cycle_around(grid, last) is not Cycle.DAY:
+        return window
+    return Window(grid.start_of(first), grid.start_of(last + _DAY) - INSTANT)
+
+
+def _unsettled(snapshot: Snapshot, upstream: Node, window: Window, rule: Rule) -> Iterator[Blocker]:
+    timing, ledger = snapshot.warehouse.graphs[upstream.root].timing, snapshot.progress(upstream)
+    if rule is Rule.PREVIOUS:
+        window = _past_idle_ticks(ledger, window, timing.grid, timing.is_dated)
+    spans = ledger.parts(*window, _UNSETTLED)
+    if not timing.is_dated:
+        # Without a date, a task's next run does whatever an earlier one would have.
+        done = max((span.last for span in ledger.spans if span.state in SETTLED), default=None)
+        spans = [
+            span
+            for span in spans
+            if done is None
+            or done < span.last
+            or snapshot.backfills(upstream.root).is_pending(upstream.name, span.last)
+        ]
+    yield from (Blocker(upstream.name, upstream, span) for span in spans)
+    if window.last > snapshot.now and (coming := snapshot.next_tick(upstream.root, window.first)):
+        last = latest_tick(timing.grid, min(window.last, timing.end or window.last))
+        if coming <= last:
+            ahead = Span(coming, last, TickState.OWED, timing.grid)
+            yield Blocker(upstream.name, upstream, ahead, is_due=False)
+
+
+def _past_idle_ticks(ledger: Ledger, window: Window, grid: Grid, is_dated: bool) -> Window:
+    """Go back over previous cycles that did nothing, to the one whose work the waiting tick builds on."""
+    idle = (TickState.SKIPPED,) if is_dated else (TickState.SKIPPED, TickState.DROPPED)
+    for span in reversed(ledger.spans):
+        if (
+            span.state in idle
+            and span.within(*window)
+            and not ledger.parts(*window, set(TickState) - {*idle})
+        ):
+            earlier = tick_before(grid, span.first)
+            window = _widened(grid, Window(earlier, earlier))
+    return window

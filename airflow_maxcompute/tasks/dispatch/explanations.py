@@ -1,0 +1,81 @@
+"""Says what a task's ticks are waiting for, by task and date."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from datetime import datetime
+from itertools import chain, islice
+
+from airflow_maxcompute.errors import DatabaseError
+from airflow_maxcompute.tasks.dependencies.warehouse import Node
+from airflow_maxcompute.tasks.dispatch.blockers import (
+    blockers_of,
+    parents_in_the_way,
+    spell_blockers,
+    timeout_of,
+)
+from airflow_maxcompute.tasks.dispatch.snapshot import Snapshot
+from airflow_maxcompute.tasks.state.ledger import Span, TickState
+
+_MOST_EXPLAINED = 5
+
+
+def explain_waiting(snapshot: Snapshot, node: Node) -> list[str]:
+    """Return a sentence for each of the oldest ticks that wait. A flow's root gives those of its files."""
+    members = snapshot.warehouse.members(node)
+    sentences = (
+        sentence
+        for member in members
+        for sentence in explain_ticks(
+            snapshot,
+            member,
+            [span for span in snapshot.ledger(member).spans if span.state is TickState.WAITING],
+            names_parents=len(members) == 1,
+        )
+    )
+    first = list(islice(sentences, _MOST_EXPLAINED + 1))
+    return first if len(first) <= _MOST_EXPLAINED else [*first[:-1], "Further ticks wait too."]
+
+
+def explain_ticks(
+    snapshot: Snapshot, node: Node, spans: Iterable[Span], names_parents: bool = True
+) -> Iterator[str]:
+    for span in spans:
+        for tick in span.ticks():
+            parents = parents_in_the_way(snapshot, node, tick)
+            cause = spell_blockers(parents) if parents and names_parents else None
+            if cause := cause if parents else cause_of_wait(snapshot, node, tick):
+                yield f"{node.name} on {span.grid.spell(tick)} waits for {cause}."
+
+
+def cause_of_wait(snapshot: Snapshot, node: Node, tick: datetime) -> str | None:
+    """Name the tasks of other graphs or cycles that a tick waits for, or else its condition."""
+    task, graph = snapshot.warehouse.task(node), snapshot.warehouse.graphs[node.root]
+    blockers, record = blockers_of(snapshot, node, tick), snapshot.waiting(node)
+    is_waiting = snapshot.ledger(node).state_of(tick) is TickState.WAITING
+    if blockers:
+        cause = spell_blockers(blockers)
+    elif is_waiting and task.properties.wait_until and tick not in record.arrived:
+        cause = task.properties.wait_until + (
+            f", whose last check failed ({record.error})" if record.error else ""
+        )
+    else:
+        return None
+    if is_waiting and (timeout := timeout_of(snapshot, node, blockers)):
+        return f"{cause}, and fails at {graph.timing.grid.local(record.since(tick) + timeout):%F %R}"
+    return cause
+
+
+def waiting_error(snapshot: Snapshot, root: str) -> DatabaseError | None:
+    """Return the error of a run that someone has asked for, if it has left a task waiting."""
+    nodes = (Node(root, name) for name in snapshot.warehouse.graphs[root].main_tasks)
+    spans = ((node, snapshot.ledger(node).spans) for node in nodes)
+    latest = (
+        explain_ticks(snapshot, node, [replace(span, first=span.last)], names_parents=False)
+        for node, own in spans
+        for span in reversed(own)
+        if span.state is TickState.WAITING
+    )
+    sentence = next(chain.from_iterable(latest), None)
+    return DatabaseError(f"{sentence} It goes on by itself after that") if sentence else None

@@ -1,0 +1,92 @@
+"""The stored state of a warehouse at one moment. Each record is read once, when it is first needed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container, Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from functools import cache
+
+from airflow_maxcompute.tasks.dependencies.warehouse import Node, Warehouse
+from airflow_maxcompute.tasks.model.graph import TaskGraph
+from airflow_maxcompute.tasks.model.schedules import INSTANT
+from airflow_maxcompute.tasks.state.backfills import Backfills, backfills_journal
+from airflow_maxcompute.tasks.state.dates import ledger_until_now
+from airflow_maxcompute.tasks.state.journal import Store
+from airflow_maxcompute.tasks.state.ledger import Ledger
+from airflow_maxcompute.tasks.state.roster import roster_journal
+from airflow_maxcompute.tasks.state.status import Status, status_journal
+from airflow_maxcompute.tasks.state.upstream_writers import upstream_journal
+from airflow_maxcompute.tasks.state.waiting import waiting_journal
+
+
+class Snapshot:
+    def __init__(
+        self,
+        warehouse: Warehouse,
+        store_of: Callable[[str], Store],
+        now: datetime,
+        paused: Container[str] = (),
+        lock_backfills: Callable[[str], None] = lambda root: None,
+    ) -> None:
+        """Read nothing yet.
+
+        :param paused: The roots that the scheduler has paused, whatever their records say.
+        :param lock_backfills: Keeps others from changing a graph's backfills until the caller commits.
+        """
+        self.warehouse, self.now, self._paused = warehouse, now, paused
+        self.store_of = store_of = cache(store_of)
+        self._lock_backfills = lock_backfills
+        self.ledger = cache(self._ledger)
+        self.progress = cache(self._progress)
+        self.backfills = cache(lambda root: backfills_journal(store_of(root), root).record)
+        self.lost_writers = cache(lambda root: upstream_journal(store_of(root), root).record.lost)
+        self.waiting = cache(lambda node: waiting_journal(store_of(node.root), node.name).record)
+        self._periods = cache(lambda root: roster_journal(store_of(root), root).record.periods)
+        self._stopped: dict[str, set[str]] = {}
+
+    def is_active(self, node: Node) -> bool:
+        """Tell whether neither the task nor an ancestor is suspended or quarantined."""
+        if node.root not in self._stopped:
+            graph, stopped = self.warehouse.graphs[node.root], self._stopped.setdefault(node.root, set())
+            for name, task in graph.tasks.items():
+                if (
+                    node.root in self._paused
+                    or not stopped.isdisjoint(task.after)
+                    or self._has_stopped(graph, name)
+                ):
+                    stopped.add(name)
+        return node.name not in self._stopped[node.root]
+
+    def _has_stopped(self, graph: TaskGraph, name: str) -> bool:
+        record = status_journal(self.store_of(graph.name), name).record
+        # Un-pausing a DAG that had stopped itself resumes it, though only its next run records that.
+        return record.status is not Status.ACTIVE and not record.paused_dag
+
+    def next_tick(self, root: str, earliest: datetime) -> datetime | None:
+        """Return the first tick to come that a graph will run, from `earliest` on."""
+        # After an edit of the schedule, the current period may begin only tomorrow.
+        begins = [period.after for period in self._periods(root)[-1:]]
+        return next(
+            self.warehouse.graphs[root].timing.ticks_after(max(self.now, earliest - INSTANT, *begins)), None
+        )
+
+    @contextmanager
+    def changing_backfills(self, root: str) -> Iterator[Backfills]:
+        self._lock_backfills(root)
+        with backfills_journal(self.store_of(root), root) as backfills:
+            yield backfills
+        self.forget()
+
+    def forget(self) -> None:
+        """Call this when a record may have changed."""
+        for records in (self.ledger, self.progress, self.backfills, self.waiting):
+            records.cache_clear()
+
+    def _ledger(self, node: Node) -> Ledger:
+        return ledger_until_now(
+            self.store_of(node.root), self.warehouse.graphs[node.root], node.name, self.now
+        )
+
+    def _progress(self, node: Node) -> Ledger:
+        return self.backfills(node.root).laid_over(node.name, self.ledger(node))

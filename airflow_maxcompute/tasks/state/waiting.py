@@ -1,0 +1,40 @@
+"""What a task's ledger does not say of its WAITING ticks: since when, and what `wait_until` last gave."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from airflow_maxcompute.tasks.state.journal import Journal, Store
+
+WAITING_SUFFIX = ".waiting"
+
+_ON_TIME = timedelta(minutes=1)
+# Keeps the record under the 64 KB that Airflow allows a stored value.
+_MOST_TICKS = 400
+
+
+@dataclass
+class WaitingTicks:
+    late: dict[datetime, datetime] = field(default_factory=dict)
+    """When each tick began to wait, unless that was at the tick itself."""
+    checked: datetime | None = None
+    """When `wait_until` was last checked."""
+    arrived: list[datetime] = field(default_factory=list)
+    """The ticks for which that check was true, or failed in a way that a run must report."""
+    error: str | None = None
+
+    def since(self, tick: datetime) -> datetime:
+        return self.late.get(tick, tick)
+
+    def begin(self, tick: datetime, now: datetime) -> None:
+        self.late.pop(tick, None)
+        if now - tick > _ON_TIME:
+            self.late = dict([*self.late.items(), (tick, now)][-_MOST_TICKS:])
+
+    def note_check(self, now: datetime, arrived: list[datetime], error: str | None = None) -> None:
+        self.checked, self.arrived, self.error = now, arrived[:_MOST_TICKS], error
+
+
+def waiting_journal(graph_store: Store, name: str) -> Journal[WaitingTicks]:
+    return Journal(graph_store, name + WAITING_SUFFIX, WaitingTicks)
