@@ -1,6 +1,6 @@
 --odps sql
 --********************************************************************--
---订单 / orders: a sync job fills this table; here, tunnel upload or a test does
+--订单 / orders: the flow order_sync fills this table, or tunnel upload, or a test
 --********************************************************************--
 CREATE TABLE IF NOT EXISTS ods_order
 (
