@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
@@ -25,6 +26,23 @@ def call(*command, **options):
 def clone(tmp_path):
     call("git", "clone", "--quiet", ROOT, tmp_path / "clone")
     return tmp_path / "clone"
+
+
+def install_wheel(folder):
+    """Install a wheel and its dependencies in a new environment, and return the folder of its programs."""
+    call("git", "clone", "--quiet", ROOT, folder / "clone")
+    call(sys.executable, "-m", "build", "--wheel", "--no-isolation", cwd=folder / "clone")
+    call(sys.executable, "-m", "venv", folder / "venv")
+    call(folder / "venv" / "bin" / "pip", "install", "--quiet", *folder.glob("clone/dist/*.whl"))
+    shutil.rmtree(folder / "clone")
+    return folder / "venv" / "bin"
+
+
+@pytest.fixture(scope="module", autouse=True)
+def wheel_install(tmp_path_factory):
+    """pip uses one core for a minute, so this install goes on beside that of `make run`."""
+    with ThreadPoolExecutor() as pool:
+        yield pool.submit(install_wheel, tmp_path_factory.mktemp("installed"))
 
 
 def orders_counted(up):
@@ -57,12 +75,13 @@ def test_make_run_moves_rows_stops_cleanly_and_keeps_its_data(clone, tmp_path):
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_copy_runs_a_folder_and_dies_without_orphans(clone, tmp_path, source):
-    call(sys.executable, "-m", "venv", tmp_path / "venv")
-    programs = tmp_path / "venv" / "bin"
-    if source == "wheel":
-        call(sys.executable, "-m", "build", "--wheel", "--no-isolation", cwd=clone)
-    call(programs / "pip", "install", "--quiet", next(clone.glob("dist/*.whl"), f"git+{clone.as_uri()}"))
+def test_an_installed_copy_runs_a_folder_and_dies_without_orphans(clone, tmp_path, wheel_install, source):
+    programs = wheel_install.result()
+    if source == "git":
+        # Only the dependencies stay, which are the same from either source.
+        call(programs / "pip", "uninstall", "--quiet", "--yes", "airflow-maxcompute")
+        assert not (programs / "airflow-maxcompute").exists()
+        call(programs / "pip", "install", "--quiet", f"git+{clone.as_uri()}")
     shutil.copytree(clone / "dags" / "tasks", tmp_path / "my tasks")
     shutil.rmtree(clone)
 
