@@ -16,7 +16,11 @@ SMOKE := \
 COMPILE := uv pip compile pyproject.toml --group dev --universal --python-version 3.11 \
 	--no-header --no-annotate --quiet
 
-.PHONY: run test test-slow test-cluster test-sqlglotc test-airflows soak bench lint format docs lock
+# With this set, each of the many Pythons that the tests start would compile its imports afresh.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: run test test-slow test-plain test-live test-cluster test-sqlglotc \
+	test-airflows test-airflows-plain test-airflows-live soak bench lint format docs lock
 
 run: $(INSTALLED)
 	@exec $(BIN)/airflow-maxcompute up dags/tasks --dags dags --templates dags/templates --keep '1 day' $(ARGS)
@@ -33,6 +37,13 @@ else
 	$(BIN)/python -m pytest -m slow $(LIVE)
 endif
 
+# The tests of the two targets above, divided instead by whether their folder starts an Airflow.
+test-plain: $(INSTALLED)
+	$(BIN)/python -m pytest -m "not cluster" $(PARALLEL) $(LIVE:%=--ignore %) $(ARGS)
+
+test-live: $(INSTALLED)
+	$(BIN)/python -m pytest -m "not cluster" $(LIVE) $(ARGS)
+
 # These two need PostgreSQL's and Redis's servers installed, and start their own.
 test-cluster: $(INSTALLED)
 	$(BIN)/python -m pytest -m cluster $(ARGS)
@@ -48,11 +59,15 @@ test-sqlglotc: $(INSTALLED)
 	PYTHONPATH=$(abspath $(SQLGLOTC)) $(BIN)/python -c "import sqlglot.parser as p; assert p.__file__.endswith('.so')"
 	PYTHONPATH=$(abspath $(SQLGLOTC)) $(BIN)/python -m pytest $(PARALLEL) tests/sql tests/engine $(ARGS)
 
-test-airflows: $(AIRFLOWS:%=.venv-%/.installed)
+test-airflows: test-airflows-plain test-airflows-live
+
+test-airflows-plain: $(AIRFLOWS:%=.venv-%/.installed)
 	set -e; for version in $(filter-out $(NEWEST),$(AIRFLOWS)); do \
 		.venv-$$version/bin/python -m pytest $(PARALLEL) tests/internals $(ARGS); \
 	done
 	.venv-$(NEWEST)/bin/python -m pytest $(PARALLEL) $(ADAPTERS) $(ARGS)
+
+test-airflows-live: .venv-$(NEWEST)/.installed
 	.venv-$(NEWEST)/bin/python -m pytest $(SMOKE) $(ARGS)
 
 bench: $(INSTALLED)
