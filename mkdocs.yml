@@ -22,12 +22,16 @@ nav:
   - How-to:
       - how-to/deploy.md
       - how-to/go-live.md
+      - how-to/wait-for-late-data.md
+      - how-to/repair-a-date.md
       - how-to/send-alerts-to-chat.md
       - how-to/recover-from-unknown.md
       - how-to/upgrade.md
   - Reference:
       - reference/tasks.md
       - reference/runs.md
+      - reference/waits.md
+      - reference/backfills.md
       - reference/dataworks.md
       - reference/airflow.md
       - reference/pages.md

@@ -16,20 +16,9 @@ from airflow_maxcompute.tasks.model.date_expressions import expand
 from airflow_maxcompute.tasks.model.properties import KEYS
 from airflow_maxcompute.tasks.model.schedules import parse_schedule
 from airflow_maxcompute.tasks.state.ledger import TickState
-from tests.docs.code_blocks import ROOT, blocks, run_test
+from tests.docs.code_blocks import DOCS, ROOT, blocks, page, run_test, table
 
-DOCS = ROOT / "docs"
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(DOCS.rglob("*.md"))]
-
-
-def page(name, folder="reference"):
-    return (DOCS / folder / name).read_text(encoding="utf-8")
-
-
-def table(text, heading):
-    """Return, for each row of the table under a heading, the code spans of each cell."""
-    rows = re.search(rf"\| {re.escape(heading)} \|.*\n.*\n((?:\|.*\n)+)", text)[1].splitlines()
-    return [[re.findall(r"`(.+?)`", cell) for cell in row.split("|")[1:]] for row in rows]
 
 
 def test_the_task_languages_examples_run(cursor):
