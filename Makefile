@@ -19,7 +19,7 @@ COMPILE := uv pip compile pyproject.toml --group dev --universal --python-versio
 # With this set, each of the many Pythons that the tests start would compile its imports afresh.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test test-slow test-plain test-live test-cluster test-sqlglotc \
+.PHONY: run test test-slow test-slow-plain test-slow-live test-cluster test-sqlglotc \
 	test-airflows test-airflows-plain test-airflows-live soak bench lint format docs lock
 
 run: $(INSTALLED)
@@ -33,16 +33,14 @@ test-slow: $(INSTALLED)
 ifdef ARGS
 	$(BIN)/python -m pytest -m slow $(ARGS)
 else
-	$(BIN)/python -m pytest -m slow $(PARALLEL) $(LIVE:%=--ignore %)
-	$(BIN)/python -m pytest -m slow $(LIVE)
+	$(MAKE) test-slow-plain test-slow-live
 endif
 
-# The tests of the two targets above, divided instead by whether their folder starts an Airflow.
-test-plain: $(INSTALLED)
-	$(BIN)/python -m pytest -m "not cluster" $(PARALLEL) $(LIVE:%=--ignore %) $(ARGS)
+test-slow-plain: $(INSTALLED)
+	$(BIN)/python -m pytest -m slow $(PARALLEL) $(LIVE:%=--ignore %)
 
-test-live: $(INSTALLED)
-	$(BIN)/python -m pytest -m "not cluster" $(LIVE) $(ARGS)
+test-slow-live: $(INSTALLED)
+	$(BIN)/python -m pytest -m slow $(LIVE)
 
 # These two need PostgreSQL's and Redis's servers installed, and start their own.
 test-cluster: $(INSTALLED)
