@@ -26,6 +26,7 @@ from airflow_maxcompute.scheduling.names import PROBLEMS_DAG_PREFIX, TAG
 from airflow_maxcompute.scheduling.task_operator import TaskOperator
 from airflow_maxcompute.scheduling.unsupported_settings import require_supported_setup
 from airflow_maxcompute.tasks.admin.protocol import Task
+from airflow_maxcompute.tasks.dependencies.warehouse import Warehouse
 from airflow_maxcompute.tasks.loading.folder import Problem
 from airflow_maxcompute.tasks.model.graph import TaskGraph
 from airflow_maxcompute.tasks.model.registration import RegisteredGraph, Registration, registered_graphs
@@ -57,8 +58,10 @@ def read_tasks(conn_id: str | None, only: str | None = None) -> list[Task]:
         from_files = [each for each in loaded if each.tasks[each.graph.name].origin is None]
         records = read_records(StatusRecord, STATUS_SUFFIX, dags, session, _unreadable_record)
     tasks, default = {}, StatusRecord()
-    for graph, registrations in (*from_files, *stored):
-        root = graph.name
+    warehouse = Warehouse(graph for graph, _ in (*from_files, *stored))
+    for own, registrations in (*from_files, *stored):
+        root = own.name
+        graph = warehouse.with_raised_priorities(root)
         root_record, dag = records.get((root, root), default), dags.get(root)
         root_status = _root_status(root_record, dag is not None and dag.is_paused)
         due = dag.due if dag and not dag.is_stale else None

@@ -43,20 +43,24 @@ _LONG_AGO = datetime.min.replace(tzinfo=UTC)
 log = logging.getLogger(__name__)
 
 
-def dispatch_graph(
-    snapshot: Snapshot, graph: TaskGraph, session: Session, ended: RunRequest | None = None
-) -> Dispatch:
-    """Start a graph's next run, if it is free for one, and return what else it needs."""
-    found, runs = dispatch(snapshot, graph, ended), open_runs(graph, session)
-    if found.resumed:
-        run = run_of_tick(graph, found.resumed, session)
-        if run and (not runs or (runs == [run] and run.state == DagRunState.RUNNING)):
-            resume_run(graph, run, found.resumed, session)
-        elif not runs:
-            create_run(graph, found.resumed, session)
-    elif found.backfill and not runs and not _has_tick_due(graph, snapshot.now, session):
+def continue_backfill(graph: TaskGraph, ended: RunRequest, session: Session) -> None:
+    """Start a backfill's next run as one ends, without waiting for a heartbeat."""
+    snapshot = read_snapshot(session)
+    if known := snapshot.warehouse.graphs.get(graph.name):
+        _start_backfill(known, dispatch(snapshot, known, ended), snapshot.now, session)
+
+
+def _start_backfill(graph: TaskGraph, found: Dispatch, now: datetime, session: Session) -> None:
+    if found.backfill and not open_runs(graph, session) and not _has_tick_due(graph, now, session):
         create_run(graph, found.backfill, session)
-    return found
+
+
+def _resume(graph: TaskGraph, request: RunRequest, session: Session) -> None:
+    runs, run = open_runs(graph, session), run_of_tick(graph, request, session)
+    if run and (not runs or (runs == [run] and run.state == DagRunState.RUNNING)):
+        resume_run(graph, run, request, session)
+    elif not runs:
+        create_run(graph, request, session)
 
 
 def _has_tick_due(graph: TaskGraph, now: datetime, session: Session) -> bool:
@@ -113,7 +117,10 @@ class Dispatcher:
             self._due[graph.name] = snapshot.now
             return
         snapshot.forget()
-        found = dispatch_graph(snapshot, graph, session)
+        found = dispatch(snapshot, graph)
+        if found.resumed:
+            _resume(graph, found.resumed, session)
+        _start_backfill(graph, found, snapshot.now, session)
         self._checks[graph.name] = found.checks
         wakes = [self._due[graph.name], found.wake, snapshot.now if found.resumed or found.backfill else None]
         alerts_dag = f"{ALERTS_DAG_PREFIX}.{snapshot.warehouse.loaders[graph.name]}"

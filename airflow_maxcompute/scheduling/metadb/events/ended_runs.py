@@ -9,9 +9,8 @@ from airflow.models.taskinstance import TaskInstance
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from airflow_maxcompute.scheduling.metadb.events.dispatcher import dispatch_graph
+from airflow_maxcompute.scheduling.metadb.events.dispatcher import continue_backfill
 from airflow_maxcompute.scheduling.metadb.new_runs import start_follow_up
-from airflow_maxcompute.scheduling.metadb.snapshots import read_snapshot
 from airflow_maxcompute.scheduling.metadb.state_stores import graph_store, lock_backfills
 from airflow_maxcompute.scheduling.run_confs import request_of
 from airflow_maxcompute.tasks.model.graph import TaskGraph
@@ -33,8 +32,6 @@ def end_dag_run(graph: TaskGraph, run: DagRun, session: Session) -> bool:
     ending = end_run(graph_store(run.dag_id, session), graph, request, outcomes, datetime.now(UTC))
     if ending.follow_up:
         start_follow_up(graph, ending.follow_up, session)
-    elif request.is_follow_up and (
-        known := (snapshot := read_snapshot(session)).warehouse.graphs.get(graph.name)
-    ):
-        dispatch_graph(snapshot, known, session, ended=request)
+    elif request.is_follow_up:
+        continue_backfill(graph, request, session)
     return ending.is_whole

@@ -25,7 +25,9 @@ def run_of_tick(graph: TaskGraph, request: RunRequest, session: Session) -> DagR
         DagRun.run_type != DagRunType.BACKFILL_JOB,
     )
     for run in (
-        session.scalars(runs.order_by(DagRun.id.desc()).with_for_update()) if request.is_scheduled else ()
+        session.scalars(runs.order_by(DagRun.id.desc()).with_for_update(skip_locked=True))
+        if request.is_scheduled
+        else ()
     ):
         own, present = request_of(run), {each.task_id for each in run.get_task_instances(session=session)}
         if (
