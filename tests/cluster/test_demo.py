@@ -3,14 +3,19 @@
 import json
 import shutil
 import subprocess
+import time
 from contextlib import suppress
+from datetime import datetime, timedelta
+from functools import partial
 from pathlib import Path
 from urllib.parse import quote
 
 import psutil
 import pytest
 
+from airflow_maxcompute.cli.up import process_trees
 from airflow_maxcompute.wire.address import find_server
+from tests.cluster import warehouse
 from tests.cluster.cluster import Cluster
 from tests.cluster.compose import ROOT, SERVICES, LocalCompose
 from tests.faults import FaultProxy
@@ -143,3 +148,57 @@ def test_a_reply_lost_past_the_resend_window_is_unknown_alerts_once_and_is_not_s
         assert sum(call.kind == "submit" for call in proxy.calls) <= 5
         (mail,) = mailbox.messages
         assert "UNKNOWN" in mail.get_body().get_content()
+
+
+def test_a_repair_survives_kills_and_holds_up_neither_the_night_nor_a_worker(cluster):
+    *past, tonight = warehouse.business_dates()
+    cluster.sql(
+        "".join(f"CREATE TABLE {name} (n BIGINT) PARTITIONED BY (ds STRING);" for name in warehouse.LAYERS)
+    )
+    rows = ", ".join(f"({day}, '{day}')" for day in [*past, tonight])
+    cluster.sql(f"INSERT INTO r_ods PARTITION (ds) VALUES {rows}")
+    night = (warehouse.local_now() + timedelta(seconds=95)).replace(second=0, microsecond=0)
+    warehouse.deploy(cluster, "warehouse", warehouse.layered_flows(night) | warehouse.waiting_flows())
+    eventually(lambda: "r_ads" in cluster.statuses())
+
+    def backfill():
+        return cluster.sql("SHOW BACKFILLS")[0]
+
+    def kill(*services):
+        process_trees.kill(
+            [process for service in services for process in cluster.compose.processes(service)]
+        )
+
+    time.sleep(max(0, (night - warehouse.local_now()).total_seconds() - 10))
+    cluster.sql(f"BACKFILL TASK r_dwd FROM '{past[0]}' TO '{past[-1]}'")
+    nights = [
+        eventually(partial(cluster.runs, flow, run_type="scheduled", state="success"))[0]
+        for flow in warehouse.FLOWS
+    ]
+    assert backfill()["State"] == "RUNNING"
+    starts = [
+        datetime.fromisoformat(run["queued_at"])
+        for run in cluster.runs(warehouse.FLOWS[0], run_type="manual")
+    ]
+    assert not [start for start in starts if night < start < datetime.fromisoformat(nights[0]["start_date"])]
+
+    eventually(
+        lambda: cluster.api("GET", "dags/~/dagRuns/~/taskInstances", params={"state": "running"})[
+            "total_entries"
+        ]
+    )
+    kill("worker-1", "worker-2", "scheduler")
+    eventually(lambda: backfill()["Detail"] == "42 succeeded", seconds=300)
+    assert cluster.values("SELECT ds, n FROM r_ads WHERE ds > ''") == [
+        (day, int(day) + 3) for day in [*past, tonight]
+    ]
+    for layer in warehouse.LAYERS[1:]:
+        assert [entry["Outcome"] for entry in cluster.sql(f"SHOW HISTORY FOR TASK {layer}")].count(
+            "Success"
+        ) == 15
+
+    for flow in warehouse.WAITING_FLOWS:
+        assert "waits for never" in cluster.describe(f"{flow}_99")["Waiting"]
+        path = f"dags/{flow}/dagRuns/~/taskInstances"
+        untried = cluster.api("GET", path, params={"state": "skipped", "try_number": 0, "limit": 1})
+        assert untried["total_entries"] == 100
