@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from datetime import UTC, datetime
 from enum import Enum, auto
-from functools import cached_property
+from functools import cached_property, lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
 from airflow_maxcompute.tasks.dependencies.addressed_dates import Addressed, earlier_ticks_read, ticks_read
@@ -22,13 +23,16 @@ from airflow_maxcompute.tasks.dependencies.pairing import (
     latest_tick,
     paired_ticks,
     previous_ticks,
+    tick_before,
 )
 from airflow_maxcompute.tasks.model.definition import TaskDefinition, Writer
 from airflow_maxcompute.tasks.model.graph import TaskGraph, own_priority
 from airflow_maxcompute.tasks.model.properties import SELF
+from airflow_maxcompute.tasks.model.timing import Grid
 
 # Far enough into a month and a day for a total up to the present to cover earlier ticks.
 _MID_MONTH = datetime(2026, 3, 17, 12, tzinfo=UTC)
+_TICKS_SAMPLED = 8
 
 
 class Node(NamedTuple):
@@ -145,10 +149,11 @@ class Warehouse:
         graph = self.graphs[node.root]
         if not (graph.timing.keeps_ledger and Addressed.by(self.task(node)).periods):
             return
-        tick, read = latest_tick(graph.timing.grid, _MID_MONTH), tables_taken(self.task(node))
+        ticks, read = _telling_ticks(graph.timing.grid), tables_taken(self.task(node))
         for name in graph.ancestors(node.name):
             wait = Wait(name, Node(node.root, name), Rule.READ_EARLIER, is_inferred=True)
-            if not read.isdisjoint(tables_by_date(graph.tasks[name])) and self.window(node, wait, tick):
+            is_read = not read.isdisjoint(tables_by_date(graph.tasks[name]))
+            if is_read and any(self.window(node, wait, tick) for tick in ticks):
                 yield wait
 
     def _is_serial(self, node: Node) -> bool:
@@ -241,3 +246,13 @@ class Warehouse:
                     priorities[each] = priority
                     reached += self.upstream_of(each)
         return priorities
+
+
+@lru_cache(maxsize=4096)
+def _telling_ticks(grid: Grid) -> frozenset[datetime]:
+    """Return the ticks most likely to read earlier ones: one in mid-month, and one soon after its last."""
+    ticks = [latest_tick(grid, _MID_MONTH)]
+    for _ in range(_TICKS_SAMPLED):
+        ticks.append(tick_before(grid, ticks[-1]))
+    closest = min(pairwise(ticks), key=lambda pair: pair[0] - pair[1])[0]
+    return frozenset([ticks[0], closest])

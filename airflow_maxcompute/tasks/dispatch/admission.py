@@ -20,7 +20,7 @@ from airflow_maxcompute.tasks.model.overrides import tick_served
 from airflow_maxcompute.tasks.model.run_requests import Admission, RunRequest
 from airflow_maxcompute.tasks.state.backfills import PENDING
 from airflow_maxcompute.tasks.state.dates import record_tick, tick_of
-from airflow_maxcompute.tasks.state.ledger import TickState, ledger_journal
+from airflow_maxcompute.tasks.state.ledger import NEEDING_REPAIR, TickState, ledger_journal
 from airflow_maxcompute.tasks.state.stream_runs import StreamRunJournal
 from airflow_maxcompute.tasks.state.waiting import waiting_journal
 
@@ -59,13 +59,13 @@ class _Gate:
         if self._backfills.shares:
             with self._snapshot.changing_backfills(self._graph.name) as backfills:
                 for name, tick in self._admitted.items():
-                    backfills.change(name, tick, [*PENDING, TickState.FAILED], TickState.RUNNING)
+                    backfills.change(name, tick, [*PENDING, *NEEDING_REPAIR], TickState.RUNNING)
 
     def _check(self, name: str, tick: datetime, state: TickState | None) -> None:
         node, request, timing = Node(self._graph.name, name), self._request, self._graph.timing
         covers_alike = request.is_scheduled and not request.is_follow_up
         last = timing.last_alike(tick, request.started) if covers_alike else tick
-        follows_waiting = any(self._is_waiting(parent, tick) for parent in self._graph.tasks[name].after)
+        follows_waiting = any(self._is_to_come(parent, tick) for parent in self._graph.tasks[name].after)
         blockers = [] if follows_waiting else blockers_of(self._snapshot, node, tick, last)
         if blockers and state is TickState.WAITING and (fault := self._timeout(node, tick, blockers)):
             self._admission.faults[name] = fault
@@ -99,10 +99,12 @@ class _Gate:
         )
         return is_done and self._request.is_scheduled and not self._backfills.is_pending(name, tick)
 
-    def _is_waiting(self, name: str, tick: datetime) -> bool:
+    def _is_to_come(self, name: str, tick: datetime) -> bool:
+        """Tell whether a parent will do this tick in a later run: it waits, or a backfill owes it."""
         if name in self._admitted or name in self._admission.waiting:
             return name in self._admission.waiting
-        return ledger_journal(self._store, name).record.state_of(tick) is TickState.WAITING
+        is_waiting = ledger_journal(self._store, name).record.state_of(tick) is TickState.WAITING
+        return is_waiting or self._backfills.has(name, tick, TickState.OWED)
 
     def _timeout(self, node: Node, tick: datetime, blockers: list[Blocker]) -> str | None:
         timeout = timeout_of(self._snapshot, node, blockers)

@@ -15,7 +15,7 @@ from airflow_maxcompute.tasks.model.graph import TaskGraph
 from airflow_maxcompute.tasks.model.run_requests import RunRequest
 from airflow_maxcompute.tasks.running.reruns import ancestors_to_rerun, restore_latest_dates
 from airflow_maxcompute.tasks.state.backfills import PENDING
-from airflow_maxcompute.tasks.state.ledger import SETTLED, Span, TickState, ledger_journal
+from airflow_maxcompute.tasks.state.ledger import NEEDING_REPAIR, SETTLED, Span, TickState, ledger_journal
 from airflow_maxcompute.tasks.state.stream_runs import StreamRunJournal
 
 _SHORTEST_PAUSE = timedelta(seconds=30)
@@ -86,7 +86,8 @@ class _Dispatcher:
         pending = [span for name in self._nodes for span in backfills.pending(name)]
         result.has_open_ticks = bool(ticks or pending)
         for tick in _ticks(pending):
-            if result.resumed or result.backfill or unfinished:
+            # During a handover, the run would be postponed and asked for again, over and over.
+            if result.resumed or result.backfill or unfinished or stream_run.awaited:
                 break
             result.backfill = self._request(tick, self._ready(tick, TickState.OWED), is_backfill=True)
         return result
@@ -168,8 +169,10 @@ class _Dispatcher:
         return request if names else None
 
     def _settle(self, name: str, tick: datetime, state: TickState) -> None:
+        # A date that a backfill cannot redo keeps rows that were built on the old input.
+        stale = [TickState.SUCCEEDED] if state is TickState.MISSING else []
         with ledger_journal(self._store, name) as ledger:
-            ledger.change(tick, tick, [TickState.WAITING, TickState.MISSING, TickState.FAILED], state)
+            ledger.change(tick, tick, [TickState.WAITING, *NEEDING_REPAIR, *stale], state)
         if self._snapshot.backfills(self._graph.name).is_pending(name, tick):
             with self._snapshot.changing_backfills(self._graph.name) as backfills:
                 backfills.change(name, tick, PENDING, state)

@@ -11,6 +11,7 @@ from itertools import groupby
 from airflow_maxcompute.tasks.model.graph import TaskGraph
 from airflow_maxcompute.tasks.model.run_requests import RunRequest
 from airflow_maxcompute.tasks.model.schedules import INSTANT
+from airflow_maxcompute.tasks.running.reruns import ancestors_to_rerun
 from airflow_maxcompute.tasks.running.scratch_tables import ScratchTables
 from airflow_maxcompute.tasks.state.dates import fill_ledger
 from airflow_maxcompute.tasks.state.journal import Store
@@ -22,7 +23,7 @@ from airflow_maxcompute.tasks.state.status import Status, status_journal
 def next_owed_run(graph_store: Store, graph: TaskGraph, now: datetime) -> RunRequest | None:
     """Return a run for the oldest tick that active tasks owe. Call it while no run is under way.
 
-    Owed ticks that can no longer run are marked MISSING or SKIPPED in the ledgers.
+    Owed ticks that can no longer run are marked MISSING, SKIPPED or WAITING in the ledgers.
     """
     if not graph.timing.owes_ticks:
         return None
@@ -47,7 +48,7 @@ def next_owed_run(graph_store: Store, graph: TaskGraph, now: datetime) -> RunReq
         active = [name for name in owing if stopped.isdisjoint([name, *graph.ancestors(name)])]
         scratch = ScratchTables(graph)
         for tick, _ in groupby(merge(*(_owed_ticks(ledgers[name]) for name in active))):
-            if names := _ready_tasks(graph, scratch, ledgers, active, tick):
+            if names := _ready_tasks(graph_store, graph, scratch, ledgers, active, tick):
                 only = graph.finalized(names)
                 return RunRequest("", tick, now, is_scheduled=True, only=only, is_follow_up=True)
     return None
@@ -59,7 +60,12 @@ def _owed_ticks(ledger: Ledger) -> Iterator[datetime]:
 
 
 def _ready_tasks(
-    graph: TaskGraph, scratch: ScratchTables, ledgers: Mapping[str, Ledger], active: list[str], tick: datetime
+    graph_store: Store,
+    graph: TaskGraph,
+    scratch: ScratchTables,
+    ledgers: Mapping[str, Ledger],
+    active: list[str],
+    tick: datetime,
 ) -> list[str]:
     ready: list[str] = []
     for name in active:
@@ -67,6 +73,9 @@ def _ready_tasks(
             continue
         if state := _obstacle(graph, scratch, ledgers, ready, name, tick):
             ledgers[name].change(tick, tick, [TickState.OWED], state)
+        elif ancestors_to_rerun(graph_store, graph, name, tick, ready) != set():
+            # The rerun of an earlier date has overwritten its input. The run of a waiting tick rebuilds that.
+            ledgers[name].change(tick, tick, [TickState.OWED], TickState.WAITING)
         else:
             ready.append(name)
     return ready

@@ -13,6 +13,8 @@ from airflow_maxcompute.tasks.running.scratch_tables import ScratchTables
 from airflow_maxcompute.tasks.state.journal import Store, TaskJournal
 from airflow_maxcompute.tasks.state.ledger import TickState, ledger_journal
 
+_LEFT_OUT = (TickState.SKIPPED, TickState.WAIVED)
+
 
 def ancestors_to_rerun(
     graph_store: Store, graph: TaskGraph, name: str, tick: datetime, in_run: Collection[str]
@@ -32,6 +34,7 @@ def ancestors_to_rerun(
             if (
                 last
                 and last != tick
+                and ledger_journal(graph_store, writer).record.state_of(tick) not in _LEFT_OUT
                 and scratch.is_overwritten(reader, tick, {writer: [last]}, counts_max_pt=False)
             ):
                 between = {writer, *graph.descendants(writer)}.intersection(ancestors) - {*in_run} - again

@@ -12,8 +12,8 @@ from airflow_maxcompute.tasks.model.run_requests import RunRequest
 from airflow_maxcompute.tasks.running.owed_runs import next_owed_run
 from airflow_maxcompute.tasks.state.backfills import backfills_journal
 from airflow_maxcompute.tasks.state.dates import record_tick, tick_of
-from airflow_maxcompute.tasks.state.journal import Store
-from airflow_maxcompute.tasks.state.ledger import INCOMPLETE, TickState, ledger_journal
+from airflow_maxcompute.tasks.state.journal import Store, TaskJournal
+from airflow_maxcompute.tasks.state.ledger import INCOMPLETE, SETTLED, Span, TickState, ledger_journal
 from airflow_maxcompute.tasks.state.status import Status, status_journal
 from airflow_maxcompute.tasks.state.stream_runs import StreamRunJournal
 
@@ -100,6 +100,7 @@ def _settle_backfills(
     """Enter how the ticks have ended that the run took on for a backfill."""
     if not graph.timing.keeps_ledger:
         return
+    idle: set[str] = set()
     with backfills_journal(graph_store, graph.name) as backfills:
         for name in filter(request.includes, graph.main_tasks) if backfills.shares else ():
             outcome, state = outcomes.get(name), TickState.FAILED
@@ -107,15 +108,28 @@ def _settle_backfills(
                 state = TickState.SUCCEEDED
             elif outcome == "upstream_failed" or states[name] is TickState.WAITING:
                 state = TickState.OWED
+            elif outcome == "skipped" and _was_idle(graph_store, graph, name, request, idle):
+                state = TickState.SKIPPED
+                idle.add(name)
             elif outcome == "skipped":
-                statuses = (
-                    status_journal(graph_store, each).record.status for each in (name, *graph.ancestors(name))
-                )
-                state = (
-                    TickState.SKIPPED if all(each is Status.ACTIVE for each in statuses) else TickState.OWED
-                )
-            if tick := tick_of(graph, ledger_journal(graph_store, name).record, request):
-                backfills.change(name, tick, [TickState.RUNNING], state)
+                state = TickState.OWED
+            with ledger_journal(graph_store, name) as ledger:
+                if (tick := tick_of(graph, ledger, request)) and backfills.has(name, tick, TickState.RUNNING):
+                    backfills.change(name, tick, [TickState.RUNNING], state)
+                    # The task has died without recording its failure, or a STOP has cancelled its next run.
+                    if state not in SETTLED and not backfills.is_pending(name, tick):
+                        ledger.change(tick, tick, [TickState.SUCCEEDED], TickState.MISSING)
+                        ledger.put_where_empty(Span(tick, tick, TickState.MISSING, graph.timing.grid))
+
+
+def _was_idle(graph_store: Store, graph: TaskGraph, name: str, request: RunRequest, idle: set[str]) -> bool:
+    """Tell whether a task was skipped by WHEN, and not by a suspension, which may have ended since."""
+    statuses = (status_journal(graph_store, each).record.status for each in (name, *graph.ancestors(name)))
+    if any(each is not Status.ACTIVE for each in statuses):
+        return False
+    return (
+        graph.is_skipped_with(name, idle) or TaskJournal(graph_store, name).record.last_idle == request.tick
+    )
 
 
 def _reason_for_skip(parents: list[TickState], own: TickState | None) -> TickState:

@@ -54,6 +54,9 @@ class Backfills:
     def is_pending(self, name: str, tick: datetime) -> bool:
         return any(span.within(tick, tick) for span in self.pending(name))
 
+    def has(self, name: str, tick: datetime, state: TickState) -> bool:
+        return any(share.tasks.get(name, Ledger()).state_of(tick) is state for share in self.shares)
+
     def laid_over(self, name: str, ledger: Ledger) -> Ledger:
         """Return a copy of a task's ledger, in which the ticks that a backfill has yet to redo are owed."""
         copy = replace(ledger)

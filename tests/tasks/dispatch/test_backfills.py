@@ -131,7 +131,6 @@ def test_a_run_that_began_before_the_backfill_does_not_count_for_it(house):
         (copy("weekly", "changes", "true", "x") + copy("ads", "dwd"), "reads the stream changes"),
     ],
 )
-@pytest.mark.filterwarnings("ignore:Stream changes is behind")
 def test_what_would_double_rows_is_refused_unless_forced(house, body, cause):
     house.sql("""CREATE TABLE kept (id BIGINT NOT NULL PRIMARY KEY, n BIGINT)
         TBLPROPERTIES ('transactional' = 'true');

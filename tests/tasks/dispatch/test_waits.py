@@ -46,6 +46,7 @@ def test_a_later_writer_is_waited_for_only_if_both_address_the_business_date(hou
     assert house.rows("ads") == {1: 1}
 
 
+@pytest.mark.slow
 def test_a_day_waits_for_every_hour_that_wrote_its_date(house):
     daily = {"d/flow.toml": flow("daily at 02:00"), "d/ads.sql": copy("ads", "hours")}
     house.load({"h/flow.toml": flow("hourly", LAST_HOUR), "h/hours.sql": HOURS, **daily})
@@ -288,7 +289,7 @@ def late(house):
     return load
 
 
-@pytest.mark.parametrize("arrival", ["02 02:05", "02 20:01"])
+@pytest.mark.parametrize("arrival", ["02 02:05", pytest.param("02 20:01", marks=pytest.mark.slow)])
 def test_late_data_is_picked_up_within_five_minutes(house, late, arrival):
     late()
     house.until(arrival)
@@ -301,7 +302,8 @@ def test_late_data_is_picked_up_within_five_minutes(house, late, arrival):
 
 
 @pytest.mark.parametrize(
-    ("properties", "end"), [({}, "03 02:00"), ({"wait_timeout": "90 minutes"}, "02 03:30")]
+    ("properties", "end"),
+    [pytest.param({}, "03 02:00", marks=pytest.mark.slow), ({"wait_timeout": "90 minutes"}, "02 03:30")],
 )
 def test_data_that_never_comes_fails_the_run(house, late, properties, end):
     late(**properties)
