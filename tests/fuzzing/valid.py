@@ -111,6 +111,9 @@ ALTER TASK one MODIFY WHEN NOT table_exists('t') OR CAST(1 AS BOOLEAN)
 ALTER TASK one SUSPEND /* a; comment */
 SHOW HISTORY FOR TASK one LIMIT 5 OFFSET 1 -- don't
 DESC EXTENDED TASK one
+EXPLAIN BACKFILL TASK one FROM '2026-03-01' TO '20260314' ONLY FORCE
+STOP BACKFILL 'a1'
+CREATE TASK last FINALIZE one AS SELECT 1
 EXECUTE TASK one
 DROP TASK IF EXISTS one
 SELECT ?, %s, :name, %(name)s, '?'
@@ -150,6 +153,12 @@ PROPERTIES = {
     "end_date": "2027-03-01",
     "output_table": "shop.n_${bizdate}",
     "quarantine": "10",
+    "wait_for": "one, nightly.two",
+    "wait_for_previous": "true",
+    "wait_until": "partition_exists('p', '${bizdate}')",
+    "wait_timeout": "2 hours",
+    "deadline": "08:00",
+    "assert.no_nulls": "SELECT a FROM t WHERE a IS NULL",
     "alerts": "start, failed",
     "email": "a@example.com; b@example.com",
     "odps.instance.priority": "3",
@@ -174,5 +183,8 @@ x = "${yyyymmdd-6}"
 [tasks.second]
 after = ["first"]
 baseline = 7
+schedule = "hourly"
+wait_for_previous = true
+deadline = 08:00:00
 params = { x = "1" }
 """

@@ -37,6 +37,9 @@ TASKS = {
         [hints]
         my.access_key = "hunter_flow_hint"
         """,
+    "waits.sql": """CREATE TASK patient SCHEDULE='hourly' TASKPROPERTIES(
+        'wait_until'="table_exists('oss://id:hunter_wait@host')",
+        'assert.none'="SELECT 'oss://id:hunter_assert@host'") AS SELECT 1""",
     "flow/a.sql": "SET my.secret=${k};\nINSERT INTO a SELECT 1;",
     "flow/b.sql": "INSERT INTO b SELECT * FROM a;",
     "bad.sql": "CREATE TASK bad SCHEDULE='hourly' TASKPROPERTIES('a.secret'=hunter_bad) AS SELECT 1",
@@ -83,7 +86,14 @@ def serialized(dags):
 def test_no_serialized_dag_holds_a_secret(parse):
     texts = serialized(parse())
     of_the_loader = {"maxcompute_problems.loader.tasks", "maxcompute_retention.loader.tasks"}
-    assert set(texts) == {"root", "flow", "operators", *of_the_loader}
+    assert set(texts) == {
+        "root",
+        "flow",
+        "patient",
+        "operators",
+        "maxcompute_waits.loader.tasks",
+        *of_the_loader,
+    }
     assert re.findall(r".{40}hunter\w*", "".join(texts.values())) == []
 
 

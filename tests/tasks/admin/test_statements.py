@@ -116,3 +116,13 @@ def test_a_table_may_be_named_task(sql):
 def test_a_stored_project_without_a_scheduler_says_how_to_attach_one(tmp_path):
     with connect(tmp_path) as connection, pytest.raises(Error, match="airflow-maxcompute up"):
         connection.cursor().execute("SHOW TASKS")
+
+
+def test_without_a_clock_a_backfill_runs_at_once(sql):
+    dated = "SCHEDULE='daily at 02:00' TASKPROPERTIES ('timezone'='UTC'"
+    sql(f"""
+        CREATE TASK first {dated}) AS INSERT INTO log VALUES (${{bizdate}});
+        CREATE TASK second {dated}, 'wait_for'='first') AS INSERT INTO log VALUES (-${{bizdate}});
+        BACKFILL TASK first FROM '20260301' TO '20260302'""")
+    assert sorted(row["n"] for row in sql("SELECT n FROM log")) == [-20260302, -20260301, 20260301, 20260302]
+    assert sql("SHOW BACKFILLS")[0]["State"] == "SUCCEEDED"
