@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from dataclasses import replace
 from datetime import datetime
 
 from airflow_maxcompute.sql.flags import LOWEST_PRIORITY
@@ -22,7 +23,7 @@ from airflow_maxcompute.tasks.state.backfills import PENDING
 from airflow_maxcompute.tasks.state.dates import record_tick, tick_of
 from airflow_maxcompute.tasks.state.ledger import NEEDING_REPAIR, TickState, ledger_journal
 from airflow_maxcompute.tasks.state.stream_runs import StreamRunJournal
-from airflow_maxcompute.tasks.state.waiting import waiting_journal
+from airflow_maxcompute.tasks.state.waiting import begin_waiting
 
 
 def admit(snapshot: Snapshot, graph: TaskGraph, request: RunRequest, names: Collection[str]) -> Admission:
@@ -51,6 +52,8 @@ class _Gate:
 
     def admit(self, names: list[str]) -> None:
         for name in names:
+            if self._request.is_backfill:
+                self._enter_old_tick(name, self._request.tick)
             ledger = ledger_journal(self._store, name).record
             if (tick := tick_of(self._graph, ledger, self._request)) is None:
                 self._check_without_tick(name)
@@ -60,6 +63,13 @@ class _Gate:
             with self._snapshot.changing_backfills(self._graph.name) as backfills:
                 for name, tick in self._admitted.items():
                     backfills.change(name, tick, [*PENDING, *NEEDING_REPAIR], TickState.RUNNING)
+
+    def _enter_old_tick(self, name: str, tick: datetime) -> None:
+        """Enter a tick that was planned before the schedule was edited, or its run would count for none."""
+        for span in self._backfills.pending(name):
+            if span.grid != self._graph.timing.grid and (part := span.within(tick, tick)):
+                with ledger_journal(self._store, name) as ledger:
+                    ledger.put_where_empty(replace(part, state=TickState.MISSING))
 
     def _check(self, name: str, tick: datetime, state: TickState | None) -> None:
         node, request, timing = Node(self._graph.name, name), self._request, self._graph.timing
@@ -72,8 +82,7 @@ class _Gate:
         elif blockers or follows_waiting:
             record_tick(self._store, self._graph, name, request, TickState.WAITING)
             if state is not TickState.WAITING:
-                with waiting_journal(self._store, name) as record:
-                    record.begin(tick, self._snapshot.now)
+                begin_waiting(self._store, name, tick, self._snapshot.now)
             self._admission.waiting.append(name)
             return
         elif is_skipped_upstream(self._snapshot, node, tick):

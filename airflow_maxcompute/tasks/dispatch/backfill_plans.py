@@ -11,6 +11,7 @@ from airflow_maxcompute.errors import ProgrammingError
 from airflow_maxcompute.tasks.dependencies.pairing import DAY, tick_before, ticks_on
 from airflow_maxcompute.tasks.dependencies.warehouse import Node, Wait
 from airflow_maxcompute.tasks.dispatch.snapshot import Snapshot
+from airflow_maxcompute.tasks.model.schedules import INSTANT
 from airflow_maxcompute.tasks.model.timing import Grid
 from airflow_maxcompute.tasks.state.backfills import Backfill, Share
 from airflow_maxcompute.tasks.state.ledger import MAX_SPANS, Ledger, Span, TickState, ledger_journal
@@ -36,9 +37,17 @@ def plan_backfill(snapshot: Snapshot, node: Node, first: date, last: date, only:
         is_in_force = (timing.start or tick) <= tick <= (timing.end or tick)
         is_named = first <= timing.grid.business_date(tick) <= last
         # A later date that never had a run, as before the task was made, has nothing to redo.
-        return (is_named and is_in_force) or snapshot.progress(waiter).state_of(tick) is not None
+        return (is_named and is_in_force) or _has_entry(snapshot.progress(waiter), timing.grid, tick)
 
     return seeds if only else _with_downstream(snapshot, seeds, is_wanted)
+
+
+def _has_entry(ledger: Ledger, grid: Grid, tick: datetime) -> bool:
+    """Tell whether a tick is in a ledger, or its day is there under a schedule that has since been edited."""
+    if ledger.state_of(tick):
+        return True
+    start, end = grid.start_of(grid.day(tick)), grid.start_of(grid.day(tick) + DAY) - INSTANT
+    return any(span.grid != grid and span.within(start, end) for span in ledger.spans)
 
 
 def _with_downstream(snapshot: Snapshot, seeds: Ticks, is_wanted: _IsWanted) -> Ticks:

@@ -53,7 +53,7 @@ def dispatch(snapshot: Snapshot, graph: TaskGraph, ended: RunRequest | None = No
         return Dispatch()
     found = _Dispatcher(snapshot, graph).dispatch()
     is_done_with_the_past = ended and ended.is_follow_up and not (found.resumed or found.backfill)
-    if is_done_with_the_past and restore_latest_dates(snapshot.store_of(graph.name), graph):
+    if is_done_with_the_past and restore_latest_dates(snapshot.store_of(graph.name), graph, snapshot.now):
         snapshot.forget()
         return _Dispatcher(snapshot, graph).dispatch()
     return found

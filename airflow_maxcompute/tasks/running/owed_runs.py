@@ -18,6 +18,7 @@ from airflow_maxcompute.tasks.state.journal import Store
 from airflow_maxcompute.tasks.state.ledger import INCOMPLETE, Ledger, TickState, ledger_journal
 from airflow_maxcompute.tasks.state.roster import roster_journal
 from airflow_maxcompute.tasks.state.status import Status, status_journal
+from airflow_maxcompute.tasks.state.waiting import begin_waiting
 
 
 def next_owed_run(graph_store: Store, graph: TaskGraph, now: datetime) -> RunRequest | None:
@@ -48,7 +49,7 @@ def next_owed_run(graph_store: Store, graph: TaskGraph, now: datetime) -> RunReq
         active = [name for name in owing if stopped.isdisjoint([name, *graph.ancestors(name)])]
         scratch = ScratchTables(graph)
         for tick, _ in groupby(merge(*(_owed_ticks(ledgers[name]) for name in active))):
-            if names := _ready_tasks(graph_store, graph, scratch, ledgers, active, tick):
+            if names := _ready_tasks(graph_store, graph, scratch, ledgers, active, tick, now):
                 only = graph.finalized(names)
                 return RunRequest("", tick, now, is_scheduled=True, only=only, is_follow_up=True)
     return None
@@ -66,16 +67,20 @@ def _ready_tasks(
     ledgers: Mapping[str, Ledger],
     active: list[str],
     tick: datetime,
+    now: datetime,
 ) -> list[str]:
     ready: list[str] = []
     for name in active:
         if ledgers[name].state_of(tick) is not TickState.OWED:
             continue
-        if state := _obstacle(graph, scratch, ledgers, ready, name, tick):
-            ledgers[name].change(tick, tick, [TickState.OWED], state)
-        elif ancestors_to_rerun(graph_store, graph, name, tick, ready) != set():
+        state = _obstacle(graph, scratch, ledgers, ready, name, tick)
+        if state is None and ancestors_to_rerun(graph_store, graph, name, tick, ready) != set():
             # The rerun of an earlier date has overwritten its input. The run of a waiting tick rebuilds that.
-            ledgers[name].change(tick, tick, [TickState.OWED], TickState.WAITING)
+            state = TickState.WAITING
+        if state is TickState.WAITING:
+            begin_waiting(graph_store, name, tick, now)
+        if state:
+            ledgers[name].change(tick, tick, [TickState.OWED], state)
         else:
             ready.append(name)
     return ready

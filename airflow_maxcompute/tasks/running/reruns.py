@@ -12,6 +12,7 @@ from airflow_maxcompute.tasks.model.graph import TaskGraph
 from airflow_maxcompute.tasks.running.scratch_tables import ScratchTables
 from airflow_maxcompute.tasks.state.journal import Store, TaskJournal
 from airflow_maxcompute.tasks.state.ledger import TickState, ledger_journal
+from airflow_maxcompute.tasks.state.waiting import begin_waiting
 
 _LEFT_OUT = (TickState.SKIPPED, TickState.WAIVED)
 
@@ -60,7 +61,7 @@ def tables_of_one_date(task: TaskDefinition) -> list[str]:
     ]
 
 
-def restore_latest_dates(graph_store: Store, graph: TaskGraph) -> bool:
+def restore_latest_dates(graph_store: Store, graph: TaskGraph, now: datetime) -> bool:
     """Have each task run its latest tick again if an earlier one has since replaced one of its tables."""
     is_any_due = False
     for name, task in graph.main_tasks.items():
@@ -71,6 +72,7 @@ def restore_latest_dates(graph_store: Store, graph: TaskGraph) -> bool:
             last = _last_tick(graph_store, name)
             if latest and last and last < latest and tables_of_one_date(task) and can_run_twice(task):
                 is_any_due = ledger.change(latest, latest, [TickState.SUCCEEDED], TickState.WAITING)
+                begin_waiting(graph_store, name, latest, now)
     return is_any_due
 
 

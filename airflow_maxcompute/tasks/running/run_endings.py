@@ -80,14 +80,24 @@ def _complete_ledgers(
     for name in filter(request.includes, graph.main_tasks):
         if (outcome := outcomes.get(name)) != "success":
             ledger = ledger_journal(graph_store, name).record
-            if (own := ledger.state_of(tick_of(graph, ledger, request) or request.tick)) is TickState.WAITING:
+            tick = tick_of(graph, ledger, request) or request.tick
+            if (own := ledger.state_of(tick)) is TickState.WAITING:
                 states[name] = own
             else:
                 parents = [states[parent] for parent in graph.tasks[name].after if parent in states]
                 state = _reason_for_skip(parents, own) if outcome == "skipped" else TickState.MISSING
                 record_tick(graph_store, graph, name, request, state)
                 states[name] = own if own and own is not TickState.OWED and request.is_scheduled else state
+                if state is TickState.MISSING and request.is_follow_up and not request.is_scheduled:
+                    _give_up(graph_store, name, tick, has_failed=outcome == "failed")
             yield name, states[name]
+
+
+def _give_up(graph_store: Store, name: str, tick: datetime, has_failed: bool) -> None:
+    """Mark as missing a tick that a rerun has not done, or the rerun would be asked for again and again."""
+    states = [TickState.OWED, *([TickState.SUCCEEDED] if has_failed else [])]
+    with ledger_journal(graph_store, name) as ledger:
+        ledger.change(tick, tick, states, TickState.MISSING)
 
 
 def _settle_backfills(

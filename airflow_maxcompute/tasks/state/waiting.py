@@ -36,5 +36,10 @@ class WaitingTicks:
         self.checked, self.arrived, self.error = now, arrived[:_MOST_TICKS], error
 
 
+def begin_waiting(graph_store: Store, name: str, tick: datetime, now: datetime) -> None:
+    with waiting_journal(graph_store, name) as record:
+        record.begin(tick, now)
+
+
 def waiting_journal(graph_store: Store, name: str) -> Journal[WaitingTicks]:
     return Journal(graph_store, name + WAITING_SUFFIX, WaitingTicks)

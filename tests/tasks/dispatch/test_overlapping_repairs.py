@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.tasks.dispatch.warehouses import TWO_FLOWS, copy, flow
+from tests.tasks.dispatch.warehouses import RUNNING_TOTAL, TWO_FLOWS, copy, flow
 
 ONE_FLOW = {
     "a/flow.toml": flow("daily at 02:00"),
@@ -129,3 +129,60 @@ def test_a_waived_writer_of_a_scratch_table_is_not_run_for_its_reader(house):
     house.sql("ALTER TASK ads RESUME")
     house.settle()
     assert house.states("stage") == ["SUCCEEDED", "WAIVED"]
+
+
+def test_a_repair_reaches_later_dates_that_ran_at_another_time_of_day(house):
+    def totals(time):
+        settings = flow(f"daily at {time}", 'params.yesterday = "${yyyymmdd-1}"')
+        return {"a/flow.toml": settings, "a/total.sql": RUNNING_TOTAL}
+
+    house.load(totals("02:00"))
+    house.until("04 12:00")
+    house.load(totals("03:00"))
+    house.set_source(1, 10)
+    house.backfill("total", 1)
+    house.settle()
+    assert (house.rows("total"), house.states("total")) == ({1: 10, 2: 12, 3: 15}, ["SUCCEEDED"] * 3)
+
+
+@pytest.mark.timeout(10)
+def test_a_backfill_of_early_dates_outlives_an_edit_of_the_schedule(house):
+    house.until("05 12:00")
+    house.load(ONE_FLOW)
+    house.backfill("a", 1, 2)
+    house.load({"a/flow.toml": flow("daily at 03:00")})
+    house.settle()
+    assert (house.rows("ads"), house.records("SHOW BACKFILLS")[0]["State"]) == ({1: 1, 2: 2}, "SUCCEEDED")
+
+
+def test_the_timeout_of_a_date_that_is_put_back_counts_from_then(house):
+    house.sql("CREATE TABLE stage (n BIGINT)")
+    reader = {"b/flow.toml": flow("daily at 03:00", 'wait_timeout = "2 hours"'), "b/ads.sql": None}
+    house.load(TWO_FLOWS | {"a/flow.toml": RETRYING})
+    house.load(reader | {"b/stage.sql": STAGE.replace("src", "dwd")})
+    house.until("03 12:00")
+    house.fail("dwd", "20260302")
+    house.backfill("dwd", 1, 2)
+    house.settle()
+    house.mend()
+    house.until("03 14:00")
+    assert (house.states("stage"), house.project.alerts) == (["SUCCEEDED"] * 2, [])
+
+
+@pytest.mark.timeout(10)
+def test_a_date_is_missing_if_when_keeps_its_scratch_table_from_being_rebuilt(house):
+    house.sql("CREATE TABLE stage (n BIGINT)")
+    when = "[tasks.stage]\nwhen = \"partition_exists('src', '${bizdate}')\""
+    files = {"a/stage.sql": STAGE, "a/dwd.sql": copy("dwd", "stage", "true")}
+    house.load(files | {"a/flow.toml": RETRYING + "\n" + when, "a/ads.sql": copy("ads", "stage", "true")})
+    house.until("02 12:00")
+    house.sql("ALTER TASK ads SUSPEND")
+    house.until("03 12:00")
+    house.sql("ALTER TABLE src DROP PARTITION (ds = '20260302')")
+    house.fail("dwd", "20260301")
+    house.backfill("stage", 1)
+    house.settle()
+    house.sql("ALTER TASK ads RESUME")
+    house.mend()
+    house.until("03 14:00")
+    assert (house.rows("ads"), house.states("ads")) == ({1: 1}, ["SUCCEEDED", "MISSING"])
