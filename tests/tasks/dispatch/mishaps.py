@@ -49,7 +49,7 @@ class Operation:
         actions += [self._resume] * 2 * len(self._suspended)
         actions += [self._restart] * 3 if self.unrepaired else [self._stop] * 2
         self._draw.choice(actions)()
-        self._take_steps(self._draw.choice([0, 0, 2, 5, 9]))
+        self._take_steps(self._draw.choice([0, 0, 2, 4, 9]))
 
     def _take_steps(self, count):
         """Statements take no time on the fixture, so only this lets an action fall in the middle of a run."""
@@ -118,7 +118,7 @@ class Operation:
 
     def _suspend(self):
         task = self._draw.choice(self.design.tasks)
-        if (name := self._draw.choice([task.name, task.graph.name])) not in self._suspended:
+        if (name := self._draw.choice([task.name, task.name, task.graph.name])) not in self._suspended:
             self._sql(f"ALTER TASK {name} SUSPEND")
             self._suspended.append(name)
 

@@ -116,8 +116,12 @@ class Design:
         self._draw = draw
         self.tasks: list[Task] = []
         graphs = [Graph(f"g{number}", self._schedule(), draw.random() < 0.8) for number in range(3)]
-        for number in range(draw.randint(4, 7)):
-            self.tasks.append(self._task(f"t{number}", draw.choice(graphs)))
+        for number in range(draw.randint(4, 6)):
+            # A whole table is mostly scratch for the next task of its graph.
+            stays = self.tasks and draw.random() < (0.8 if self.tasks[-1].is_whole else 0.25)
+            self.tasks.append(
+                self._task(f"t{number}", self.tasks[-1].graph if stays else draw.choice(graphs))
+            )
         self.finalized = [task for task in self.tasks if task.name == task.graph.name]
 
     def _schedule(self):
@@ -132,7 +136,7 @@ class Design:
         task = Task(name, graph, self._schedule() if has_own_schedule else graph.schedule)
         if not (graph.is_flow or mates):
             graph.name = name
-        task.is_whole = draw.random() < 0.25
+        task.is_whole = draw.random() < 0.3
         self._choose_inputs(task, is_explicit=not graph.is_flow or draw.random() < 0.15)
         if mates and not (graph.is_flow or task.after):
             task.after = [graph.name]

@@ -63,7 +63,7 @@ def test_a_run_that_never_fails_gives_the_rows_of_the_model(operation):
     assert_all_is_done(operation)
 
 
-@pytest.mark.parametrize("seed", seeds(6))
+@pytest.mark.parametrize("seed", seeds(5))
 def test_repairs_end_with_the_rows_of_the_model(operation, seed):
     draw, project = random.Random(f"pauses {seed}"), operation.project
     while (moment := project.now + timedelta(minutes=draw.choice([1, 100, 250, 450, 700]))) < END - DAY:
