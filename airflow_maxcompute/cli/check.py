@@ -89,7 +89,12 @@ def _waits_entry(warehouse: Warehouse, graph: TaskGraph, task: TaskDefinition) -
         *(str(wait) for node in nodes if node in warehouse for wait in warehouse.waits(node)),
         *filter(None, (shown[node.name].properties.wait_until for node in nodes)),
     ]
-    return {"waits_for": waits} if waits else {}
+    left_out = warehouse.writers_left_out(nodes[0]) if nodes[0] in warehouse else []
+    entry = {
+        "waits_for": waits,
+        "does_not_wait_for": [f"{each.task} (writes {each.table})" for each in left_out],
+    }
+    return {key: texts for key, texts in entry.items() if texts}
 
 
 def _problem_entry(problem: Problem) -> dict[str, Any]:
@@ -122,6 +127,8 @@ def _print_text(problems: list[Problem], tasks: list[dict[str, Any]], not_compil
     for task in tasks:
         for wait in task.get("waits_for", ()):
             print(f"{task['name']} waits for {printable(wait)}.")
+        for writer in task.get("does_not_wait_for", ()):
+            print(f"{task['name']} does not wait for {printable(writer)}, which its wait_for leaves out.")
     for flow in dict.fromkeys(task["flow"] for task in tasks if "flow" in task):
         print(f"EXECUTE TASK {flow} runs the flow, and ALTER TASK {flow} SUSPEND pauses it.")
     if not_compiled:

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from airflow.models.taskinstance import TaskInstance
+from airflow.models.taskinstance import TaskInstance, clear_task_instances
 from airflow.utils.session import create_session
 from sqlalchemy import select
 
@@ -39,7 +39,9 @@ def finish(airflow, run, *names):
 def instances(airflow, run):
     return {
         each.task_id: each
-        for each in airflow.rows(select(TaskInstance).where(TaskInstance.run_id == run.run_id))
+        for each in airflow.rows(
+            select(TaskInstance).where(TaskInstance.dag_id == run.dag_id, TaskInstance.run_id == run.run_id)
+        )
     }
 
 
@@ -88,7 +90,7 @@ def test_a_task_goes_on_while_the_rest_of_its_run_is_at_work(airflow):
     finish(airflow, run, "a")
     enter(airflow, TickState.SUCCEEDED, "up")
     airflow.beat()
-    assert (held(airflow, run), admission_of(airflow.runs("a")[0]).resumed) == ([], ["b", "c"])
+    assert (held(airflow, run), admission_of(airflow.runs("a")[0]).waiting) == ([], [])
     assert finish(airflow, run, "b", "c", "other") == "success"
 
 
@@ -135,9 +137,7 @@ def test_a_condition_is_handed_to_the_loaders_dag_of_checks(airflow):
     run = scheduled(airflow, UPSTREAM + task("a", rest=f"TASKPROPERTIES ('wait_until' = '1 = 2') {DATED}"))
     earlier = datetime.now(UTC) - timedelta(minutes=1)
     with create_session() as session:
-        wait_for_condition(
-            graph_store("a", session), airflow.task("a").graph, "a", request_of(run), earlier, False
-        )
+        wait_for_condition(graph_store("a", session), airflow.task("a").graph, "a", request_of(run), earlier)
     assert airflow.end(run.run_id, a="skipped") == "failed"
     airflow.beat()
     airflow.beat()
@@ -158,3 +158,23 @@ def test_a_missed_deadline_is_handed_to_the_loaders_dag_of_alerts_once(airflow):
     (run,) = service_runs(airflow, "maxcompute_alerts.")
     (alert,) = alerts_of(run)
     assert (alert.kind, alert.task, "held up by up" in alert.detail) == ("deadline", "a", True)
+
+
+def test_a_tick_waits_for_an_upstream_run_that_has_been_cleared(airflow):
+    upstream = scheduled(airflow, WAITING, "up")
+    finish(airflow, upstream, "up")
+    airflow.clear(upstream.run_id)
+    put_next_run("a", LAST_TICK)
+    airflow.schedule()
+    assert held(airflow, airflow.runs("a")[0]) == ["b", "c"]
+
+
+def test_a_finalizer_runs_again_when_only_the_failed_task_is_cleared(airflow):
+    run = scheduled(airflow, UPSTREAM + "CREATE TASK last FINALIZE up AS SELECT 1;", "up")
+    airflow.end(run.run_id, up="failed", last="success")
+    with create_session() as session:
+        clear_task_instances(
+            list(session.scalars(select(TaskInstance).where(TaskInstance.task_id == "up"))), session
+        )
+    airflow.schedule()
+    assert instances(airflow, run)["last"].state is None

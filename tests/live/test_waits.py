@@ -100,5 +100,11 @@ def test_no_date_is_published_before_its_input_and_a_repair_brings_them_all(up, 
     eventually(lambda: scheduled("wb") == scheduled("wc") == ["success"] * 3)
     eventually(lambda: scheduled("wd") == ["failed", "success", "success"])
     assert up.values("SELECT * FROM w_ends") == [(day,) for day in DATES]
+
+    ticks = [run["logical_date"] for run in up.runs("wc")]
+    backwards = {"from_date": ticks[0], "to_date": ticks[-1], "run_backwards": True, "max_active_runs": 1}
+    up.api("POST", "backfills", json={"dag_id": "wc", "reprocess_behavior": "completed", **backwards})
+    eventually(lambda: rows("w_total") == [10, 12, 15])
+    eventually(lambda: [run["state"] for run in up.runs("wc")] == ["success"] * 3)
     shutil.rmtree(folder)
     eventually(lambda: "w_ads" not in up.statuses())

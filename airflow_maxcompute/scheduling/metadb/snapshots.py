@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from datetime import UTC, datetime
 from functools import partial
 
 from airflow.models.dag import DagModel, DagTag
+from airflow.models.dagrun import DagRun
 from airflow.models.serialized_dag import SerializedDagModel
+from airflow.models.taskinstance import TaskInstance
+from airflow.utils.state import State
+from airflow.utils.types import DagRunType
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from airflow_maxcompute.scheduling.metadb.known_tasks import loaded_graphs
 from airflow_maxcompute.scheduling.metadb.state_stores import graph_store, lock_backfills
 from airflow_maxcompute.scheduling.names import TAG
-from airflow_maxcompute.tasks.dependencies.warehouse import Warehouse
+from airflow_maxcompute.tasks.dependencies.warehouse import Node, Warehouse
 from airflow_maxcompute.tasks.dispatch.snapshot import Snapshot
 
 _OURS = DagModel.dag_id.in_(select(DagTag.dag_id).where(DagTag.name == TAG)) & ~DagModel.is_stale
@@ -25,7 +30,21 @@ _joined: tuple[object, Warehouse] = (None, Warehouse([]))
 def read_snapshot(session: Session) -> Snapshot:
     paused = set(session.scalars(select(DagModel.dag_id).where(_OURS, DagModel.is_paused)))
     store_of, lock = partial(graph_store, session=session), partial(lock_backfills, session=session)
-    return Snapshot(_read_warehouse(session), store_of, datetime.now(UTC), paused, lock)
+    return Snapshot(
+        _read_warehouse(session), store_of, datetime.now(UTC), paused, lock, partial(_reruns, session)
+    )
+
+
+def _reruns(session: Session) -> dict[Node, list[datetime]]:
+    """Return the ticks that have yet to run in the cleared runs, and in those of Airflow's own backfills."""
+    is_asked_for = (DagRun.run_type == DagRunType.BACKFILL_JOB) | (DagRun.clear_number > 0)
+    is_to_run = TaskInstance.state.is_(None) | TaskInstance.state.not_in(State.finished)
+    query = select(DagRun.dag_id, TaskInstance.task_id, DagRun.run_after).join(TaskInstance.dag_run)
+    query = query.where(DagRun.state.in_(State.unfinished_dr_states), is_asked_for, is_to_run)
+    ticks = defaultdict(list)
+    for root, name, tick in session.execute(query):
+        ticks[Node(root, name)].append(tick)
+    return ticks
 
 
 def _read_warehouse(session: Session) -> Warehouse:

@@ -84,8 +84,10 @@ class BackfillCommands:
         warehouse, rows = self.snapshot.warehouse, list[Row]()
         for node in warehouse.in_order(Node(root, name) for root in shares for name in shares[root].tasks):
             counts = _counts([ledger := shares[node.root].tasks[node.name]])
-            owed = [span for span in ledger.spans if span.state is TickState.OWED]
+            owed = [span for span in ledger.spans if span.state in (TickState.OWED, TickState.WAITING)]
             waiting = next(explain_ticks(self.snapshot, node, owed), "")
+            if owed and not self.snapshot.is_active(node):
+                waiting = f"{node.name}, or a task before it, is not active."
             rows.append(
                 (node.name, node.root, _dates(ledger), str(counts.total()), spell_counts(counts), waiting)
             )
@@ -115,7 +117,7 @@ class BackfillCommands:
 
     def _hazards(self, plan: Ticks) -> dict[Node, list[Hazard]]:
         finder = HazardFinder(self.snapshot, self.connect())
-        return {node: finder.find(node, ticks) for node, ticks in plan.items()}
+        return {node: finder.find(node, plan) for node in plan}
 
     def _get(self, statement: sql.NamedBackfillStatement) -> tuple[Backfill, Mapping[str, Share]]:
         for backfill, shares in shares_by_backfill(self.snapshot).items():

@@ -13,6 +13,7 @@ from airflow_maxcompute.tasks.dispatch.explanations import explain_waiting
 from airflow_maxcompute.tasks.dispatch.snapshot import Snapshot
 from airflow_maxcompute.tasks.model.definition import TaskDefinition
 from airflow_maxcompute.tasks.model.graph import TaskGraph
+from airflow_maxcompute.tasks.model.masked_tasks import masked_tasks
 from airflow_maxcompute.tasks.model.run_requests import RunRequest
 from airflow_maxcompute.tasks.running.holds import Hold
 from airflow_maxcompute.tasks.state.checks import Check, check_journal
@@ -102,9 +103,10 @@ class Activity:
     def with_waits(self, task: Task, snapshot: Snapshot) -> Activity:
         if (node := Node(task.graph.name, task.name)) not in snapshot.warehouse:
             return self
+        condition = masked_tasks(task.graph.tasks)[task.name].properties.wait_until
         return replace(
             self,
-            waits=list(dict.fromkeys(map(str, snapshot.warehouse.waits(node)))),
+            waits=[*dict.fromkeys(map(str, snapshot.warehouse.waits(node))), *filter(None, [condition])],
             waiting=explain_waiting(snapshot, node),
             raised_priority=snapshot.warehouse.raised_priorities(node.root).get(node.name),
         )

@@ -10,10 +10,10 @@ from airflow_maxcompute.tasks.model.graph import TaskGraph
 from airflow_maxcompute.tasks.model.run_requests import RunRequest
 from airflow_maxcompute.tasks.model.schedules import INSTANT
 from airflow_maxcompute.tasks.running.missing_writers import waive_writers
-from airflow_maxcompute.tasks.state.backfills import backfills_journal
+from airflow_maxcompute.tasks.state.backfills import PENDING, backfills_journal
 from airflow_maxcompute.tasks.state.dates import ledger_until_now, record_tick
 from airflow_maxcompute.tasks.state.journal import Store, TaskJournal
-from airflow_maxcompute.tasks.state.ledger import INCOMPLETE, TickState, ledger_journal
+from airflow_maxcompute.tasks.state.ledger import INCOMPLETE, NEEDING_REPAIR, TickState, ledger_journal
 from airflow_maxcompute.tasks.state.progress import IN_FLIGHT, Phase
 from airflow_maxcompute.tasks.state.roster import roster_journal
 from airflow_maxcompute.tasks.state.stream_runs import StreamRunJournal
@@ -97,6 +97,9 @@ def waive_marked(
             return  # The marked run was finishing an earlier one, and has not begun its own tick.
     for name in filter(request.includes, graph.tasks if names is None else names):
         record_tick(graph_store, graph, name, request, TickState.WAIVED)
+        with backfills_journal(graph_store, graph.name) as backfills:
+            if request.is_backfill:
+                backfills.change(name, request.tick, [*PENDING, *NEEDING_REPAIR], TickState.WAIVED)
 
 
 def _waive_missing(graph_store: Store, graph: TaskGraph, journal: StreamRunJournal) -> bool:

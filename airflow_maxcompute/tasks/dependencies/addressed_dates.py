@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import lru_cache
 from zoneinfo import ZoneInfo
@@ -35,10 +35,12 @@ class Addressed:
     """The periods that a task's parameters name, each as a moment and the finest field shown of it."""
 
     periods: frozenset[tuple[Moment, str]]
+    lookback: timedelta = timedelta()
+    """How much further back its SQL reaches."""
 
     @classmethod
-    def by(cls, task: TaskDefinition) -> Addressed:
-        return _addressed(frozenset(task.parameters.values()))
+    def by(cls, task: TaskDefinition, lookback: timedelta = timedelta()) -> Addressed:
+        return replace(_addressed(frozenset(task.parameters.values())), lookback=lookback)
 
     @property
     def has_bizdate(self) -> bool:
@@ -54,7 +56,7 @@ class Addressed:
         by_clock = [period for period in self.periods if period[1] in CLOCK and prefers_clock]
         local = in_zone(tick, zone).replace(tzinfo=None)
         starts = (_start(local, *period) for period in by_clock or self.periods)
-        return in_zone(max(min(starts, default=local), _OLDEST).replace(tzinfo=zone))
+        return in_zone(max(min(starts, default=local) - self.lookback, _OLDEST).replace(tzinfo=zone))
 
 
 @lru_cache(maxsize=4096)
@@ -95,10 +97,16 @@ def ticks_read(
     return Window(min(first, last), last)
 
 
-def earlier_ticks_read(grid: Grid, tick: datetime, reader: Addressed, writer: Addressed) -> Window | None:
-    """Return the earlier ticks at which a writer on the same schedule wrote a date that the reader names."""
-    is_intraday = cycle_around(grid, grid.day(tick)) is not Cycle.DAY
+def earlier_ticks_read(
+    own: Grid, tick: datetime, reader: Addressed, upstream: Grid, writer: Addressed, awaited: Window | None
+) -> Window | None:
+    """Return the writer's ticks before the `awaited` ones that wrote a date which the reader names."""
+    is_daily = cycle_around(upstream, own.day(tick)) is Cycle.DAY
+    is_intraday = not is_daily and cycle_around(own, own.day(tick)) is not Cycle.DAY
     # A daily task with a business date most often has the tick's own time only to stamp its rows.
-    lag = DAY if writer.has_bizdate and not is_intraday else writer.lag
-    first = grid.schedule.next_tick(reader.earliest(tick, ZoneInfo(grid.zone), is_intraday) + lag - INSTANT)
-    return Window(first, tick_before(grid, tick)) if first < tick else None
+    lag = DAY if writer.has_bizdate and is_daily else writer.lag
+    first = upstream.schedule.next_tick(
+        reader.earliest(tick, ZoneInfo(own.zone), is_intraday) + lag - INSTANT
+    )
+    last = tick_before(upstream, awaited.first if awaited else tick)
+    return Window(first, last) if first <= last else None

@@ -1,11 +1,19 @@
-"""Finds the tables that a task writes date by date, and whether it reads its own earlier dates there."""
+"""Finds the tables that a task writes date by date, and how far back they are read."""
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from datetime import timedelta
 from functools import lru_cache
 
-from airflow_maxcompute.sql.analysis.lineage import may_be_same_table, short_name, tables_read, through_views
+from airflow_maxcompute.sql.analysis.lineage import (
+    derived_objects,
+    may_be_same_table,
+    short_name,
+    through_views,
+)
+from airflow_maxcompute.sql.analysis.lookbacks import lookback
 from airflow_maxcompute.sql.analysis.table_uses import WRITES, Action, Use, table_uses
 from airflow_maxcompute.sql.split import Statement
 from airflow_maxcompute.tasks.model.definition import TaskDefinition, statements_of
@@ -15,15 +23,41 @@ _ORDERS = ("<", ">", "!")
 
 
 def tables_taken(task: TaskDefinition) -> set[str]:
-    """Return the short names of the tables that a task reads."""
-    return set(map(short_name, task.lineage.inputs if task.lineage else tables_read(task.statements)))
+    """Return the short names of the tables that a task reads, also where a flow's order leaves one out."""
+    return {table for _, tables in _reads(task) for table in tables}
 
 
-def tables_by_date(task: TaskDefinition) -> set[str]:
-    """Return the short names of the tables in which each of a task's dates has its own partition."""
-    dates = task.date_references
-    writes = (use for each in _uses(task.body.text) for use in each if use.action in WRITES) if dates else ()
-    return {short_name(use.table) for use in writes if _is_by_date(use, dates)}
+def tables_by_date(task: TaskDefinition) -> dict[str, set[str]]:
+    """Return the tables in which each of a task's dates has its own partition, with the columns for that."""
+    dates, columns = task.date_references, defaultdict(set)
+    for use in (
+        (use for each in _uses(task.body.text) for use in each if use.action in WRITES) if dates else ()
+    ):
+        for part in use.partition:
+            if "=" not in part or _has_date(part, dates):
+                columns[short_name(use.table)].add(part.partition("=")[0])
+    return dict(columns)
+
+
+def lookback_on(reader: TaskDefinition, writer: TaskDefinition) -> timedelta | None:
+    """Return how far before its parameters' dates a task reads another's partitions, if it reads any."""
+    written = tables_by_date(writer)
+    reaches = (
+        min(lookback(statement, column, reader.date_references) for column in written[table])
+        for statement, tables in _reads(reader)
+        for table in tables & written.keys()
+    )
+    return max(reaches, default=None)
+
+
+def _reads(task: TaskDefinition) -> Iterator[tuple[Statement, set[str]]]:
+    views = task.lineage.views if task.lineage else {}
+    for statement, uses in zip(_statements(task.body.text), _uses(task.body.text), strict=True):
+        if not derived_objects([statement]):  # A view's rows are read only where the view is.
+            yield (
+                statement,
+                {short_name(use.table) for use in through_views(uses, views) if use.action is Action.READ},
+            )
 
 
 def reads_own_earlier_partition(task: TaskDefinition) -> bool:
@@ -31,16 +65,20 @@ def reads_own_earlier_partition(task: TaskDefinition) -> bool:
     return bool(dates := task.date_references) and _reads_own_earlier_partition(task.body.text, dates, views)
 
 
+# Few, since tokens take room. Each task's waits are worked out once, and then kept.
+_statements = lru_cache(maxsize=16)(statements_of)
+
+
 @lru_cache(maxsize=_CACHED_TASKS)
 def _uses(body: str) -> list[list[Use]]:
-    return [list(table_uses([statement])) for statement in statements_of(body)]
+    return [list(table_uses([statement])) for statement in _statements(body)]
 
 
 @lru_cache(maxsize=_CACHED_TASKS)
 def _reads_own_earlier_partition(
     body: str, dates: frozenset[str], views: tuple[tuple[str, tuple[str, ...]], ...]
 ) -> bool:
-    statements = statements_of(body)
+    statements = _statements(body)
     uses = [list(through_views(own, dict(views))) for own in _uses(body)]
     writes = [use for each in uses for use in each if use.action in WRITES and _is_by_date(use, dates)]
     rebuilt: set[str] = set()

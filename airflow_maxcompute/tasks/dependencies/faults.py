@@ -125,7 +125,11 @@ def _cycle_on(warehouse: Warehouse, suspects: set[Node], day: date) -> list[Node
 
 def _explained(warehouse: Warehouse, cycle: list[Node]) -> Iterator[Error]:
     steps = [
-        (node, upstream, next((w for w in warehouse.waits(node) if upstream in warehouse.awaited(w)), None))
+        (
+            node,
+            upstream,
+            next((w for w in warehouse.waits_on_others(node) if upstream in warehouse.awaited(w)), None),
+        )
         for node, upstream in pairwise(cycle)
     ]
     ring = "; ".join(

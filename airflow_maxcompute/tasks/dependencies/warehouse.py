@@ -5,14 +5,16 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from enum import Enum, auto
 from functools import cached_property, lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
+from airflow_maxcompute.sql.analysis.lookbacks import UNBOUNDED
 from airflow_maxcompute.tasks.dependencies.addressed_dates import Addressed, earlier_ticks_read, ticks_read
 from airflow_maxcompute.tasks.dependencies.dated_tables import (
+    lookback_on,
     reads_own_earlier_partition,
     tables_by_date,
     tables_taken,
@@ -33,6 +35,7 @@ from airflow_maxcompute.tasks.model.timing import Grid
 # Far enough into a month and a day for a total up to the present to cover earlier ticks.
 _MID_MONTH = datetime(2026, 3, 17, 12, tzinfo=UTC)
 _TICKS_SAMPLED = 8
+_CACHED_WINDOWS = 100_000
 
 
 class Node(NamedTuple):
@@ -48,7 +51,7 @@ class Rule(Enum):
     READ = auto()
     """Those that wrote what the task reads."""
     READ_EARLIER = auto()
-    """The same for an ancestor, whose tick of the same run needs no wait."""
+    """The same for an ancestor or a named task, before the ticks that are waited for anyway."""
 
 
 class Wait(NamedTuple):
@@ -59,13 +62,19 @@ class Wait(NamedTuple):
     rule: Rule
     writer: Writer | None = None
     is_inferred: bool = False
+    lookback: timedelta = timedelta()
+    """How far the reader's SQL reaches back from the dates of its parameters."""
+    precedes: Rule = Rule.PAIRED
+    """For READ_EARLIER, the rule that gives the ticks which are waited for anyway."""
 
     def __str__(self) -> str:
         if self.rule is Rule.PREVIOUS:
             return f"the previous cycle of {self.name}"
+        has_no_end = self.lookback == UNBOUNDED
         if self.rule is Rule.READ_EARLIER:
-            return f"earlier dates of {self.name}"
-        return f"{self.name} (writes {self.writer.table})" if self.writer and self.writer.table else self.name
+            return f"{'all ' * has_no_end}earlier dates of {self.name}"
+        name = f"every date of {self.name}" if has_no_end else self.name
+        return f"{name} (writes {self.writer.table})" if self.writer and self.writer.table else name
 
 
 class Warehouse:
@@ -78,7 +87,8 @@ class Warehouse:
             for name in graph.main_tasks:
                 self._roots[name].append(graph.name)
         self._waits: dict[Node, tuple[Wait, ...]] = {}
-        self._windows: dict[tuple[Node, Wait, datetime], Window | None] = {}
+        self._written: dict[str, dict[str, list[str]]] = {}
+        self.window = lru_cache(maxsize=_CACHED_WINDOWS)(self._window)
 
     def __contains__(self, node: Node) -> bool:
         return node.root in self._roots.get(node.name, ())
@@ -106,13 +116,29 @@ class Warehouse:
 
     def waits(self, node: Node) -> tuple[Wait, ...]:
         if node not in self._waits:
-            task = self.task(node)
-            is_inferring = task.flow and task.properties.wait_for is None
-            earlier = self._reads_of_ancestors(node) if is_inferring else ()
-            self._waits[node] = (*self.waits_on_others(node), *self._wait_on_itself(node), *earlier)
+            self._waits[node] = tuple(self._all_waits(node))
         return self._waits[node]
 
+    def _all_waits(self, node: Node) -> Iterator[Wait]:
+        graph, task = self.graphs[node.root], self.task(node)
+        if not graph.timing.keeps_ledger:
+            return
+        awaited: list[tuple[Node, Rule]] = []
+        for wait in self.waits_on_others(node):
+            if wait.rule is Rule.READ and wait.upstream:
+                yield wait._replace(lookback=lookback_on(task, self.task(wait.upstream)) or timedelta())
+            else:
+                awaited += [(each, wait.rule) for each in self.awaited(wait)]
+                yield wait
+        writers = self._writers_in_graph(node)
+        yield from self._waits_on_own_past(node, writers)
+        if task.properties.wait_for != ():
+            ancestors = graph.ancestors(node.name) if writers else []
+            awaited += [(Node(node.root, name), Rule.PAIRED) for name in ancestors if name in writers]
+            yield from self._waits_on_earlier_dates(node, awaited)
+
     def waits_on_others(self, node: Node) -> Iterator[Wait]:
+        """Yield the waits that are written, or inferred across graphs. This reads no SQL, so it is quick."""
         task, graph = self.task(node), self.graphs[node.root]
         properties = task.properties
         has_any = (
@@ -137,24 +163,35 @@ class Warehouse:
             elif properties.wait_for is None and writer.task not in previous:
                 yield Wait(writer.task, upstream, Rule.READ, writer, is_inferred=True)
 
-    def _wait_on_itself(self, node: Node) -> Iterator[Wait]:
-        task = self.task(node)
-        if self.graphs[node.root].timing.keeps_ledger:
-            is_unset = task.properties.wait_for_previous is None
-            if reads_own_earlier_partition(task) if is_unset else self._is_serial(node):
-                yield Wait(node.name, node, Rule.PREVIOUS, is_inferred=is_unset)
+    def _writers_in_graph(self, node: Node) -> set[str]:
+        """Name the tasks of a task's own graph that write, date by date, a table which it reads."""
+        if node.root not in self._written:
+            index = self._written[node.root] = defaultdict(list)
+            for name, task in self.graphs[node.root].main_tasks.items():
+                for table in tables_by_date(task):
+                    index[table].append(name)
+        written = self._written[node.root]
+        return {name for table in tables_taken(self.task(node)) & written.keys() for name in written[table]}
 
-    def _reads_of_ancestors(self, node: Node) -> Iterator[Wait]:
-        """Yield a wait for each ancestor whose earlier partitions a task reads, as for a week's total."""
-        graph = self.graphs[node.root]
-        if not (graph.timing.keeps_ledger and Addressed.by(self.task(node)).periods):
-            return
-        ticks, read = _telling_ticks(graph.timing.grid), tables_taken(self.task(node))
-        for name in graph.ancestors(node.name):
-            wait = Wait(name, Node(node.root, name), Rule.READ_EARLIER, is_inferred=True)
-            is_read = not read.isdisjoint(tables_by_date(graph.tasks[name]))
-            if is_read and any(self.window(node, wait, tick) for tick in ticks):
-                yield wait
+    def _waits_on_own_past(self, node: Node, writers: set[str]) -> Iterator[Wait]:
+        """Yield the waits of a running total, whose earlier dates a task or one of its descendants writes."""
+        task = self.task(node)
+        if is_unset := task.properties.wait_for_previous is None:
+            descendants = self.graphs[node.root].descendants(node.name) if writers - {node.name} else []
+            names = [name for name in descendants if name in writers]
+            names += [node.name] if reads_own_earlier_partition(task) else []
+        else:
+            names = [node.name] if self._is_serial(node) else []
+        yield from (Wait(name, Node(node.root, name), Rule.PREVIOUS, is_inferred=is_unset) for name in names)
+
+    def _waits_on_earlier_dates(self, node: Node, awaited: Iterable[tuple[Node, Rule]]) -> Iterator[Wait]:
+        """Yield a wait for each of these tasks whose earlier partitions a task reads, as for a week's sum."""
+        for writer, rule in dict.fromkeys(awaited):
+            if (reach := lookback_on(self.task(node), self.task(writer))) is not None:
+                wait = Wait(writer.name, writer, Rule.READ_EARLIER, None, True, reach, rule)
+                ticks = _telling_ticks(self.graphs[node.root].timing.grid)
+                if any(self.window(node, wait, tick) for tick in ticks):
+                    yield wait
 
     def _is_serial(self, node: Node) -> bool:
         return not {SELF, node.name}.isdisjoint(self.task(node).properties.wait_for_previous or ())
@@ -163,13 +200,16 @@ class Warehouse:
         """Return the tasks whose ticks a wait is for."""
         return self.members(wait.upstream) if wait.upstream else []
 
-    def window(self, node: Node, wait: Wait, tick: datetime) -> Window | None:
-        """Return the upstream ticks that a task's tick waits for."""
-        if (key := (node, wait, tick)) not in self._windows:
-            self._windows[key] = self._window(*key)
-        return self._windows[key]
+    def writers_left_out(self, node: Node) -> list[Writer]:
+        """Return the writers that a flow's file would wait for, if its `wait_for` did not name others."""
+        task = self.task(node)
+        if not (task.lineage and task.properties.wait_for):
+            return []
+        awaited = {each.name for wait in self.waits_on_others(node) for each in self.awaited(wait)}
+        return [writer for writer in task.lineage.writers if writer.task not in awaited]
 
     def _window(self, node: Node, wait: Wait, tick: datetime) -> Window | None:
+        """Return the upstream ticks that a task's tick waits for."""
         if wait.upstream is None or not self.graphs[wait.upstream.root].timing.keeps_ledger:
             return None
         own, upstream = self.graphs[node.root].timing.grid, self.graphs[wait.upstream.root].timing.grid
@@ -181,11 +221,12 @@ class Warehouse:
                 "upstream_is_serial": self._is_serial(wait.upstream),
             }
             return paired_ticks(own, tick, upstream, **serial)
-        reader = Addressed.by(self.task(node))
+        reader, writer = Addressed.by(self.task(node), wait.lookback), Addressed.by(self.task(wait.upstream))
         if wait.rule is Rule.READ_EARLIER:
-            return earlier_ticks_read(own, tick, reader, Addressed.by(self.task(wait.upstream)))
+            awaited = self._window(node, wait._replace(rule=wait.precedes), tick)
+            return earlier_ticks_read(own, tick, reader, upstream, writer, awaited)
         is_by_bizdate = wait.writer is not None and wait.writer.addresses_bizdate
-        lag = DAY if is_by_bizdate else Addressed.by(self.task(wait.upstream)).lag
+        lag = DAY if is_by_bizdate else writer.lag
         return ticks_read(own, tick, reader, upstream, lag, is_by_bizdate and reader.has_bizdate)
 
     def waiters(self, node: Node) -> list[tuple[Node, Wait]]:
@@ -195,8 +236,7 @@ class Warehouse:
     def _waiters(self) -> dict[Node, list[tuple[Node, Wait]]]:
         waiters = defaultdict(list)
         for node in self.nodes:
-            # Any task that has read a repaired date is redone, though only a flow's file waits for one.
-            for wait in dict.fromkeys([*self.waits(node), *self._reads_of_ancestors(node)]):
+            for wait in self.waits(node):
                 for upstream in self.awaited(wait):
                     waiters[upstream].append((node, wait))
         return waiters

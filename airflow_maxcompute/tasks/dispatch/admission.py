@@ -18,6 +18,7 @@ from airflow_maxcompute.tasks.dispatch.blockers import (
 from airflow_maxcompute.tasks.dispatch.snapshot import Snapshot
 from airflow_maxcompute.tasks.model.graph import TaskGraph
 from airflow_maxcompute.tasks.model.overrides import tick_served
+from airflow_maxcompute.tasks.model.properties import spell_duration
 from airflow_maxcompute.tasks.model.run_requests import Admission, RunRequest
 from airflow_maxcompute.tasks.state.backfills import PENDING
 from airflow_maxcompute.tasks.state.dates import record_tick, tick_of
@@ -93,14 +94,13 @@ class _Gate:
         ):
             with ledger_journal(self._store, name) as ledger:
                 ledger.change(tick, tick, [state], TickState.OWED)
-            self._admission.resumed.append(name)
 
     def _check_without_tick(self, name: str) -> None:
         """Fail a run that stands for no tick if it would have to wait: nothing could take it up again."""
         moment = tick_served(self._graph, self._request)
         blockers = blockers_of(self._snapshot, Node(self._graph.name, name), moment) if moment else []
         if due := [each for each in blockers if each.is_due]:
-            self._admission.faults[name] = f"task {name} cannot run before {spell_blockers(due)}"
+            self._admission.faults[name] = f"it cannot run before {spell_blockers(due)}"
 
     def _is_already_done(self, name: str, tick: datetime, state: TickState | None) -> bool:
         is_done = state is TickState.WAIVED or (
@@ -118,5 +118,5 @@ class _Gate:
     def _timeout(self, node: Node, tick: datetime, blockers: list[Blocker]) -> str | None:
         timeout = timeout_of(self._snapshot, node, blockers)
         if timeout and self._snapshot.now >= self._snapshot.waiting(node).since(tick) + timeout:
-            return f"task {node.name} has waited {timeout} for {spell_blockers(blockers)}"
+            return f"it has waited {spell_duration(timeout)} for {spell_blockers(blockers)}"
         return None

@@ -17,13 +17,15 @@ from airflow_maxcompute.sql.analysis.table_uses import table_uses
 from airflow_maxcompute.sql.jobs import Step
 from airflow_maxcompute.sql.split import split
 from airflow_maxcompute.sql.tokens import quote_dotted
-from airflow_maxcompute.tasks.dependencies.warehouse import Node
+from airflow_maxcompute.tasks.dependencies.warehouse import Node, Rule
+from airflow_maxcompute.tasks.dispatch.backfill_plans import Ticks
+from airflow_maxcompute.tasks.dispatch.blockers import blockers_of, parents_in_the_way, spell_blockers
 from airflow_maxcompute.tasks.dispatch.snapshot import Snapshot
 from airflow_maxcompute.tasks.running.plan import Plan
 from airflow_maxcompute.tasks.running.reruns import tables_of_one_date
 from airflow_maxcompute.tasks.running.streams import StreamFinders, naming_hints
 from airflow_maxcompute.tasks.state.journal import TaskJournal
-from airflow_maxcompute.tasks.state.ledger import TickState
+from airflow_maxcompute.tasks.state.ledger import NEEDING_REPAIR, TickState
 
 
 class Hazard(NamedTuple):
@@ -38,8 +40,8 @@ class HazardFinder:
         self._snapshot, self._backend = snapshot, backend
         self._streams = StreamFinders(backend)
 
-    def find(self, node: Node, ticks: Sequence[datetime]) -> list[Hazard]:
-        graph = self._snapshot.warehouse.graphs[node.root]
+    def find(self, node: Node, plan: Ticks) -> list[Hazard]:
+        graph, ticks = self._snapshot.warehouse.graphs[node.root], plan[node]
         steps = Plan(graph, node.name, ticks[0]).steps()
         hazards = [*(self._streams_read(steps) or self._doublings(node, ticks, steps))]
         for _, advice in calls_that_ignore_the_tick(each for step in steps for each in split(step.job.sql)):
@@ -50,7 +52,30 @@ class HazardFinder:
             )
         if not self._snapshot.is_active(node):
             hazards.append(Hazard("it is not active, so its dates wait until it is resumed"))
-        return list(dict.fromkeys(hazards))
+        return list(dict.fromkeys([*hazards, *self._inputs_left_out(node, plan)]))
+
+    def _inputs_left_out(self, node: Node, plan: Ticks) -> Iterator[Hazard]:
+        """Yield what the planned ticks need and the plan does not bring."""
+        snapshot, first = self._snapshot, plan[node][0]
+        parents = (each for tick in plan[node] for each in parents_in_the_way(snapshot, node, tick))
+        blockers = [*parents, *blockers_of(snapshot, node, first, plan[node][-1])]
+        broken = [
+            each
+            for each in blockers
+            if each.ticks and each.node not in plan and each.ticks.state in NEEDING_REPAIR
+        ]
+        if broken:
+            yield Hazard(f"it will wait for a repair of {spell_blockers(broken)}")
+        for wait in snapshot.warehouse.waits(node):
+            window = snapshot.warehouse.window(node, wait, first)
+            if (
+                window
+                and wait.upstream
+                and wait.rule in (Rule.PAIRED, Rule.READ)
+                and wait.upstream not in plan
+            ):
+                has_run = snapshot.progress(wait.upstream).parts(*window, list(TickState))
+                yield from [] if has_run else [Hazard(f"{wait.name} has never run for its first date")]
 
     def _streams_read(self, steps: Sequence[Step]) -> list[Hazard]:
         return [

@@ -137,16 +137,21 @@ def shares_by_backfill(snapshot: Snapshot) -> dict[Backfill, dict[str, Share]]:
 
 
 def stop_backfill(snapshot: Snapshot, backfill: Backfill, roots: Iterable[str]) -> None:
-    """Cancel the ticks that have not started. Those whose input has been redone meanwhile become MISSING."""
+    """Cancel the ticks that have not started.
+
+    Those whose input has been redone, or that the backfill has left waiting, become MISSING.
+    """
     stopped: dict[str, Share] = {}
     for root in sorted(roots):
         with snapshot.changing_backfills(root) as backfills:
             share = stopped[root] = next(each for each in backfills.shares if each.backfill == backfill)
             share.is_stopped = True
-            for ledger in share.tasks.values():
-                ledger.change(
-                    ledger.spans[0].first, ledger.spans[-1].last, [TickState.OWED], TickState.DROPPED
-                )
+            for name, planned in share.tasks.items():
+                whole = (planned.spans[0].first, planned.spans[-1].last)
+                with ledger_journal(snapshot.store_of(root), name) as ledger:
+                    for span in planned.parts(*whole, [TickState.WAITING]):
+                        ledger.change(span.first, span.last, [TickState.WAITING], TickState.MISSING)
+                planned.change(*whole, [TickState.OWED, TickState.WAITING], TickState.DROPPED)
     redone = _ticks_in(snapshot, stopped, (TickState.SUCCEEDED, TickState.RUNNING, TickState.FAILED))
     cancelled = {
         node: set(ticks) for node, ticks in _ticks_in(snapshot, stopped, (TickState.DROPPED,)).items()

@@ -88,9 +88,10 @@ def is_skipped_upstream(snapshot: Snapshot, node: Node, tick: datetime) -> bool:
 
 
 def timeout_of(snapshot: Snapshot, node: Node, blockers: Sequence[Blocker]) -> timedelta | None:
-    """Return how long a tick may wait. A task that has failed may be repaired any day, so it has no limit."""
-    given = snapshot.warehouse.task(node).properties.wait_timeout
-    return given or (None if all(each.node for each in blockers) and blockers else USUAL_WAIT_TIMEOUT)
+    """Return how long a tick may wait. One for a task has no limit, unless nothing else would alert."""
+    is_unnoticed = any(each.ticks is None or each.ticks.state is TickState.DROPPED for each in blockers)
+    usual = USUAL_WAIT_TIMEOUT if is_unnoticed or not blockers else None
+    return snapshot.warehouse.task(node).properties.wait_timeout or usual
 
 
 def _lost_writers(snapshot: Snapshot, node: Node) -> Iterator[Blocker]:

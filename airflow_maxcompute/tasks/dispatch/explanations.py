@@ -16,6 +16,7 @@ from airflow_maxcompute.tasks.dispatch.blockers import (
     timeout_of,
 )
 from airflow_maxcompute.tasks.dispatch.snapshot import Snapshot
+from airflow_maxcompute.tasks.model.masked_tasks import masked_tasks
 from airflow_maxcompute.tasks.state.ledger import Span, TickState
 
 _MOST_EXPLAINED = 5
@@ -57,13 +58,12 @@ def cause_of_wait(snapshot: Snapshot, node: Node, tick: datetime) -> str | None:
     if blockers:
         cause = spell_blockers(blockers)
     elif is_waiting and task.properties.wait_until and tick not in record.arrived:
-        cause = task.properties.wait_until + (
-            f", whose last check failed ({record.error})" if record.error else ""
-        )
+        failure = f", whose last check failed ({record.error})" if record.error else ""
+        cause = f"{masked_tasks(graph.tasks)[node.name].properties.wait_until}{failure}"
     else:
         return None
     if is_waiting and (timeout := timeout_of(snapshot, node, blockers)):
-        return f"{cause}, and fails at {graph.timing.grid.local(record.since(tick) + timeout):%F %R}"
+        return f"{cause}, at most until {graph.timing.grid.local(record.since(tick) + timeout):%F %R}"
     return cause
 
 
@@ -78,4 +78,4 @@ def waiting_error(snapshot: Snapshot, root: str) -> DatabaseError | None:
         if span.state is TickState.WAITING
     )
     sentence = next(chain.from_iterable(latest), None)
-    return DatabaseError(f"{sentence} It goes on by itself after that") if sentence else None
+    return DatabaseError(f"{sentence} It goes on by itself when that is there") if sentence else None

@@ -12,7 +12,7 @@ from airflow_maxcompute.tasks.dispatch.forecasts import Forecast, Forecaster, In
 from airflow_maxcompute.tasks.dispatch.snapshot import Snapshot
 from airflow_maxcompute.tasks.model.alert_kinds import AlertKind
 from airflow_maxcompute.tasks.model.graph import TaskGraph
-from airflow_maxcompute.tasks.model.properties import USUAL_ALERT_AFTER
+from airflow_maxcompute.tasks.model.properties import USUAL_ALERT_AFTER, spell_duration
 from airflow_maxcompute.tasks.state.alerts import Alert
 from airflow_maxcompute.tasks.state.deadlines import Deadlines, deadline_journal
 from airflow_maxcompute.tasks.state.ledger import TickState
@@ -69,7 +69,7 @@ def _find_delay(snapshot: Snapshot, node: Node, found: Lateness) -> None:
                 found.wakes.append(due)
             elif not status.failures:
                 status.delayed, cause = now, cause_of_wait(snapshot, node, tick) or "a task before it"
-                detail = f"It was due more than {threshold} ago, and waits for {cause}."
+                detail = f"It was due more than {spell_duration(threshold)} ago, and waits for {cause}."
                 found.alerts.append(
                     Alert(AlertKind.DELAY, node.name, graph.timing.grid.local(tick), detail, now)
                 )
@@ -94,26 +94,27 @@ class _Deadline:
         before, passed, coming = moments[1:] if moments[2] <= now else moments[:3]
         if record.judged != passed:
             record.judged = passed
-            if worst := self._worst(before, passed):
+            record.is_missed = bool(worst := self._worst(before, passed))
+            if worst:
                 self._alert(*worst, f"It had not succeeded by its deadline of {self._at:%R}.")
         self._found.wakes.append(coming)
         self._forecaster = Forecaster(self._snapshot)
-        if record.warned != coming and self._warn(passed, coming):
+        if record.warned != coming and self._warn(passed, coming, record.is_missed):
             record.warned = coming
 
-    def _warn(self, passed: datetime, coming: datetime) -> bool:
+    def _warn(self, passed: datetime, coming: datetime, follows_miss: bool) -> bool:
         if not (worst := self._worst(passed, coming)):
             return False
         now, end = self._snapshot.now, worst[1].end
         # Say nothing before the cycle's first tick, or each miss would bring a warning for the next day.
         upstream = (each.tick for each in self._forecaster.forecasts if each.tick >= passed)
-        begins = min(self._ticks(passed, coming)[0], *upstream)
+        begins = min([self._ticks(passed, coming)[0], *(() if follows_miss else upstream)])
         if begins > now or (end and end <= coming):
             pause = max(coming - end, _SHORTEST_PAUSE) if end else _SHORTEST_PAUSE
             self._found.wakes.append(begins if begins > now else now + pause)
             return False
         outlook = f"is expected to end at {end.astimezone(self._zone):%R}" if end else "cannot run"
-        self._alert(*worst, f"Its deadline is {self._at:%R}, and it {outlook}.")
+        self._alert(*worst, f"Its deadline is {coming.astimezone(self._zone):%F %R}, and it {outlook}.")
         return True
 
     def _ticks(self, start: datetime, end: datetime) -> list[datetime]:

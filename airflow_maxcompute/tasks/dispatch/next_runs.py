@@ -79,8 +79,14 @@ class _Dispatcher:
         # Without a date, the run of the latest tick does the work of all.
         for tick in ticks if self._graph.timing.is_dated else reversed(ticks):
             names = self._ready(tick, TickState.WAITING)
-            if names and not result.resumed and unfinished in (None, tick):
-                result.resumed = self._request(tick, names, is_backfill=False)
+            if not names or result.resumed or unfinished not in (None, tick):
+                continue
+            if not all(
+                snapshot.backfills(self._graph.name).has(name, tick, TickState.WAITING) for name in names
+            ):
+                result.resumed, result.backfill = self._request(tick, names, is_backfill=False), None
+            elif not result.backfill:
+                result.backfill = self._request(tick, names, is_backfill=True)
         self._plan_checks()
         backfills = snapshot.backfills(self._graph.name)
         pending = [span for name in self._nodes for span in backfills.pending(name)]
@@ -131,8 +137,10 @@ class _Dispatcher:
             return not blockers
         has_condition = self._graph.tasks[node.name].properties.wait_until is not None
         record = snapshot.waiting(node) if blockers or has_condition else None
-        if record is None or (not blockers and (has_parent_in_run or tick in record.arrived)):
+        if record is None:
             return True
+        if not blockers and (has_parent_in_run or tick in record.arrived or not record.is_asked(tick)):
+            return True  # Its run checks the condition.
         if timeout := timeout_of(snapshot, node, blockers):
             if (end := record.since(tick) + timeout) <= self._now:
                 return True  # Its run reports the timeout.

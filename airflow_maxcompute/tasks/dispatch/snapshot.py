@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Collection, Container, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import datetime
 from functools import cache
@@ -13,7 +13,7 @@ from airflow_maxcompute.tasks.model.schedules import INSTANT
 from airflow_maxcompute.tasks.state.backfills import Backfills, backfills_journal
 from airflow_maxcompute.tasks.state.dates import ledger_until_now
 from airflow_maxcompute.tasks.state.journal import Store
-from airflow_maxcompute.tasks.state.ledger import Ledger
+from airflow_maxcompute.tasks.state.ledger import Ledger, Span, TickState
 from airflow_maxcompute.tasks.state.roster import roster_journal
 from airflow_maxcompute.tasks.state.status import Status, status_journal
 from airflow_maxcompute.tasks.state.upstream_writers import upstream_journal
@@ -28,21 +28,24 @@ class Snapshot:
         now: datetime,
         paused: Container[str] = (),
         lock_backfills: Callable[[str], None] = lambda root: None,
+        reruns: Callable[[], Mapping[Node, Collection[datetime]]] = dict,
     ) -> None:
         """Read nothing yet.
 
         :param paused: The roots that the scheduler has paused, whatever their records say.
         :param lock_backfills: Keeps others from changing a graph's backfills until the caller commits.
+        :param reruns: Gives the ticks that the scheduler is about to run again for a person.
         """
         self.warehouse, self.now, self._paused = warehouse, now, paused
         self.store_of = store_of = cache(store_of)
         self._lock_backfills = lock_backfills
+        self._reruns = cache(reruns)
         self.ledger = cache(self._ledger)
         self.progress = cache(self._progress)
         self.backfills = cache(lambda root: backfills_journal(store_of(root), root).record)
         self.lost_writers = cache(lambda root: upstream_journal(store_of(root), root).record.lost)
         self.waiting = cache(lambda node: waiting_journal(store_of(node.root), node.name).record)
-        self._periods = cache(lambda root: roster_journal(store_of(root), root).record.periods)
+        self._roster = cache(lambda root: roster_journal(store_of(root), root).record)
         self._stopped: dict[str, set[str]] = {}
 
     def is_active(self, node: Node) -> bool:
@@ -66,7 +69,7 @@ class Snapshot:
     def next_tick(self, root: str, earliest: datetime) -> datetime | None:
         """Return the first tick to come that a graph will run, from `earliest` on."""
         # After an edit of the schedule, the current period may begin only tomorrow.
-        begins = [period.after for period in self._periods(root)[-1:]]
+        begins = [period.after for period in self._roster(root).periods[-1:]]
         return next(
             self.warehouse.graphs[root].timing.ticks_after(max(self.now, earliest - INSTANT, *begins)), None
         )
@@ -84,9 +87,14 @@ class Snapshot:
             records.cache_clear()
 
     def _ledger(self, node: Node) -> Ledger:
-        return ledger_until_now(
-            self.store_of(node.root), self.warehouse.graphs[node.root], node.name, self.now
-        )
+        graph, roster = self.warehouse.graphs[node.root], self._roster(node.root)
+        return ledger_until_now(self.store_of(node.root), graph, node.name, self.now, roster=roster)
 
     def _progress(self, node: Node) -> Ledger:
-        return self.backfills(node.root).laid_over(node.name, self.ledger(node))
+        """Return a task's ledger, in which the ticks that are to be run again are owed."""
+        ledger = self.backfills(node.root).laid_over(node.name, self.ledger(node))
+        grid = self.warehouse.graphs[node.root].timing.grid
+        for tick in self._reruns().get(node, ()):
+            if ledger.state_of(tick) is not TickState.WAITING and grid.is_tick(tick):
+                ledger.put(Span(tick, tick, TickState.OWED, grid))
+        return ledger

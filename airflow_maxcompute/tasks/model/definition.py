@@ -165,7 +165,7 @@ class TaskDefinition:
             used[name] = known[name]
         return used
 
-    @property
+    @cached_property
     def date_references(self) -> frozenset[str]:
         """The date parameters that the SQL uses, each as `${name}` in lower case."""
         return frozenset(f"${{{name.lower()}}}" for name, text in self.parameters.items() if holds_date(text))

@@ -95,6 +95,14 @@ def parse_duration(text: str) -> timedelta:
     return timedelta(**{f"{match[2].lower()}s": int(match[1])})
 
 
+def spell_duration(duration: timedelta) -> str:
+    """Write a duration as `parse_duration` reads it."""
+    units = ("day", "hour", "minute", "second")
+    unit = next((each for each in units if not duration % timedelta(**{f"{each}s": 1})), "second")
+    count = duration // timedelta(**{f"{unit}s": 1})
+    return f"{count} {unit}{'s' * (count != 1)}"
+
+
 def _one_of(choices: Mapping[str, Any]) -> Callable[[str], Any]:
     def choose(text: str) -> Any:
         if text.lower() not in choices:

@@ -38,8 +38,6 @@ class Admission:
     """Only the scheduler sees all graphs, so it tells a run's workers what follows from the others."""
 
     waiting: list[str] = field(default_factory=list)
-    resumed: list[str] = field(default_factory=list)
-    """The tasks that had been waiting."""
     skipped: list[str] = field(default_factory=list)
     """The tasks that have no input, because WHEN has skipped all that they waited for."""
     faults: dict[str, str] = field(default_factory=dict)
@@ -55,7 +53,6 @@ class Admission:
         faults = {name: text for name, text in self.faults.items() if name not in names}
         return Admission(
             merged(self.waiting, later.waiting),
-            merged(self.resumed, later.resumed),
             merged(self.skipped, later.skipped),
             faults | later.faults,
             self.priorities | later.priorities,

@@ -35,9 +35,9 @@ class Grid:
         return self.local(tick).date()
 
     def spell(self, tick: datetime) -> str:
-        """Name a tick by its business date and, if that has several, by its time."""
+        """Name a tick by its business date and, if that has several, by its own date and time too."""
         day = f"{self.business_date(tick):%Y%m%d}"
-        return day if self.only_tick_on(self.day(tick)) else f"{day} at {self.local(tick):%R}"
+        return day if self.only_tick_on(self.day(tick)) else f"{day} at {self.local(tick):%m-%d %R}"
 
     def business_date(self, tick: datetime) -> date:
         return self.day(tick) - timedelta(days=1)

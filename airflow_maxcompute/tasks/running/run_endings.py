@@ -116,6 +116,8 @@ def _settle_backfills(
             outcome, state = outcomes.get(name), TickState.FAILED
             if outcome == "success":
                 state = TickState.SUCCEEDED
+            elif states[name] is TickState.WAITING and request.is_backfill:
+                state = TickState.WAITING
             elif outcome == "upstream_failed" or states[name] is TickState.WAITING:
                 state = TickState.OWED
             elif outcome == "skipped" and _was_idle(graph_store, graph, name, request, idle):
@@ -128,7 +130,8 @@ def _settle_backfills(
                     backfills.change(name, tick, [TickState.RUNNING], state)
                     # The task has died without recording its failure, or a STOP has cancelled its next run.
                     if state not in SETTLED and not backfills.is_pending(name, tick):
-                        ledger.change(tick, tick, [TickState.SUCCEEDED], TickState.MISSING)
+                        undone = TickState.WAITING if state is TickState.WAITING else TickState.SUCCEEDED
+                        ledger.change(tick, tick, [undone], TickState.MISSING)
                         ledger.put_where_empty(Span(tick, tick, TickState.MISSING, graph.timing.grid))
 
 

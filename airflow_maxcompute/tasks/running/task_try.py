@@ -36,7 +36,7 @@ from airflow_maxcompute.tasks.running.runner import (
     is_final,
 )
 from airflow_maxcompute.tasks.running.scratch_tables import place_after_other_runs
-from airflow_maxcompute.tasks.running.waiting import follows_waiting_task, wait_for_condition
+from airflow_maxcompute.tasks.running.waiting import end_wait, follows_waiting_task, wait_for_condition
 from airflow_maxcompute.tasks.state.alerts import Notify
 from airflow_maxcompute.tasks.state.checks import check_journal
 from airflow_maxcompute.tasks.state.dates import (
@@ -245,11 +245,11 @@ class TaskTry:
             return waiting
         if check.when:
             progress.has_arrived = True
+            end_wait(self._store, self._graph, self._name, work.request)
             return None
         if progress.revision:
             self._journal.save()
-        has_waited = self._name in admission.resumed
-        wait_for_condition(self._store, self._graph, self._name, work.request, self._clock(), has_waited)
+        wait_for_condition(self._store, self._graph, self._name, work.request, self._clock())
         return Ending("waiting", "wait_until is false; the run goes on once it is true")
 
     def _start(self, work: Work, backend: Backend, hints: Mapping[str, str]) -> Runner:

@@ -8,7 +8,7 @@ from datetime import datetime
 from airflow_maxcompute.errors import Error, ProgrammingError
 from airflow_maxcompute.tasks.model.graph import TaskGraph
 from airflow_maxcompute.tasks.model.masked_tasks import masked_tasks
-from airflow_maxcompute.tasks.model.properties import USUAL_WAIT_TIMEOUT
+from airflow_maxcompute.tasks.model.properties import USUAL_WAIT_TIMEOUT, spell_duration
 from airflow_maxcompute.tasks.model.run_requests import RunRequest
 from airflow_maxcompute.tasks.running.runner import MAX_STORED_ERROR, is_final
 from airflow_maxcompute.tasks.state.dates import record_tick, tick_of
@@ -32,13 +32,12 @@ def follows_waiting_task(graph_store: Store, graph: TaskGraph, name: str, reques
 
 def is_waiting(graph_store: Store, graph: TaskGraph, name: str, request: RunRequest) -> bool:
     ledger = ledger_journal(graph_store, name).record
-    return (tick := tick_of(graph, ledger, request)) is not None and ledger.state_of(
-        tick
-    ) is TickState.WAITING
+    tick = tick_of(graph, ledger, request)
+    return tick is not None and ledger.state_of(tick) is TickState.WAITING
 
 
 def wait_for_condition(
-    graph_store: Store, graph: TaskGraph, name: str, request: RunRequest, now: datetime, has_waited: bool
+    graph_store: Store, graph: TaskGraph, name: str, request: RunRequest, now: datetime
 ) -> None:
     """Enter a task whose `wait_until` is false as waiting, with its descendants. Raise if it cannot wait."""
     properties = masked_tasks(graph.tasks)[name].properties
@@ -47,16 +46,20 @@ def wait_for_condition(
             f"{properties.wait_until} is false, and a run that stands for no tick cannot wait"
         )
     with waiting_journal(graph_store, name) as record:
-        if not has_waited:
-            record.begin(tick, now)
+        record.note_false(tick, graph.timing.grid, now)
         timeout = properties.wait_timeout or USUAL_WAIT_TIMEOUT
         if now >= record.since(tick) + timeout:
-            raise ProgrammingError(
-                f"{properties.wait_until} is still false after the wait_timeout of {timeout}"
-            )
-        record.note_check(now, [each for each in record.arrived if each != tick])
+            record.end(tick)
+            raise ProgrammingError(f"{properties.wait_until} is still false after {spell_duration(timeout)}")
     for each in filter(request.includes, (name, *graph.descendants(name))):
         record_tick(graph_store, graph, each, request, TickState.WAITING)
+
+
+def end_wait(graph_store: Store, graph: TaskGraph, name: str, request: RunRequest) -> None:
+    """Note that `wait_until` is true, so that a later run of the same tick gets the whole timeout again."""
+    with waiting_journal(graph_store, name) as record:
+        if record.asked.spans and (tick := tick_of(graph, ledger_journal(graph_store, name).record, request)):
+            record.end(tick)
 
 
 def note_answers(

@@ -10,7 +10,7 @@ from airflow_maxcompute.tasks.state.journal import Journal, Store
 from airflow_maxcompute.tasks.state.ledger import INCOMPLETE, Ledger, Span, TickState
 
 BACKFILLS_SUFFIX = ".backfills"
-PENDING = (TickState.OWED, TickState.RUNNING)
+PENDING = (TickState.OWED, TickState.WAITING, TickState.RUNNING)
 
 _ENDED_KEPT = 10
 
@@ -30,7 +30,10 @@ class Backfill:
 class Share:
     backfill: Backfill
     tasks: dict[str, Ledger] = field(default_factory=dict)
-    """What has become of each task's planned ticks. Those that a STOP has cancelled are DROPPED."""
+    """What has become of each task's planned ticks.
+
+    One is WAITING if the backfill's own run has left it so, and DROPPED if a STOP has cancelled it.
+    """
     is_stopped: bool = False
 
     @property
@@ -69,7 +72,7 @@ class Backfills:
     def change(self, name: str, tick: datetime, states: Collection[TickState], state: TickState) -> None:
         for share in self.shares:
             if name in share.tasks:
-                is_cancelled = share.is_stopped and state is TickState.OWED
+                is_cancelled = share.is_stopped and state in (TickState.OWED, TickState.WAITING)
                 share.tasks[name].change(tick, tick, states, TickState.DROPPED if is_cancelled else state)
 
     def waive(self, name: str, start: datetime, end: datetime) -> bool:

@@ -86,11 +86,17 @@ def business_date_of(graph: TaskGraph, request: RunRequest) -> date | None:
 
 
 def ledger_until_now(
-    graph_store: Store, graph: TaskGraph, name: str, now: datetime, running: datetime | None = None
+    graph_store: Store,
+    graph: TaskGraph,
+    name: str,
+    now: datetime,
+    running: datetime | None = None,
+    roster: Roster | None = None,
 ) -> Ledger:
     """Return a task's ledger with the ticks that have passed since its last run. Nothing is stored.
 
     :param running: The tick of the run that is under way.
+    :param roster: The graph's, if the caller has read it. It is large in a large graph.
     """
     if name == graph.finalizer:
         return Ledger()
@@ -98,7 +104,7 @@ def ledger_until_now(
     if graph.timing.keeps_ledger:
         latest = graph.timing.grid.schedule.latest_tick(now)
         is_pending = ledger.state_of(latest) is None
-        fill_ledger(ledger, roster_journal(graph_store, graph.name).record, name, now, now)
+        fill_ledger(ledger, roster or roster_journal(graph_store, graph.name).record, name, now, now)
         if is_pending:  # The latest tick runs even if others are dropped.
             ledger.change(latest, latest, [TickState.DROPPED], TickState.OWED)
         if running:
@@ -111,9 +117,10 @@ def shown_ledger(
 ) -> Ledger:
     """Return the ledger to show for a task. A flow's root has no SQL, so it shows its files' worst states."""
     backfills = backfills_journal(graph_store, graph.name).record
+    roster = roster_journal(graph_store, graph.name).record
 
     def own_ledger(task: str) -> Ledger:
-        return backfills.laid_over(task, ledger_until_now(graph_store, graph, task, now, running))
+        return backfills.laid_over(task, ledger_until_now(graph_store, graph, task, now, running, roster))
 
     ledger = own_ledger(name)
     if graph.root.flow and name == graph.name:

@@ -16,6 +16,7 @@ class Deadlines:
     """The last deadline that an alert has said would be missed."""
     judged: datetime | None = None
     """The last deadline that has passed and been looked at."""
+    is_missed: bool = False
 
 
 def deadline_journal(graph_store: Store, name: str) -> Journal[Deadlines]:

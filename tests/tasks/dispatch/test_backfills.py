@@ -184,3 +184,39 @@ def test_a_bad_statement_names_its_cause(house, sql, message):
     house.load(TWO_FLOWS | {"t.sql": others})
     with pytest.raises(ProgrammingError, match=message):
         house.sql(sql)
+
+
+@pytest.fixture
+def awaiting(house):
+    """A backfill of a date whose source partition is not there."""
+    house.until("05 12:00")
+    arrived = "partition_exists('src', '${bizdate}')"
+    house.load({"t.sql": task("dwd", "daily at 02:00", copy("dwd", "src"), wait_until=arrived, baseline=8)})
+    house.sql("ALTER TABLE src DROP PARTITION (ds = '20260301')")
+    name = house.backfill("dwd", 1)["Id"]
+    house.settle()
+    assert "waits for partition_exists" in house.records(f"SHOW BACKFILL '{name}'")[0]["Waiting"]
+    return name
+
+
+def test_a_date_that_has_waited_keeps_the_priority_of_a_backfill(house, awaiting):
+    house.set_source(1, 7)
+    house.until("05 12:05")
+    assert (house.priorities("dwd"), house.records("SHOW BACKFILLS")[0]["State"]) == ([9], "SUCCEEDED")
+
+
+def test_a_stop_ends_the_waits_that_the_backfill_began(house, awaiting):
+    house.sql(f"STOP BACKFILL '{awaiting}'")
+    house.set_source(1, 7)
+    house.until("05 12:05")
+    assert (house.rows("dwd"), house.states("dwd")) == ({}, ["MISSING"])
+
+
+def test_explain_names_the_input_that_the_plan_does_not_bring(house):
+    house.until("03 12:00")
+    house.load(TWO_FLOWS)
+    house.fail("dwd", "20260303")
+    house.until("04 12:00")
+    assert plan(house, name="ads")[0]["Hazards"] == (
+        "it will wait for a repair of dwd on 20260303 (FAILED); dwd has never run for its first date"
+    )

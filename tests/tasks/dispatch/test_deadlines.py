@@ -24,7 +24,7 @@ def test_a_failure_upstream_warns_at_once_and_the_miss_alerts_again(house, promi
     house.until("04 12:00")
     cause = "It is held up by dwd on 20260301, which is FAILED."
     assert deadline_alerts(house) == [
-        ("02 02:00", promised, f"Its deadline is 08:00, and it cannot run. {cause}"),
+        ("02 02:00", promised, f"Its deadline is 2026-03-02 08:00, and it cannot run. {cause}"),
         ("02 08:00", promised, f"It had not succeeded by its deadline of 08:00. {cause}"),
     ]
 

@@ -53,7 +53,7 @@ def test_a_day_waits_for_every_hour_that_wrote_its_date(house):
     house.fail("hours", "2026030200")
     house.until("04 12:00")
     assert house.states("ads") == ["WAITING", "WAITING", "SUCCEEDED"]
-    assert "hours on 20260301 at 01:00 (FAILED)" in house.describe("ads")["Waiting"]
+    assert "hours on 20260301 at 03-02 01:00 (FAILED)" in house.describe("ads")["Waiting"]
     house.mend()
     house.backfill("hours", 1)
     house.settle()
@@ -200,7 +200,7 @@ def test_a_reader_waits_for_a_writer_whose_file_has_gone(house):
     house.load({"a/dwd.sql": None})
     house.until("02 12:00")
     assert (
-        "dwd, the writer of dwd, which is missing, and fails at 2026-03-03 03:00"
+        "dwd, the writer of dwd, which is missing, at most until 2026-03-03 03:00"
         in house.describe("ads")["Now"]
     )
     house.until("03 12:00")
@@ -294,7 +294,8 @@ def test_late_data_is_picked_up_within_five_minutes(house, late, arrival):
     late()
     house.until(arrival)
     assert (
-        house.describe("dwd")["Now"] == f"dwd on 20260301 waits for {ARRIVED}, and fails at 2026-03-03 02:00."
+        house.describe("dwd")["Now"]
+        == f"dwd on 20260301 waits for {ARRIVED}, at most until 2026-03-03 02:00."
     )
     house.set_source(1, 5)
     house.project.advance("5 minutes")
@@ -327,3 +328,23 @@ def test_a_child_with_two_parents_waits_for_the_one_whose_data_is_late(house):
     house.set_source(1, 5)
     house.until("02 03:05")
     assert house.rows("ads") == {1: 5}
+
+
+def test_the_timeout_of_a_condition_counts_from_its_first_check(house):
+    house.sql("ALTER TABLE src DROP PARTITION (ds = '20260301')")
+    files = {"b/flow.toml": flow("daily at 03:00", f'[tasks.ads]\nwait_until = "{ARRIVED}"')}
+    house.load(TWO_FLOWS | files | {"a/dwd.sql": copy("dwd", "weekly")})
+    house.sql("ALTER TASK a SUSPEND")
+    house.until("03 12:00")
+    house.sql("ALTER TASK a RESUME")
+    house.settle()
+    assert house.describe("ads")["Waiting"].endswith("at most until 2026-03-04 12:00.")
+
+
+def test_a_wait_for_a_dropped_date_times_out(house):
+    house.load(TWO_FLOWS | {"a/flow.toml": flow("daily at 02:00", "catchup = false")})
+    house.sql("ALTER TASK a SUSPEND")
+    house.until("04 12:00")
+    house.sql("ALTER TASK a RESUME")
+    house.settle()
+    assert "it has waited 1 day for dwd on 20260302 (DROPPED)" in house.alerts("failed")[-1].detail

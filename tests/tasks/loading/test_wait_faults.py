@@ -108,6 +108,13 @@ def test_check_shows_each_wait_and_the_priority_that_it_passes_on(run, write_fil
     assert "ads waits for dwd (writes dwd)." in run("check", folder).out
 
 
+def test_check_names_the_writers_that_a_written_wait_leaves_out(run, write_files):
+    folder = write_files(
+        TWO_FLOWS | {"b/flow.toml": flow("daily at 03:00", 'wait_for = "upstream"'), "u.sql": UP}
+    )
+    assert "ads does not wait for dwd (writes dwd)" in run("check", folder).out
+
+
 def test_sql_refuses_an_edit_that_adds_a_bad_wait(maxcompute):
     maxcompute.sql(UP + task("t", "daily at 02:00", DATED, wait_for="upstream"))
     with pytest.raises(ProgrammingError, match="wait for each other"):

@@ -7,7 +7,6 @@ from datetime import UTC, datetime
 from airflow.models.dagrun import DagRun
 from airflow.models.taskinstance import clear_task_instances
 from airflow.utils.state import DagRunState, State
-from airflow.utils.types import DagRunType
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
@@ -19,16 +18,9 @@ from airflow_maxcompute.tasks.model.run_requests import RunRequest
 
 def run_of_tick(graph: TaskGraph, request: RunRequest, session: Session) -> DagRun | None:
     """Return the latest DAG run that could take up a request, if Airflow still has one."""
-    runs = select(DagRun).where(
-        DagRun.dag_id == graph.name,
-        DagRun.run_after == request.tick,
-        DagRun.run_type != DagRunType.BACKFILL_JOB,
-    )
-    for run in (
-        session.scalars(runs.order_by(DagRun.id.desc()).with_for_update(skip_locked=True))
-        if request.is_scheduled
-        else ()
-    ):
+    runs = select(DagRun).where(DagRun.dag_id == graph.name, DagRun.run_after == request.tick)
+    runs = runs.order_by(DagRun.id.desc()).with_for_update(skip_locked=True)
+    for run in session.scalars(runs).all() if request.is_scheduled else ():
         own, present = request_of(run), {each.task_id for each in run.get_task_instances(session=session)}
         if (
             own.tick == request.tick
@@ -49,3 +41,14 @@ def resume_run(graph: TaskGraph, run: DagRun, request: RunRequest, session: Sess
         run.state, run.queued_at, run.last_scheduling_decision = DagRunState.QUEUED, datetime.now(UTC), None
     elif run.state == DagRunState.RUNNING:
         admit_tasks(graph, run, session, only=[each.task_id for each in ended])
+
+
+def rearm_finalizer(graph: TaskGraph, run: DagRun, session: Session) -> None:
+    """Clear a starting run's finalizer if it has ended before, as when only the failed tasks were cleared."""
+    if graph.finalizer and request_of(run).includes(graph.finalizer):
+        instances = run.get_task_instances(session=session)
+        ended = [
+            each for each in instances if each.task_id == graph.finalizer and each.state in State.finished
+        ]
+        if ended and any(each.state is None for each in instances):
+            clear_task_instances(ended, session, dag_run_state=False, run_on_latest_version=True)

@@ -13,6 +13,7 @@ from airflow_maxcompute.scheduling.metadb.events.admissions import admit_tasks
 from airflow_maxcompute.scheduling.metadb.events.ended_runs import end_dag_run
 from airflow_maxcompute.scheduling.metadb.events.handovers import take_over_stream_runs
 from airflow_maxcompute.scheduling.metadb.events.lost_tries import count_lost_tries, request_failure_callback
+from airflow_maxcompute.scheduling.metadb.events.resumed_runs import rearm_finalizer
 from airflow_maxcompute.scheduling.metadb.known_tasks import graph_of_run
 from airflow_maxcompute.scheduling.metadb.pools import note_uncounting_pools
 from airflow_maxcompute.scheduling.metadb.state_stores import graph_store
@@ -25,6 +26,7 @@ def on_dag_run_running(dag_run: DagRun) -> None:
     if (session := object_session(dag_run)) and (graph := graph_of_run(dag_run, session)):
         note_uncounting_pools(graph, session)
         take_over_stream_runs(graph, session)
+        rearm_finalizer(graph, dag_run, session)
         admit_tasks(graph, dag_run, session)
 
 
