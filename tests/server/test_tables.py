@@ -255,7 +255,8 @@ def test_a_block_past_a_limit_is_refused(put, monkeypatch):
 
 
 def open_files():
-    return sum(isinstance(found, io.BufferedRandom) and not found.closed for found in gc.get_objects())
+    # Not isinstance, which reads an attribute: an object that Airflow leaves behind raises on any.
+    return sum(type(found) is io.BufferedRandom and not found.closed for found in gc.get_objects())
 
 
 def test_an_abandoned_session_gives_way_and_frees_its_file(emulator, name, monkeypatch):
