@@ -172,7 +172,7 @@ def test_a_bad_file_hides_no_other_task_or_edge(run, write_files):
 
 def test_the_demo_has_no_hazard(run):
     done = run("check", Path(__file__).parents[3] / "dags" / "tasks", "--strict")
-    assert (done.status, "Tasks: 7, errors: 0, warnings: 0" in done.out) == (0, True)
+    assert (done.status, "Tasks: 8, errors: 0, warnings: 0" in done.out) == (0, True)
     assert "Not compiled" not in done.out
 
 
