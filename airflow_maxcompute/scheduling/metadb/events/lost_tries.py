@@ -15,6 +15,7 @@ from sqlalchemy import Select, select
 from sqlalchemy.orm import Session
 
 from airflow_maxcompute.scheduling.metadb.state_stores import graph_store, run_store
+from airflow_maxcompute.scheduling.metadb.version_compat import callback_arguments
 from airflow_maxcompute.scheduling.notifications import OUTBOX_XCOM, Outbox
 from airflow_maxcompute.scheduling.run_confs import request_of
 from airflow_maxcompute.scheduling.task_operator import COUNTED_XCOM
@@ -49,7 +50,9 @@ def request_failure_callback(run: DagRun, failed: TaskInstance, session: Session
     """Have the stored alerts sent for a run that Airflow took for a success, and so calls nothing for."""
     if not _tasks_with_xcom(run, OUTBOX_XCOM, session):
         return
-    if request := run.produce_dag_callback(run.get_dag(), False, failed, "task_failure"):
+    if request := run.produce_dag_callback(
+        run.get_dag(), False, failed, "task_failure", **callback_arguments(session)
+    ):
         DatabaseCallbackSink().send(request, session=session)
 
 
