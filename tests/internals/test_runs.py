@@ -213,3 +213,13 @@ def test_an_old_run_goes_with_its_tries_and_events_and_the_audit_stays(airflow):
     assert set(airflow.rows(select(TaskInstance.__table__.c.run_id))) == {run_id}
     assert len(airflow.rows(select(AssetEvent))) == 1
     assert airflow.rows(select(Log.event).where(Log.owner == "me")) == ["maxcompute.resume"]
+
+
+def test_a_run_that_ends_under_a_pause_does_not_hold_up_the_next(airflow):
+    airflow.start().parse(task("a"))
+    put_next_run("a", LAST_TICK)
+    airflow.schedule()
+    assert airflow.dag("a").exceeds_max_non_backfill
+    AirflowScheduler().suspend(airflow.task("a"))
+    airflow.end(airflow.runs("a")[0].run_id, a="success")
+    assert not airflow.dag("a").exceeds_max_non_backfill

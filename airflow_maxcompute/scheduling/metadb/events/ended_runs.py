@@ -9,6 +9,7 @@ from airflow.models.taskinstance import TaskInstance
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from airflow_maxcompute.scheduling.metadb.events.active_runs import clear_flag_if_paused
 from airflow_maxcompute.scheduling.metadb.events.dispatcher import continue_backfill
 from airflow_maxcompute.scheduling.metadb.new_runs import start_follow_up
 from airflow_maxcompute.scheduling.metadb.state_stores import graph_store, lock_backfills
@@ -26,6 +27,7 @@ def end_dag_run(graph: TaskGraph, run: DagRun, session: Session) -> bool:
     states = select(TaskInstance.task_id, TaskInstance.state)
     states = states.where(TaskInstance.dag_id == run.dag_id, TaskInstance.run_id == run.run_id)
     outcomes = {name: state for name, state in session.execute(states)}  # noqa: C416 - a Result has keys()
+    clear_flag_if_paused(run.dag_id, session)
     request = request_of(run)
     if graph.timing.keeps_ledger:
         lock_backfills(run.dag_id, session)
