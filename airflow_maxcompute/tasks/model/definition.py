@@ -33,6 +33,7 @@ from airflow_maxcompute.tasks.model.properties import (
 )
 from airflow_maxcompute.tasks.model.schedules import parse_schedule
 
+PYODPS = "pyodps"
 _SCHEDULE_OF_WHEN = "10 seconds"
 
 
@@ -98,6 +99,16 @@ class Lineage:
 
 
 @dataclass(frozen=True)
+class Program:
+    """What a flow's step runs in place of SQL."""
+
+    kind: str
+    """PYODPS, or any label for a step that the loader must bind to code."""
+    code: str = ""
+    """The text of its file. That may hold keys, so it is left out of what Airflow stores."""
+
+
+@dataclass(frozen=True)
 class TaskDefinition:
     """Plain, checked values. Airflow stores these as JSON, so a change here is a change of format."""
 
@@ -123,6 +134,8 @@ class TaskDefinition:
     """Where the waits and the deadline are written, since their faults show only beside other tasks."""
     other_cycles: dict[str, tuple[Output, ...]] = field(default_factory=dict)
     """For a flow's root, what each file of its other cycles writes, with all but secrets filled in."""
+    program: Program | None = None
+    """Set for a flow's step, whose body is empty."""
 
     @cached_property
     def properties(self) -> Properties:
@@ -145,13 +158,16 @@ class TaskDefinition:
 
     @property
     def tables_written(self) -> list[str]:
+        if self.program and self.lineage:
+            return [output.table for output in self.lineage.outputs]
         return [*tables_written(self.statements), *filter(None, [self.properties.output_table])]
 
     @cached_property
     def parameters(self) -> dict[str, str]:
         """The expression of each parameter that the SQL uses."""
         known = {**BUILT_INS, **self.properties.parameters}
-        used = {}
+        # Nothing shows which of them a step's code uses.
+        used = {"bizdate": known["bizdate"], **self.properties.parameters} if self.program else {}
         for name, location in self._references():
             if name not in known:
                 nearest = get_close_matches(name, known, n=1)

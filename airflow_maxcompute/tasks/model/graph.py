@@ -277,8 +277,9 @@ def _check(graph: TaskGraph, task: TaskDefinition) -> None:
         if graph.start and graph.end and graph.start > graph.end:
             raise semantic_error("'end_date' is before 'start_date'; swap them", task.location)
     if (keys := task.properties.keys_needing_ledger) and not graph.timing.keeps_ledger:
+        kind = "a schedule of seconds" if isinstance(graph.schedule, Interval) else "a manual schedule"
         detail = (
-            f"'{keys[0]}' needs a record of each tick, which a schedule of seconds does not keep; "
+            f"'{keys[0]}' needs a record of each tick, which {kind} does not keep; "
             f"give task {graph.name} a calendar, or an interval of minutes"
         )
         raise semantic_error(detail, task.property_places.get(keys[0], task.location))

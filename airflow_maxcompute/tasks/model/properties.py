@@ -50,6 +50,8 @@ class Properties:
     catchup: bool | None = None
     """True runs every tick since `start_date`, and False drops missed ticks. Unset, dated ticks are owed."""
     idle_runs: bool = False
+    frozen: bool = False
+    dry_run: bool = False
     output_table: str | None = None
     output_mode: str = "append"
     quarantine: int | None = None
@@ -169,6 +171,8 @@ _PARSERS: dict[str, Callable[[str], Any]] = {
     "end_date": _date,
     "catchup": _switch,
     "idle_runs": _switch,
+    "frozen": _switch,
+    "dry_run": _switch,
     "output_table": _matching(_TABLE, "a table's name, such as 'sales' or 'project.sales'"),
     "output_mode": _one_of({"append": "append", "create": "create"}),
     "quarantine": _quarantine,

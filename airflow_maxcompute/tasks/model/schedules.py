@@ -16,6 +16,7 @@ from airflow_maxcompute.time_zones import in_zone
 INSTANT = timedelta(microseconds=1)
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_NEVER = datetime(9000, 1, 1, tzinfo=UTC)
 _INTERVAL = re.compile(r"(\d{1,9}) ?(second|minute)s?", re.IGNORECASE)
 _COUNTS = {"second": range(10, 60), "minute": range(1, 60)}
 _INTERVAL_EXAMPLES = "'10 seconds' to '59 seconds', '1 minute' to '59 minutes'"
@@ -64,11 +65,25 @@ class Interval:
         return self.latest_tick(moment) + self.period
 
 
+class Manual:
+    """Never fires. Its graph runs when someone starts it."""
+
+    text = summary = "manual"
+
+    def latest_tick(self, moment: datetime) -> datetime:
+        return _EPOCH
+
+    def next_tick(self, moment: datetime) -> datetime:
+        return _NEVER
+
+
 def parse_schedule(
     text: str, location: Location | None = None, zone: ZoneInfo | None = None, start: date | None = _EPOCH
 ) -> Schedule:
     """Read a SCHEDULE. A calendar fires in `zone` unless it names its own, and counts days from `start`."""
     text = " ".join(text.split())
+    if text.lower() == Manual.text:
+        return Manual()
     if match := _INTERVAL.fullmatch(text):
         if int(match[1]) in _COUNTS[match[2].lower()]:
             return Interval(int(match[1]), match[2].lower())
@@ -79,7 +94,7 @@ def parse_schedule(
         raise semantic_error(f"{text!r} is not a schedule; {fault}", location) from None
     if calendar is None:
         raise semantic_error(
-            f"{text!r} is not a schedule; write {_INTERVAL_EXAMPLES}, {CALENDAR_EXAMPLES}", location
+            f"{text!r} is not a schedule; write 'manual', {_INTERVAL_EXAMPLES}, {CALENDAR_EXAMPLES}", location
         )
     return calendar
 
@@ -89,6 +104,6 @@ def ticks_after(
 ) -> Iterator[datetime]:
     """Yield the ticks after `moment` that lie from `start` to `end`, both included."""
     tick = schedule.next_tick(max(moment, start - INSTANT) if start else moment)
-    while end is None or tick <= end:
+    while tick < _NEVER and (end is None or tick <= end):
         yield tick
         tick = schedule.next_tick(tick)

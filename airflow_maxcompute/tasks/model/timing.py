@@ -9,7 +9,14 @@ from functools import lru_cache
 from zoneinfo import ZoneInfo
 
 from airflow_maxcompute.tasks.model.date_expressions import expand
-from airflow_maxcompute.tasks.model.schedules import INSTANT, Interval, Schedule, parse_schedule, ticks_after
+from airflow_maxcompute.tasks.model.schedules import (
+    INSTANT,
+    Interval,
+    Manual,
+    Schedule,
+    parse_schedule,
+    ticks_after,
+)
 from airflow_maxcompute.time_zones import in_zone
 
 OWED_FOR = timedelta(days=7)
@@ -83,7 +90,7 @@ class Timing:
             return schedule.unit == "minute" and (
                 self.needs_ledger or (self.is_dated and not self.has_condition)
             )
-        return True
+        return not isinstance(schedule, Manual)
 
     @property
     def owes_ticks(self) -> bool:
