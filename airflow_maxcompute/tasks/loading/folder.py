@@ -7,6 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
 from functools import cache, partial
 from pathlib import Path
 from typing import Literal
@@ -19,6 +20,7 @@ from airflow_maxcompute.sql.tokens import printable
 from airflow_maxcompute.tasks.dependencies.faults import wait_faults
 from airflow_maxcompute.tasks.dependencies.warehouse import Warehouse
 from airflow_maxcompute.tasks.loading.flows import Flow, FlowFile, find_flows, load_flow
+from airflow_maxcompute.tasks.loading.flows.other_files import IMPORT_ADVICE, is_of_an_export
 from airflow_maxcompute.tasks.loading.given_parameters import (
     checked_parameters,
     with_parameters,
@@ -29,7 +31,9 @@ from airflow_maxcompute.tasks.loading.sql_files import (
     WordSearch,
     find_task_files,
     flow_file_above,
+    is_sql_file,
     read_sql_file,
+    salvage_text,
 )
 from airflow_maxcompute.tasks.loading.writers import WriterIndex
 from airflow_maxcompute.tasks.model.declarations import Declaration, parse_declaration
@@ -75,6 +79,8 @@ class _Content:
     virtual: set[str] = field(default_factory=set)
     flow_files: dict[str, FlowFile] = field(default_factory=dict)
     derived: dict[str, list[str]] = field(default_factory=dict)
+    steps: set[str] = field(default_factory=set)
+    strangers: dict[str, Location] = field(default_factory=dict)
 
     def add(self, other: _Content) -> None:
         self.problems += other.problems
@@ -84,6 +90,8 @@ class _Content:
         self.virtual |= other.virtual
         self.flow_files |= other.flow_files
         self.derived |= other.derived
+        self.steps |= other.steps
+        self.strangers |= other.strangers
         self.flow_tables += other.flow_tables
         self.declarations += other.declarations
 
@@ -116,6 +124,7 @@ def read_folder(
     only: str | None = None,
     params: Mapping[str, object] | None = None,
     elsewhere: Collection[str] = (),
+    bound: Collection[str] | None = None,
 ) -> TaskFolder:
     """Read every task file and flow below `path`.
 
@@ -124,12 +133,14 @@ def read_folder(
     :param only: Read just the files that may bear on the graph of this name.
     :param params: Values that win over the files' own. A bad one raises ValueError.
     :param elsewhere: The tasks outside the folder that its tasks may wait for by their bare names.
+    :param bound: The steps that the caller has code for. If None, no step counts as unbound.
     """
     given = checked_parameters(params)
-    content, unread = _Content(), list[Path]()
+    content, unread, inside = _Content(), list[Path](), f"{path}{os.sep}"
 
     def name(file: str) -> str:
-        shown = ((shown_as or path) / os.path.relpath(file, path)).as_posix()
+        inner = file[len(inside) :] if file.startswith(inside) else os.path.relpath(file, path)
+        shown = ((shown_as or path) / inner).as_posix()
         # A name from another encoding is no valid text, and could not be stored.
         return os.fsencode(shown).decode(errors="backslashreplace")
 
@@ -139,7 +150,10 @@ def read_folder(
         unread.append(Path(error.filename))
 
     outer_flow = (above := flow_file_above(path)) and name(above)
-    flows, files = find_flows(path, list(find_task_files(path, unreadable)), name)
+    flows, outside = find_flows(path, list(find_task_files(path, unreadable)), name)
+    files = [*filter(is_sql_file, outside)]
+    if only is None and (export := next(filter(is_of_an_export, outside), None)):
+        content.problems.append(Problem(Location(1, 1, name(export)), f"this file {IMPORT_ADVICE}"))
     if not (flows or files or content.problems):
         message = "this folder has no .sql file; add one with a CREATE TASK statement"
         content.problems.append(Problem(Location(1, 1, name(str(path))), message, "warning"))
@@ -150,7 +164,7 @@ def read_folder(
     parsed = {file: _parse_file(file, name(file), outer_flow, given) for file in first}
     declared = [each for part in parsed.values() for each in part.declarations if each.kind != "table"]
     for flow in flows:
-        content.add(_parse_flow(flow.without(unread), timezone, declared, given))
+        content.add(_parse_flow(flow.without(unread), timezone, declared, given, bound))
     for file in files if only is None else _files_of_graph(only, search, content):
         content.add(parsed.get(file) or _parse_file(file, name(file), outer_flow, given))
     _drop_duplicates(content)
@@ -160,9 +174,9 @@ def read_folder(
         graphs, content.held = _changed(graphs, complete), [*map(complete, content.held)]
     if only is None:
         warehouse = Warehouse(graphs)
-        errors += wait_faults(
-            warehouse, {*elsewhere, *content.broken, *(task.name for task in content.tasks)}
-        )
+        known = {*content.broken, *(task.name for task in content.tasks)}
+        errors += wait_faults(warehouse, known.union(elsewhere))
+        errors += _unknown_names(content, known, bound or (), Location(1, 1, name(str(path))))
         graphs = [warehouse.with_raised_priorities(graph.name) for graph in graphs]
     problems = [*content.problems, *(Problem.of(error, str(path)) for error in errors)]
     problems = [*_without_secrets(problems, content, path, shown_as or path, given)] if problems else []
@@ -173,6 +187,23 @@ def read_folder(
         prune = partial(without_parameters, names=given)
         wanted, content.held = _changed(wanted, prune), [*map(prune, content.held)]
     return TaskFolder(wanted, content.declarations, problems, content.held, content.virtual)
+
+
+def _unknown_names(
+    content: _Content, tasks: Collection[str], bound: Collection[str], start: Location
+) -> Iterator[Error]:
+    for name, place in content.strangers.items():
+        if name not in tasks:
+            detail = f"'not_after' names {name}, which is neither a task nor a table that the file uses"
+            yield semantic_error(detail + _suggestion(name, tasks), place)
+    for name in bound:
+        if name not in content.steps and name not in content.broken:
+            detail = f"code is bound to {name}, but no flow has a step of that name"
+            yield semantic_error(detail + _suggestion(name, content.steps), start)
+
+
+def _suggestion(name: str, known: Collection[str]) -> str:
+    return "".join(f"; did you mean {each}?" for each in get_close_matches(name, known, n=1))
 
 
 def _changed(graphs: list[TaskGraph], change: Callable[[TaskDefinition], TaskDefinition]) -> list[TaskGraph]:
@@ -188,8 +219,8 @@ def _without_secrets(
     @cache
     def read(file: str) -> tuple[list[str], Secrets]:
         try:
-            text = read_sql_file(path / os.path.relpath(file, shown_as), "")
-        except (Error, ValueError):
+            text = salvage_text(str(path / os.path.relpath(file, shown_as)))
+        except ValueError:
             text = ""
         written = Secrets.of_file(text)
         filling = [given[name] for name in written.parameters & given.keys()]
@@ -222,10 +253,18 @@ def _files_of_graph(root: str, search: WordSearch, content: _Content) -> Iterato
 
 
 def _parse_flow(
-    flow: Flow, timezone: str | None, declared: list[Declaration], given: Mapping[str, str]
+    flow: Flow,
+    timezone: str | None,
+    declared: list[Declaration],
+    given: Mapping[str, str],
+    bound: Collection[str] | None,
 ) -> _Content:
-    loaded = load_flow(flow, timezone, declared, given)
-    problems = [Problem.of(error, flow.settings_file.shown) for error in loaded.errors]
+    loaded, settings = load_flow(flow, timezone, declared, given, bound), flow.settings_file.shown
+    problems = [Problem.of(error, settings) for error in loaded.errors]
+    problems += [replace(Problem.of(error, settings), severity="warning") for error in loaded.warnings]
+    for file, advice in flow.passed_over.items():
+        message = f"this file does not run, since {advice}, or add it to 'ignore'"
+        problems.append(Problem(Location(1, 1, file), message, "warning"))
     for file, tasks in loaded.held.items():
         names = ", ".join(sorted(task.name for task in tasks))
         message = f"until this file is mended, these tasks do not run: {names}"
@@ -233,7 +272,16 @@ def _parse_flow(
     broken = {flow.name, *loaded.roots, *flow.files} - {task.name for task in loaded.tasks}
     held = [task for tasks in loaded.held.values() for task in tasks]
     return _Content(
-        loaded.tasks, [], problems, broken, held, loaded.tables, loaded.virtual, loaded.files, loaded.derived
+        tasks=loaded.tasks,
+        problems=problems,
+        broken=broken,
+        held=held,
+        flow_tables=loaded.tables,
+        virtual=loaded.virtual,
+        flow_files=loaded.files,
+        derived=loaded.derived,
+        steps=loaded.steps,
+        strangers=loaded.strangers,
     )
 
 

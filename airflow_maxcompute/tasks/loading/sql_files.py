@@ -1,7 +1,8 @@
-"""Finds saved `.sql` and `flow.toml` files, and turns them into text."""
+"""Finds saved SQL and `flow.toml` files, and turns them into text."""
 
 from __future__ import annotations
 
+import codecs
 import io
 import os
 import re
@@ -12,27 +13,75 @@ from airflow_maxcompute.errors import Location, ProgrammingError
 from airflow_maxcompute.sql.tokens import Source
 
 FLOW_FILE = "flow.toml"
+SCRIPT_SUFFIX = ".ms"
 MAX_FILE_BYTES = 16 * 1024 * 1024
+UTF_8 = "utf-8-sig"
+
+_SQL_SUFFIXES = (".sql", ".osql", ".hql", SCRIPT_SUFFIX, ".sql.txt")
+_SUFFIX = re.compile(r"(?:\.sql(?=\.txt$))?\.[^./\\]*$", re.IGNORECASE)
+# Windows saves GBK's later characters under the older names too.
+_SUPERSETS = {"utf-8": UTF_8, "gb2312": "gb18030", "gbk": "gb18030"}
+_SIGN_OF_UTF_8 = re.compile("^\ufeff|[\u3000-\u9fff]")
 
 
-def read_sql_file(path: Path, name: str | None = None) -> str:
-    """Read UTF-8 text, whatever the host's locale. Errors call the file `name`, if that is given."""
+def is_sql_file(name: str) -> bool:
+    return name.lower().endswith(_SQL_SUFFIXES)
+
+
+def without_suffix(name: str) -> str:
+    return _SUFFIX.sub("", name, count=1)
+
+
+def parse_encoding(name: str) -> str:
+    try:
+        "a".encode(name)  # Also refuses the codecs that are not for text.
+    except (LookupError, ValueError):
+        raise ValueError("an encoding such as 'gbk', 'big5' or 'utf-16'") from None
+    return _SUPERSETS.get(usual := codecs.lookup(name).name, usual)
+
+
+def read_sql_file(path: Path, name: str | None = None, encoding: str | None = None) -> str:
+    """Read text, whatever the host's locale. Errors call the file `name`, if that is given.
+
+    :param encoding: Given for a flow's files, whose errors then point to the key of that name.
+    """
     name = name or str(path)
     start = Location(1, 1, name)
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise ProgrammingError(f"the file is over {MAX_FILE_BYTES >> 20} MB; split it", location=start)
-        return path.read_text(encoding="utf-8-sig")
+        if encoding not in (None, UTF_8) and _is_chinese_in_utf_8(path.read_bytes()):
+            fix = f'add encoding = "utf-8" under its [tasks.NAME] in {FLOW_FILE}'
+            raise ProgrammingError(f"this file is UTF-8, unlike what its flow says; {fix}", location=start)
+        return path.read_text(encoding=encoding or UTF_8)
     except OSError as error:
         raise ProgrammingError(f"the file cannot be read: {error.strerror}", location=start) from error
     except UnicodeDecodeError as error:
-        readable = error.object[: error.start].decode()
-        message = "this is not UTF-8 text (GBK or UTF-16, perhaps); save the file as UTF-8"
-        raise ProgrammingError(message, location=Source(readable, name).locate(len(readable))) from error
+        readable = error.object[: error.start].decode(encoding or UTF_8, "replace")
+        place = Source(readable, name).locate(len(readable))
+        raise ProgrammingError(_encoding_fault(encoding), location=place) from error
+    except UnicodeError as error:
+        raise ProgrammingError(_encoding_fault(encoding), location=start) from error
+
+
+def _encoding_fault(encoding: str | None) -> str:
+    if encoding not in (None, UTF_8):
+        return f"this is not text in its flow's encoding; give it its own under [tasks.NAME] in {FLOW_FILE}"
+    key = f', or add encoding = "gbk" or the like to {FLOW_FILE}' if encoding else ""
+    return f"this is not UTF-8 text (GBK or UTF-16, perhaps); save the file as UTF-8{key}"
+
+
+def _is_chinese_in_utf_8(content: bytes) -> bool:
+    """Such bytes are often valid in GBK too, where they would spell other characters without an error."""
+    try:
+        return bool(_SIGN_OF_UTF_8.search(content.decode()))
+    except UnicodeDecodeError:
+        return False
 
 
 def find_task_files(folder: Path, on_error: Callable[[OSError], None] | None = None) -> Iterator[str]:
-    return find_files(folder, lambda name: name.endswith(".sql") or name == FLOW_FILE, on_error)
+    """Yield every file that may bear on a folder's tasks. In a flow, that can be one of any kind."""
+    return find_files(folder, lambda name: not name.endswith((".pyc", ".log")), on_error)
 
 
 def find_files(

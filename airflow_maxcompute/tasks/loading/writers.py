@@ -20,8 +20,12 @@ from airflow_maxcompute.sql.analysis.table_uses import Action, Use, table_uses
 from airflow_maxcompute.sql.exports import directives
 from airflow_maxcompute.sql.tokens import Source
 from airflow_maxcompute.tasks.loading.flows import FlowFile
-from airflow_maxcompute.tasks.loading.flows.file_lineage import lasting_writes
-from airflow_maxcompute.tasks.loading.flows.table_access import Footprint, footprint_of
+from airflow_maxcompute.tasks.loading.flows.table_access import (
+    Footprint,
+    footprint_of,
+    lasting_writes,
+    without_frozen_work,
+)
 from airflow_maxcompute.tasks.model.date_expressions import BUILT_INS
 from airflow_maxcompute.tasks.model.date_fields import DATE, Moment, fields_shown
 from airflow_maxcompute.tasks.model.definition import TaskDefinition, Writer
@@ -65,9 +69,13 @@ class WriterIndex:
         self._writes: dict[str, dict[_Kind, list[tuple[str, bool]]]] = defaultdict(lambda: defaultdict(list))
         self._tasks: dict[str, tuple[str, bool]] = {}
         """The graph of each task that can be waited for, and whether it works on the business date."""
+        footprints = {name: file.footprint for name, file in files.items()}
+        self._footprints = without_frozen_work(footprints, {name for name in files if files[name].is_frozen})
+        self._definitions = {name: task for graph in graphs for name, task in graph.tasks.items()}
+        self._found: dict[str, dict[Writer, bool]] = {}
         for name, file in files.items():
             if file.keeps_ledger:
-                self._add(name, file.graph, file.footprint, file.parameters)
+                self._add(name, file.graph, self._footprints[name], file.parameters)
         for graph in graphs:
             for task in graph.tasks.values() if graph.timing.keeps_ledger else ():
                 if not task.flow:
@@ -77,20 +85,51 @@ class WriterIndex:
         """Return a flow's file with its writers, and any other task as it is."""
         if task.lineage is None:
             return task
+        found = self._writers(task)
+        for writer in [writer for writer, is_excluded in found.items() if is_excluded]:
+            if task.name in self._upstream(writer.task):
+                del found[writer]
+        return replace(task, lineage=replace(task.lineage, writers=tuple(sorted(found))))
+
+    def _upstream(self, name: str) -> Iterator[str]:
+        """Yield all that a task waits for, in any graph."""
+        seen, waiting = {name}, [name]
+        while waiting:
+            if task := self._definitions.get(waiting.pop()):
+                named = task.properties.wait_for
+                others = (
+                    (each.task for each in self._writers(task)) if named is None else map(short_name, named)
+                )
+                parents = {*task.after, *others} - seen
+                yield from parents
+                seen |= parents
+                waiting += parents
+
+    def _writers(self, task: TaskDefinition) -> dict[Writer, bool]:
+        """Return a file's writers, each with whether a directive excludes its table."""
+        if task.name in self._found or task.lineage is None:
+            return self._found.get(task.name, {})
         found: dict[tuple[str, str], bool] = {}
+        file, resolve = self._files[task.name], Resolver(task.properties.parameters)
         for name, table, is_dated in self._writers_of_inputs(task, task.lineage.inputs):
-            found[name, table] = is_dated or found.get((name, table), False)
-        file, by_table = self._files[task.name], {name for name, _ in found}
+            if name not in file.not_after:
+                found[name, table] = is_dated or found.get((name, table), False)
+        by_table = {name for name, _ in found}
         for name in ({*map(short_name, task.lineage.named)} - by_table).union(file.after):
             if name in self._tasks and self._tasks[name][0] != file.graph:
                 found[name, ""] = self._tasks[name][1]
-        writers = tuple(sorted(Writer(*key, is_dated) for key, is_dated in found.items()))
-        return replace(task, lineage=replace(task.lineage, writers=writers))
+        self._found[task.name] = {
+            Writer(name, table, is_dated): may_be_among(
+                resolve(table), [*file.footprint.excluded_inputs, *self._footprints[name].excluded_outputs]
+            )
+            for (name, table), is_dated in found.items()
+        }
+        return self._found[task.name]
 
     def _add(self, name: str, graph: str, footprint: Footprint, used: Mapping[str, str]) -> None:
         expressions = {key.lower(): text for key, text in (BUILT_INS | dict(used)).items()}
         in_general = _works_on_bizdate(used.values())
-        self._tasks[name] = graph, in_general
+        self._tasks[name], self._footprints[name] = (graph, in_general), footprint
         manners = _manners(footprint)
         for write in lasting_writes(footprint):
             target = " ".join([footprint.spellings[write.table], *write.partition])
@@ -109,7 +148,7 @@ class WriterIndex:
         # The file's own flow knows nothing of the views that other flows create.
         for spelt in {use.table for use in through_views(direct.values(), self._derived)}:
             table = resolve(spelt)
-            is_ruled_out = table in known or may_be_among(table, file.footprint.excluded_inputs)
+            is_ruled_out = table in known or may_be_among(table, file.footprint.ignored_inputs)
             if spelt not in direct and is_ruled_out:
                 continue
             own = [manner for written, manner in manners.items() if may_be_same_table(written, table)]
@@ -133,7 +172,7 @@ def _footprint(task: TaskDefinition) -> Footprint:
 
 
 def _manners(footprint: Footprint) -> dict[str, _Manner]:
-    """Return how a task writes each table that it leaves rows in, whether readers wait for it or not."""
+    """Return how a task writes each table that it leaves rows in."""
     read, rebuilt, overwritten, changed = set[str](), set[str](), set[str](), set[str]()
     for use in footprint.uses:
         if use.action is Action.READ and use.table not in rebuilt:
@@ -151,7 +190,7 @@ def _manners(footprint: Footprint) -> dict[str, _Manner]:
             return _Manner.REFILLS if replaces else _Manner.AMENDS
         return _Manner.FILLS if replaces or table in changed else _Manner.APPENDS
 
-    return {use.table: manner(use.table) for use in lasting_writes(replace(footprint, excluded_outputs=()))}
+    return {use.table: manner(use.table) for use in lasting_writes(footprint)}
 
 
 def _dates(expressions: Iterable[str]) -> set[Moment]:

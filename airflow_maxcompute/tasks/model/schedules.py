@@ -94,7 +94,7 @@ def parse_schedule(
         raise semantic_error(f"{text!r} is not a schedule; {fault}", location) from None
     if calendar is None:
         raise semantic_error(
-            f"{text!r} is not a schedule; write 'manual', {_INTERVAL_EXAMPLES}, {CALENDAR_EXAMPLES}", location
+            f"{text!r} is not a schedule; write {_INTERVAL_EXAMPLES}, 'manual', {CALENDAR_EXAMPLES}", location
         )
     return calendar
 

@@ -104,10 +104,10 @@ def through_scratch(source, target):
         ),
         ({"a": through_scratch("x", "y"), "b": through_scratch("w", "z")}, {"a": "", "b": "a"}),
         ({"a": through_scratch("y", "z"), "b": through_scratch("x", "y")}, {"a": "b", "b": ""}),
-        ({"a": "--@exclude_input=q, shop.Y\n" + copy("y", "z"), "b": copy("x", "y")}, {"a": "", "b": ""}),
+        ({"a": "--@exclude_input=q, shop.Y\n" + copy("y", "z"), "b": copy("x", "y")}, {"a": "b", "b": ""}),
         (
             {"a": copy("y", "z"), "b": "--@exclude_output=y\nINSERT OVERWRITE TABLE y SELECT 1"},
-            {"a": "", "b": ""},
+            {"a": "b", "b": ""},
         ),
         (
             {name: "--@exclude_output=tmp\n" + through_scratch("x", name) for name in "ab"},
@@ -183,7 +183,7 @@ CYCLE = {"a": "\n" + copy("y", "x"), "b": copy("x", "y"), "c": copy("y", "z"), "
 def test_a_cycle_names_its_files_and_the_way_out_and_spares_the_rest(flow):
     folder = flow(**CYCLE)
     assert places(folder) == ["a.sql:2", "b.sql:1"]
-    for part in ("a.sql reads y", "b.sql reads x", "--@exclude_input=y", "after = [] under [tasks.a]"):
+    for part in ("a.sql reads y", "b.sql reads x", 'not_after = ["b"] under [tasks.a]'):
         assert part in folder.errors[0].message
     assert ([task.name for task in folder.tasks], parents(folder)) == (["nightly", "d"], {"c": "b", "d": ""})
 

@@ -116,7 +116,7 @@ def test_a_table_that_is_made_afresh_needs_a_file_that_fills_it(flow):
         ({"end.sql": ""}, "[tasks.end]\nafter = ['last']"),
         ({"sync.sql": "--@extra_output=source\n"}, ""),
         ({"spare.sql": "", "load.sql": "INSERT OVERWRITE TABLE mid SELECT 1"}, ""),
-        ({"spare.sql": "", "load.sql": "--@exclude_input=source\n" + FILES["load.sql"]}, ""),
+        ({"spare.sql": ""}, "[tasks.load]\nnot_after = 'source'"),
         ({"tables.sql": "CREATE TABLE IF NOT EXISTS source (n INT)"}, ""),
         (
             {"tables.sql": "DROP TABLE IF EXISTS source; CREATE EXTERNAL TABLE source (n INT) LOCATION 'x'"},

@@ -89,7 +89,6 @@ def test_only_a_file_that_takes_over_fills_the_table(maxcompute, edit, edits, is
     [
         {"web": REBUILD, "reader": REBUILD},
         {"reader": WEB + READ % "mid"},
-        {"reader": "--@exclude_input=mid\n" + READ % "mid"},
     ],
 )
 def test_a_file_that_took_no_rows_from_the_writer_goes_on(maxcompute, edit, files):

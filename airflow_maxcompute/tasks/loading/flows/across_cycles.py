@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 
-from airflow_maxcompute.tasks.loading.flows.file_lineage import lasting_writes
 from airflow_maxcompute.tasks.loading.flows.nodes import ParsedFile, parameters_of
 from airflow_maxcompute.tasks.loading.flows.order import Node
+from airflow_maxcompute.tasks.loading.flows.table_access import lasting_writes
 from airflow_maxcompute.tasks.loading.given_parameters import without_parameters
 from airflow_maxcompute.tasks.model.definition import Output, TaskDefinition
 from airflow_maxcompute.tasks.model.masking import is_secret_name

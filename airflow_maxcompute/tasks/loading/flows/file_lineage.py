@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from airflow_maxcompute.sql.analysis.lineage import may_be_among, outside_reads, short_name
-from airflow_maxcompute.sql.analysis.table_uses import WRITES, Action, Use
+from airflow_maxcompute.sql.analysis.lineage import outside_reads, short_name
 from airflow_maxcompute.sql.exports import directives
 from airflow_maxcompute.tasks.loading.flows.nodes import ParsedFile
-from airflow_maxcompute.tasks.loading.flows.table_access import Footprint
+from airflow_maxcompute.tasks.loading.flows.table_access import Footprint, lasting_writes
 from airflow_maxcompute.tasks.model.definition import Lineage, Output
 
 
@@ -24,14 +23,3 @@ def lineage_of(text: ParsedFile, footprint: Footprint, derived: Mapping[str, Seq
     outputs = [Output(spelling[use.table], tuple(sorted(use.partition))) for use in lasting_writes(footprint)]
     named = sorted(directives(text.source)["extra_input"])
     return Lineage(tuple(sorted(inputs)), tuple(outputs), views, tuple(named))
-
-
-def lasting_writes(footprint: Footprint) -> list[Use]:
-    writes: list[Use] = []
-    for use in footprint.uses:
-        if use.action is Action.DROP:
-            writes = [write for write in writes if write.table != use.table]
-        elif use.action in WRITES:
-            writes.append(use)
-    excluded = footprint.excluded_outputs
-    return [use for use in writes if not may_be_among(use.table, excluded)]

@@ -2,46 +2,36 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
-from itertools import groupby
 from typing import NamedTuple
 
 from airflow_maxcompute.errors import Error, Location, semantic_error
-from airflow_maxcompute.sql.analysis.table_uses import Action, table_uses
-from airflow_maxcompute.sql.exports import check_plain_sql, needs_script_mode
-from airflow_maxcompute.sql.flags import SUBMIT_MODE
-from airflow_maxcompute.sql.jobs import assignments, sets_a_flag
-from airflow_maxcompute.sql.reader import Property
-from airflow_maxcompute.sql.split import Statement, split_tokens
-from airflow_maxcompute.sql.task_statements import body_statements
-from airflow_maxcompute.sql.tokens import Source, tokenize
+from airflow_maxcompute.sql.analysis.lineage import may_be_among
+from airflow_maxcompute.sql.analysis.table_uses import Action
+from airflow_maxcompute.sql.jobs import assignments
 from airflow_maxcompute.tasks.loading.flows.across_cycles import aware_of_other_cycles
-from airflow_maxcompute.tasks.loading.flows.cycles import Cycle, cycle_of, zone_of_schedule
+from airflow_maxcompute.tasks.loading.flows.cycles import Cycle
 from airflow_maxcompute.tasks.loading.flows.file_lineage import lineage_of
-from airflow_maxcompute.tasks.loading.flows.layout import File, Flow
+from airflow_maxcompute.tasks.loading.flows.layout import Flow, task_name
+from airflow_maxcompute.tasks.loading.flows.members import Member, MemberReader
 from airflow_maxcompute.tasks.loading.flows.missing_writers import MissingWriters, is_virtual
 from airflow_maxcompute.tasks.loading.flows.nodes import ParsedFile, nodes_of, views_and_streams
-from airflow_maxcompute.tasks.loading.flows.order import Node, Order
+from airflow_maxcompute.tasks.loading.flows.order import Join, Node, Order
 from airflow_maxcompute.tasks.loading.flows.roots import (
-    check_name,
     checked_graph,
-    inherited_by_files,
     refuse_misplaced_settings,
     root_of,
 )
 from airflow_maxcompute.tasks.loading.flows.settings import Section, Settings
 from airflow_maxcompute.tasks.loading.flows.table_access import Footprint
 from airflow_maxcompute.tasks.loading.given_parameters import as_properties
-from airflow_maxcompute.tasks.loading.sql_files import read_sql_file, salvage_text
 from airflow_maxcompute.tasks.model.declarations import Declaration, parse_declaration
-from airflow_maxcompute.tasks.model.definition import Fragment, TaskDefinition, alter
+from airflow_maxcompute.tasks.model.definition import Fragment, TaskDefinition
 from airflow_maxcompute.tasks.model.graph import TaskGraph
 from airflow_maxcompute.tasks.model.masked_tasks import secret_parameters
-from airflow_maxcompute.tasks.model.schedules import parse_schedule
 from airflow_maxcompute.tasks.model.table_names import Resolver
 
 
@@ -55,6 +45,8 @@ class FlowFile(NamedTuple):
     """The expression of each parameter that it uses."""
     after: Collection[str]
     """The files of other cycles that its `after` names."""
+    not_after: Collection[str]
+    is_frozen: bool
 
 
 @dataclass
@@ -64,7 +56,11 @@ class LoadedFlow:
     """The valid tasks that cannot run, by the file that must be mended first."""
     tables: list[Declaration] = field(default_factory=list)
     errors: list[Error] = field(default_factory=list)
+    warnings: list[Error] = field(default_factory=list)
     virtual: set[str] = field(default_factory=set)
+    steps: set[str] = field(default_factory=set)
+    strangers: dict[str, Location] = field(default_factory=dict)
+    """The names in `not_after` that are no table that is read, and so must be tasks."""
     roots: set[str] = field(default_factory=set)
     """The name of each cycle's graph, whether it can run or not."""
     files: dict[str, FlowFile] = field(default_factory=dict)
@@ -72,27 +68,28 @@ class LoadedFlow:
     """The sources of each view and stream that the flow knows."""
 
 
-@dataclass
-class _Member:
-    text: ParsedFile
-    task: TaskDefinition | Error
-    cycle: Cycle
-
-
 def load_flow(
-    flow: Flow, timezone: str | None, declared: Sequence[Declaration], given: Mapping[str, str]
+    flow: Flow,
+    timezone: str | None,
+    declared: Sequence[Declaration],
+    given: Mapping[str, str],
+    bound: Collection[str] | None = None,
 ) -> LoadedFlow:
-    """:param declared: The views and streams of the task files beside it, which its files may read."""
+    """Read a flow.
+
+    :param declared: The views and streams of the task files beside it, which its files may read.
+    :param bound: The steps that the loader has code for, if that is known.
+    """
     if isinstance(settings := flow.settings, Error):
         return LoadedFlow(errors=[settings])
     settings = replace(settings, top=replace(settings.top, given=as_properties(given, settings.top.location)))
     sections, errors = _sections(flow, settings)
     own = Cycle(flow.name, settings.schedule)
-    members = {
-        name: _read_member(flow, name, settings.top, sections.get(name), own, timezone) for name in flow.files
-    }
-    texts = {name: member.text for name, member in members.items()}
+    reader = MemberReader(settings.top, own, timezone, bound)
+    members = {name: reader.read(name, file, sections.get(name)) for name, file in flow.files.items()}
+    texts, valid = {name: member.text for name, member in members.items()}, _valid(members)
     loaded = LoadedFlow(errors=errors, virtual={name for name, text in texts.items() if is_virtual(text)})
+    loaded.steps = {name for name, text in texts.items() if text.section.step}
     is_sound = not errors
     graphs = _graphs(own, settings.top, members, timezone, errors)
     roots = {name: graph.root for name, graph in graphs.items() if is_sound}
@@ -101,37 +98,60 @@ def load_flow(
     loaded.derived = derived = views_and_streams(texts, declared)
     nodes = nodes_of(texts, derived, {name: member.cycle.name for name, member in members.items()})
     loaded.files = _outlines(members, nodes, graphs)
+    loaded.strangers = _names_of_no_table(texts, nodes)
     order = Order(nodes)
+    loaded.warnings = order.guesses
+    loaded.virtual |= order.joins.keys()
     missing = MissingWriters(texts, nodes, order, derived)
     faults = dict(_futile_waits(members, loaded.files)) | missing.errors | order.cycles
     causes = dict.fromkeys(loaded.roots - roots.keys(), flow.settings_file.shown)
     for name, (after, needs) in _parents(order, members, settings.top.location).items():
-        task, root = members[name].task, members[name].cycle.name
-        if isinstance(task, Error) or name in faults:
-            errors.append(task if isinstance(task, Error) else faults[name])
+        if name in order.joins:
+            task = _join_task(name, order.joins[name], settings.top.location)
+        elif isinstance(read := faults.get(name) if name in valid else members[name].task, Error):
+            errors.append(read)
             causes[name] = flow.files[name].shown
             continue
-        lineage = lineage_of(texts[name], nodes[name].footprint, derived)
-        task = replace(task, after=after, needs=needs, lineage=lineage)
-        loaded.tables += _lasting_tables(members[name].text, task)
+        else:
+            task = replace(valid[name], lineage=lineage_of(texts[name], nodes[name].footprint, derived))
+            loaded.tables += _lasting_tables(texts[name], task)
+        task = replace(task, after=after, needs=needs)
         lost = flow.files[missing.waiting[name]].shown if name in missing.waiting else None
-        if cause := next((causes[parent] for parent in (root, *after) if parent in causes), lost):
+        if cause := next((causes[parent] for parent in (task.flow, *after) if parent in causes), lost):
             causes[name] = cause
             loaded.held.setdefault(cause, []).append(task)
         else:
             loaded.tasks.append(task)
     if len(loaded.roots) > 1:
-        secret = secret_parameters(_valid(members).values())
+        secret = secret_parameters(valid.values())
         loaded.tasks = [*aware_of_other_cycles(loaded.tasks, texts, nodes, secret)]
     return loaded
 
 
-def _valid(members: Mapping[str, _Member]) -> dict[str, TaskDefinition]:
+def _join_task(name: str, join: Join, place: Location) -> TaskDefinition:
+    comment = f"Stands between the many files that use {join.table}"
+    return TaskDefinition(name, place, Fragment("", place), comment=comment, flow=join.graph)
+
+
+def _names_of_no_table(texts: Mapping[str, ParsedFile], nodes: Mapping[str, Node]) -> dict[str, Location]:
+    named, read = {}, set()
+    for name, text in texts.items():
+        footprint = nodes[name].footprint
+        for written, table in zip(
+            (text.section.not_after or {}).items(), footprint.ignored_inputs, strict=True
+        ):
+            named[written] = None
+            if text.is_salvaged or may_be_among(table, (use.table for use in footprint.uses)):
+                read.add(written)
+    return {task_name(text): place for text, place in named if (text, place) not in read}
+
+
+def _valid(members: Mapping[str, Member]) -> dict[str, TaskDefinition]:
     return {name: member.task for name, member in members.items() if not isinstance(member.task, Error)}
 
 
 def _graphs(
-    own: Cycle, top: Section, members: Mapping[str, _Member], timezone: str | None, errors: list[Error]
+    own: Cycle, top: Section, members: Mapping[str, Member], timezone: str | None, errors: list[Error]
 ) -> dict[str, TaskGraph]:
     """Return the graph of each cycle that can run, and add to `errors` why the others cannot."""
     valid, cycles, graphs = _valid(members), {own.name: own}, {}
@@ -153,7 +173,7 @@ def _graphs(
 
 
 def _outlines(
-    members: Mapping[str, _Member], nodes: Mapping[str, Node], graphs: Mapping[str, TaskGraph]
+    members: Mapping[str, Member], nodes: Mapping[str, Node], graphs: Mapping[str, TaskGraph]
 ) -> dict[str, FlowFile]:
     # If a cycle's settings are bad, other graphs had better wait until they are mended.
     ledgerless = {name for name, graph in graphs.items() if not graph.timing.keeps_ledger}
@@ -164,13 +184,15 @@ def _outlines(
             nodes[name].footprint,
             {} if isinstance(member.task, Error) else member.task.parameters,
             [each for each in member.text.section.after or () if nodes[each].graph != member.cycle.name],
+            nodes[name].not_after,
+            nodes[name].is_frozen,
         )
         for name, member in members.items()
     }
 
 
 def _futile_waits(
-    members: Mapping[str, _Member], files: Mapping[str, FlowFile]
+    members: Mapping[str, Member], files: Mapping[str, FlowFile]
 ) -> Iterator[tuple[str, Error]]:
     for name, member in members.items():
         for parent, place in (member.text.section.after or {}).items():
@@ -187,16 +209,17 @@ class _Parents(NamedTuple):
     needs: tuple[str, ...]
 
 
-def _parents(order: Order, members: Mapping[str, _Member], top: Location) -> dict[str, _Parents]:
+def _parents(order: Order, members: Mapping[str, Member], top: Location) -> dict[str, _Parents]:
     """Return each file's parents, so that a skip spreads only to files that need the skipped work."""
     parents, skippable = {}, set[str]()
     for name in order.sorted():
         after, needs = order.parents(name), order.needs(name)
+        member = members.get(name)
         if not needs and after.keys() <= skippable:
-            after = {members[name].cycle.name: top} | after
+            after = {member.cycle.name if member else order.joins[name].graph: top} | after
         may_lack = bool(needs) and needs <= skippable
         parents[name] = _Parents(after, tuple(sorted(needs)) if may_lack and needs < after.keys() else ())
-        if may_lack or members[name].text.section.clauses.condition:
+        if may_lack or (member and member.text.section.clauses.condition):
             skippable.add(name)
     return parents
 
@@ -221,73 +244,6 @@ def _sections(flow: Flow, settings: Settings) -> tuple[dict[str, Section], list[
                 errors.append(semantic_error(f"task {name} has two tables; merge them", section.location))
             sections[name] = replace(section, after=after)
     return sections, errors
-
-
-def _read_member(
-    flow: Flow, name: str, top: Section, own: Section | None, cycle: Cycle, timezone: str | None
-) -> _Member:
-    file = flow.files[name]
-    own = own or Section(top.location)
-    section = replace(own, properties={**inherited_by_files(top), **own.properties, **top.given})
-    task: TaskDefinition | Error
-    try:
-        if own.clauses.schedule:
-            cycle = _cycle(own.clauses.schedule, cycle, top, timezone)
-        source = Source(read_sql_file(file.path, file.shown), file.shown)
-        statements = split_tokens(source, tokenize(source))
-        task = _define(file, name, statements, section, cycle)
-    except Error as error:
-        task = error
-        source, statements = _salvage(file)
-    uses = list(table_uses(statements))
-    return _Member(
-        ParsedFile(source, statements, uses, section, is_salvaged=isinstance(task, Error)), task, cycle
-    )
-
-
-def _cycle(schedule: Property, own: Cycle, top: Section, timezone: str | None) -> Cycle:
-    parse_schedule(*schedule)
-    named = top.properties.get("timezone")
-    # A fault in the flow's own schedule is reported once, for its root.
-    with suppress(Error):
-        zone = zone_of_schedule(own.schedule.value) or (named and named.value) or timezone
-        return cycle_of(schedule, own, zone)
-    return own
-
-
-def _define(
-    file: File, name: str, statements: list[Statement], section: Section, cycle: Cycle
-) -> TaskDefinition:
-    start = Location(1, 1, file.shown)
-    check_name(name, start)
-    inner = [each for statement in statements for each in body_statements(statement)]
-    for statement in inner:
-        check_plain_sql(statement)
-    assignments(inner)
-    if section.is_virtual and (work := next((each for each in inner if not sets_a_flag(each)), None)):
-        detail = f"task {name} is marked virtual in flow.toml, but has SQL to run; remove one of the two"
-        raise semantic_error(detail, work.location)
-    # From the first token to the last, which leaves out DataWorks' banner.
-    ends = [
-        statement.tokens[end]
-        for statement, end in zip(statements[:1] + statements[-1:], (0, -1), strict=False)
-    ]
-    body = Fragment.of(Statement(statements[0].source, ends)) if statements else Fragment("", start)
-    flags = {SUBMIT_MODE: "script"} if needs_script_mode(inner) else {}
-    blank = TaskDefinition(name, start, body, flags=flags, flow=cycle.name)
-    return alter(blank, replace(section.clauses, schedule=None, properties=section.properties))
-
-
-def _salvage(file: File) -> tuple[Source, list[Statement]]:
-    """Tokenize what can be read of a bad file, so that the readers of its tables wait until it is mended."""
-    source = Source(salvage_text(str(file.path)), file.shown)
-    try:
-        tokens = tokenize(source)
-    except Error:
-        source = Source(re.sub(r"""['"`#]|/\*""", " ", source.text), file.shown)
-        tokens = tokenize(source)
-    runs = groupby(tokens, lambda token: token.key == ";")
-    return source, [Statement(source, list(run)) for is_end, run in runs if not is_end]
 
 
 def _lasting_tables(text: ParsedFile, task: TaskDefinition) -> Iterator[Declaration]:

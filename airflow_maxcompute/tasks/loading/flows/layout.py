@@ -5,15 +5,17 @@ from __future__ import annotations
 import os
 import re
 import unicodedata
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 from airflow_maxcompute.errors import Error, Location, semantic_error
+from airflow_maxcompute.tasks.loading.flows.other_files import IMPORT_ADVICE, is_harmless, is_of_an_export
 from airflow_maxcompute.tasks.loading.flows.settings import Settings, read_settings
-from airflow_maxcompute.tasks.loading.sql_files import FLOW_FILE
+from airflow_maxcompute.tasks.loading.sql_files import FLOW_FILE, is_sql_file, without_suffix
 
 
 class File(NamedTuple):
@@ -28,7 +30,9 @@ class Flow:
     settings_file: File
     settings: Settings | Error
     files: Mapping[str, File]
-    """By task name."""
+    """By task name. A step that has no code has the settings' file."""
+    passed_over: Mapping[str, str] = field(default_factory=dict)
+    """The files that may be nodes and yet are no tasks, as they are shown, each with what to do about it."""
 
     def without(self, unread: Sequence[Path]) -> Flow:
         """Return the flow, with an error if it has an unreadable folder, whose files may write its tables."""
@@ -45,15 +49,20 @@ class Flow:
 
     def task_named(self, text: str) -> str | None:
         """Find a task by its name, or by its file's name or path."""
-        if (wanted := as_name(re.sub(r"(?i)\.sql$", "", text))) in self.files:
+        if (wanted := task_name(text)) in self.files:
             return wanted
-        folder = self.settings_file.path.parent
-        found = [
-            name
-            for name, (path, _) in self.files.items()
-            if wanted in (as_name(path.stem), as_name(str(path.relative_to(folder).with_suffix(""))))
-        ]
+        found = self._by_spelling.get(wanted, ())
         return found[0] if len(found) == 1 else None
+
+    @cached_property
+    def _by_spelling(self) -> dict[str, list[str]]:
+        folder, names = self.settings_file.path.parent, defaultdict(list)
+        for name, file in self.files.items():
+            if file != self.settings_file:
+                path = Path(without_suffix(os.path.relpath(file.path, folder)))
+                for spelling in {as_name(path.name), as_name(str(path))}:
+                    names[spelling].append(name)
+        return names
 
 
 def as_name(text: str) -> str:
@@ -61,39 +70,149 @@ def as_name(text: str) -> str:
     return re.sub(r"\W+", "_", unicodedata.normalize("NFC", text)).lower()
 
 
+def task_name(text: str) -> str:
+    """Return the name that flow.toml means by a task's name, or by its file's."""
+    return as_name(without_suffix(text) if is_sql_file(text) else text)
+
+
+@dataclass
+class _Folder:
+    """One flow's files, as they are sorted by kind."""
+
+    head: str
+    settings: Settings | Error
+    members: list[str] = field(default_factory=list)
+    ignored: list[str] = field(default_factory=list)
+    steps: dict[str, str] = field(default_factory=dict)
+    """The file of each step."""
+    twins: dict[str, str] = field(default_factory=dict)
+    """The SQL files that differ from another only in their suffix, each with that other."""
+
+    def ignores(self, file: str) -> bool:
+        patterns = None if isinstance(self.settings, Error) else self.settings.ignore
+        inner = file[len(_parent(self.head)) + 1 :]
+        return patterns is not None and patterns.match_file(unicodedata.normalize("NFC", inner))
+
+    def set_aside_steps(self) -> None:
+        """Take the steps' code out of the members. Without `file`, it is the file of the step's name."""
+        sections = {} if isinstance(self.settings, Error) else self.settings.tasks
+        steps = {as_name(written): section.step for written, section in sections.items() if section.step}
+        namesakes = defaultdict(list)
+        for file in self.members if steps else ():
+            if is_sql_file(file) or not is_harmless(file):
+                namesakes[as_name(without_suffix(file).rpartition(os.sep)[2])].append(file)
+        for name, step in steps.items():
+            usual = namesakes[name][0] if len(namesakes[name]) == 1 else self.head
+            self.steps[name] = str(Path(_parent(self.head), step.file)) if step.file else usual
+        taken = {*map(_comparable, self.steps.values())}
+        self.members = [file for file in self.members if not (taken and _comparable(file) in taken)]
+
+    @cached_property
+    def sql_files(self) -> list[str]:
+        files = [file for file in self.members if is_sql_file(file)]
+        plain = {without_suffix(file): file for file in files if file.lower().endswith(".sql")}
+        for file in files:
+            first = plain.setdefault(without_suffix(file), file)
+            if first != file and not file.lower().endswith(".sql"):
+                self.twins[file] = first
+        return [file for file in files if file not in self.twins]
+
+    def export_file(self) -> str | None:
+        # To ignore a node's settings and still run its code would be to read half an export.
+        stems = {without_suffix(file) for file in self.sql_files} if self.ignored else set()
+        beside_code = (file for file in self.ignored if without_suffix(without_suffix(file)) in stems)
+        return next(filter(is_of_an_export, (*self.members, *beside_code)), None)
+
+
 def find_flows(
     folder: Path, files: Sequence[str], show: Callable[[str], str]
 ) -> tuple[list[Flow], list[str]]:
-    """Return the flows among the files of `folder`, and the files that are in none."""
-    heads = {os.path.dirname(file): file for file in files if file.lower().endswith(FLOW_FILE)}  # noqa: PTH120
+    """Return the flows among all the files of `folder`, and the files that are in none."""
+    folders, outside = _by_folder(files, show)
+    top, depth = Path(os.path.abspath(folder)).name, len(str(folder))  # noqa: PTH100
+
+    def parts(path: str) -> tuple[str, ...]:
+        return (top, *filter(None, path[depth:].split(os.sep)))  # noqa: PTH206 - a Path for each is slow
+
+    for each in folders:
+        each.set_aside_steps()
+    task_names = _short_names(
+        {file: parts(without_suffix(file)) for each in folders for file in each.sql_files}
+    )
+    flow_names = _short_names({each.head: parts(_parent(each.head)) for each in folders})
+    taken = {*task_names.values(), *(name for each in folders for name in each.steps)}
+    flows = []
+    for each in folders:
+        name = f"{usual}_flow" if (usual := flow_names[each.head]) in taken else usual
+        flows.append(_flow(each, name, {task_names[file]: file for file in each.sql_files}, show))
+    return flows, outside
+
+
+def _by_folder(files: Sequence[str], show: Callable[[str], str]) -> tuple[list[_Folder], list[str]]:
+    """Give each file to the nearest flow above it. The files come folder by folder, from the top down."""
+    heads = {_parent(file): file for file in files if file.rpartition(os.sep)[2].lower() == FLOW_FILE}
     if not heads:
         return [], list(files)
-    members: dict[str | None, list[str]] = {None: [], **{head: [] for head in heads.values()}}
-    by_folder = {Path(parent): head for parent, head in heads.items()}
+    folders: dict[str, _Folder] = {}
+    for parent, head in heads.items():
+        if not ((outer := _nearest(head, folders)) and outer.ignores(head)):
+            try:
+                folders[parent] = _Folder(head, read_settings(Path(head), show(head)))
+            except Error as error:
+                folders[parent] = _Folder(head, error)
+    outside = []
     for file in files:
-        if file not in members:
-            nearest = next((by_folder[parent] for parent in Path(file).parents if parent in by_folder), None)
-            members[nearest].append(file)
+        if (owner := _nearest(file, folders)) is None:
+            outside.append(file)
+        elif file != owner.head:
+            (owner.ignored if owner.ignores(file) else owner.members).append(file)
+    return [*folders.values()], outside
 
-    def parts(path: Path) -> tuple[str, ...]:
-        return (Path(os.path.abspath(folder)).name, *path.relative_to(folder).parts)  # noqa: PTH100
 
-    task_names = _short_names(
-        {file: parts(Path(file).with_suffix("")) for head in heads.values() for file in members[head]}
-    )
-    flow_names = _short_names({head: parts(Path(head).parent) for head in heads.values()})
-    flows, taken = [], set(task_names.values())
-    for head, name in flow_names.items():
-        name = f"{name}_flow" if name in taken else name
-        settings: Settings | Error
-        try:
-            settings = read_settings(Path(head), show(head))
-            name = as_name(settings.name or name)
-        except Error as error:
-            settings = error
-        tasks = {task_names[file]: File(Path(file), show(file)) for file in members[head]}
-        flows.append(Flow(name, File(Path(head), show(head)), settings, tasks))
-    return flows, members[None]
+def _nearest(file: str, folders: Mapping[str, _Folder]) -> _Folder | None:
+    while os.sep in file:
+        if (file := _parent(file)) in folders:
+            return folders[file]
+    return None
+
+
+def _flow(folder: _Folder, name: str, files: Mapping[str, str], show: Callable[[str], str]) -> Flow:
+    settings, head = folder.settings, File(Path(folder.head), show(folder.head))
+    if not isinstance(settings, Error):
+        name = as_name(settings.name or name)
+        for written, section in settings.tasks.items():
+            if section.step and (file := files.get(as_name(written))):
+                detail = f"{show(file)} is a task of this name too; rename one of the two, or ignore the file"
+                settings = semantic_error(detail, section.location)
+    if export := folder.export_file():
+        detail = f"this flow does not run, since {show(export)} {IMPORT_ADVICE}"
+        settings = semantic_error(detail, Location(1, 1, head.shown))
+    tasks = {task: File(Path(file), show(file)) for task, file in {**files, **folder.steps}.items()}
+    passed_over = () if isinstance(settings, Error) else _passed_over(folder, show)
+    return Flow(name, head, settings, tasks, dict(passed_over))
+
+
+def _passed_over(folder: _Folder, show: Callable[[str], str]) -> Iterable[tuple[str, str]]:
+    for file, first in folder.twins.items():
+        yield show(file), f"it has the name of {show(first)}; rename it"
+    for file in folder.members:
+        if not (is_sql_file(file) or is_harmless(file)):
+            kind = "pyodps" if file.lower().endswith(".py") else "KIND"
+            task = toml_key(as_name(without_suffix(file).rpartition(os.sep)[2]))
+            step = f'make it a step, with step = "{kind}" under [tasks.{task}] in {FLOW_FILE}'
+            yield show(file), f"its name does not mark it as SQL; end that in .sql, {step}"
+
+
+def toml_key(name: str) -> str:
+    return name if name.isascii() else f'"{name}"'
+
+
+def _parent(file: str) -> str:
+    return file.rpartition(os.sep)[0]
+
+
+def _comparable(file: str) -> str:
+    return unicodedata.normalize("NFC", os.path.normpath(file))
 
 
 def _short_names(paths: Mapping[str, Sequence[str]]) -> dict[str, str]:

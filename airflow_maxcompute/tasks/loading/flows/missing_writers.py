@@ -16,8 +16,9 @@ from airflow_maxcompute.sql.analysis.table_uses import WRITES, Action, Use, tabl
 from airflow_maxcompute.sql.exports import directives
 from airflow_maxcompute.sql.jobs import sets_a_flag
 from airflow_maxcompute.sql.task_statements import body_statements
+from airflow_maxcompute.tasks.loading.flows.layout import toml_key
 from airflow_maxcompute.tasks.loading.flows.nodes import ParsedFile
-from airflow_maxcompute.tasks.loading.flows.order import Node, Order, toml_key
+from airflow_maxcompute.tasks.loading.flows.order import Node, Order
 
 
 def _is_blank(text: ParsedFile) -> bool:
@@ -27,8 +28,8 @@ def _is_blank(text: ParsedFile) -> bool:
 
 def is_virtual(text: ParsedFile) -> bool:
     """Tell whether a file is meant to send nothing: flow.toml says so, or it is just a list of outputs."""
-    if text.section.is_virtual:
-        return True
+    if text.section.is_virtual or text.section.step:
+        return not text.section.step
     lines = filter(None, map(str.strip, text.source.text.splitlines()))
     return all(line.startswith("--@") for line in lines) and bool(directives(text.source)["extra_output"])
 
@@ -49,6 +50,8 @@ class MissingWriters:
         """The tasks that may need SQL that is gone, each with the task whose file has lost it."""
         self._texts, self._nodes, self._order, self._derived = texts, nodes, order, derived
         for name, text in texts.items():
+            if text.section.step:
+                continue
             if text.is_salvaged and not _shows_sql(text):
                 self._hold_readers(name)
             elif not text.is_salvaged and _is_blank(text) and not is_virtual(text):

@@ -11,6 +11,7 @@ from airflow_maxcompute.sql.analysis.table_uses import Action, Use, table_uses
 from airflow_maxcompute.sql.exports import directives
 from airflow_maxcompute.sql.split import Statement, split
 from airflow_maxcompute.sql.tokens import Source
+from airflow_maxcompute.tasks.loading.flows.layout import task_name
 from airflow_maxcompute.tasks.loading.flows.order import Node
 from airflow_maxcompute.tasks.loading.flows.settings import Section
 from airflow_maxcompute.tasks.loading.flows.table_access import footprint_of
@@ -53,7 +54,7 @@ def nodes_of(
         if output := text.section.properties.get("output_table"):
             uses.append(Use(Action.APPEND, output.value.lower(), output.location))
         uses += _assertion_reads(text.section, uses, derived, resolve)
-        footprint = footprint_of(uses, given, resolve)
+        footprint = footprint_of(uses, given, resolve, text.section.not_after or ())
         # In DataWorks a node's own name is among its outputs.
         named = {short_name(table): place for table, place in given["extra_input"].items()}
         after = {parent: place for parent, place in named.items() if parent in texts and parent != name}
@@ -65,8 +66,14 @@ def nodes_of(
             after | (text.section.after or {}),
             settles_cycles,
             graphs[name],
+            {*map(task_name, text.section.not_after or ())},
+            _is_frozen(text.section),
         )
     return nodes
+
+
+def _is_frozen(section: Section) -> bool:
+    return "frozen" in section.properties and section.properties["frozen"].value.strip().lower() == "true"
 
 
 def parameters_of(section: Section) -> dict[str, str]:

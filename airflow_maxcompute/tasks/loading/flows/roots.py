@@ -17,7 +17,7 @@ from airflow_maxcompute.tasks.model.properties import KEYS, PARAMETER_PREFIX, RO
 _ROOTS_DUTIES = ("wait_until", "deadline")
 _FOR_EVERY_ROOT = (*ROOT_ONLY, "timezone", "pool", "wait_timeout")
 _NEVER_FOR_A_ROOT = ("output_", "wait_for", "assert.", "warn.")
-_SETTINGS = KEYS | {"comment", "name", "virtual", "when"}
+_SETTINGS = KEYS | {"comment", "encoding", "ignore", "name", "not_after", "virtual", "when"}
 
 
 def inherited_by_files(top: Section) -> dict[str, Property]:

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import re
 import tomllib
+import unicodedata
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+from pathspec import GitIgnoreSpec
 
 from airflow_maxcompute.errors import Error, Location, parse_error, semantic_error
 from airflow_maxcompute.sql.reader import LOOKALIKES, Property
 from airflow_maxcompute.sql.split import Statement, split
 from airflow_maxcompute.sql.task_statements import Clauses
-from airflow_maxcompute.tasks.loading.sql_files import read_sql_file
+from airflow_maxcompute.tasks.loading.sql_files import parse_encoding, read_sql_file
 from airflow_maxcompute.tasks.model.properties import (
     PARAMETER_PREFIX,
     ROOT_ONLY,
@@ -34,6 +37,15 @@ _PREFIXES = {
 _TOML_PLACE = re.compile(r" \(at (?:line (\d+), column (\d+)|end of document)\)")
 _KEY_PART = r"""(?:[\w-]+|"[^"\n]*"|'[^'\n]*')"""
 _LINE = re.compile(rf"\s*+(\[)?\s*+({_KEY_PART}(?:\s*\.\s*{_KEY_PART})*)\s*[\]=]")
+_TABLE = re.compile(r"(?:[\w.]|\$\{[\w.-]+\})+")
+_OF_A_STEP = ("step", "file", "reads", "writes")
+
+
+class StepSettings(NamedTuple):
+    kind: str
+    file: str | None
+    reads: Mapping[str, Location]
+    writes: Mapping[str, Location]
 
 
 @dataclass
@@ -44,6 +56,9 @@ class Section:
     clauses: Clauses = field(default_factory=Clauses)
     properties: dict[str, Property] = field(default_factory=dict)
     after: dict[str, Location] | None = None
+    not_after: dict[str, Location] | None = None
+    encoding: str | None = None
+    step: StepSettings | None = None
     is_virtual: bool = False
     """The file is meant to send nothing, like a zero load node in DataWorks."""
     given: Mapping[str, Property] = field(default_factory=dict)
@@ -57,6 +72,7 @@ class Settings:
     top: Section
     tasks: Mapping[str, Section]
     """By their names as written."""
+    ignore: GitIgnoreSpec | None = None
 
 
 def read_settings(path: Path, shown: str) -> Settings:
@@ -102,7 +118,7 @@ class _Reader:
                     self._places.setdefault(key[:length], Location(number, match.start(2) + 1, shown))
 
     def settings(self, document: Mapping[str, Any]) -> Settings:
-        name, top, tasks = None, Section(self._start), dict[str, Section]()
+        name, ignore, top, tasks = None, None, Section(self._start), dict[str, Section]()
         for key, value in document.items():
             if key.lower() == "tasks":
                 tasks |= {task: self._task((key, task), keys) for task, keys in self._table((key,), value)}
@@ -111,8 +127,10 @@ class _Reader:
             elif key.lower() == "after":
                 detail = "a flow starts on its schedule; 'after' belongs under [tasks.NAME]"
                 raise semantic_error(detail, self._locate((key,)))
-            elif key.lower() == "virtual":
-                detail = "'virtual' marks one file; move it under [tasks.NAME]"
+            elif key.lower() == "ignore":
+                ignore = self._patterns((key,), value)
+            elif key.lower() in ("virtual", *_OF_A_STEP):
+                detail = f"'{key}' marks one file; move it under [tasks.NAME]"
                 raise semantic_error(detail, self._locate((key,)))
             else:
                 self._set(top, (key,), value)
@@ -121,26 +139,58 @@ class _Reader:
                 'this flow has no schedule; add one such as schedule = "daily at 02:00" above any [table]'
             )
             raise semantic_error(detail, self._start)
-        return Settings(name, top.clauses.schedule, top, tasks)
+        return Settings(name, top.clauses.schedule, top, tasks, ignore)
 
     def _task(self, path: _Key, keys: object) -> Section:
-        section = Section(self._locate(path))
+        section, of_a_step = Section(self._locate(path)), {}
         for key, value in self._table(path, keys):
             place = self._locate((*path, key))
-            if key.lower() in ("name", *ROOT_ONLY):
+            if key.lower() in ("name", "ignore", *ROOT_ONLY):
                 detail = f"'{key}' holds for the whole flow; move it to the top, above any [table]"
                 raise semantic_error(detail, place)
             if key.lower() == "after":
-                section.after = dict.fromkeys(
-                    re.findall(r"[^,\s][^,]*", self._text((*path, key), value)), place
-                )
+                section.after = self._names((*path, key), value)
+            elif key.lower() in _OF_A_STEP:
+                of_a_step[key.lower()] = (*path, key), value
             elif key.lower() == "virtual":
                 if (text := self._text((*path, key), value).lower()) not in ("true", "false"):
                     raise semantic_error(f"'virtual' is {text!r}; give true or false", place)
                 section.is_virtual = text == "true"
             else:
                 self._set(section, (*path, key), value)
+        section.step = self._step(of_a_step) if of_a_step else None
         return section
+
+    def _step(self, keys: Mapping[str, tuple[_Key, object]]) -> StepSettings:
+        if not (kind := self._text(*keys["step"]).strip() if "step" in keys else ""):
+            key, (path, _) = next(iter(keys.items()))
+            detail = f"""'{key}' is for a task that is not SQL; add step = "pyodps", or another kind"""
+            raise semantic_error(detail, self._locate(path))
+        reads, writes = (self._tables(*keys[key]) if key in keys else {} for key in ("reads", "writes"))
+        file = self._text(*keys["file"]).replace("\\", "/") if "file" in keys else None
+        return StepSettings(kind, file, reads, writes)
+
+    def _names(self, path: _Key, value: object) -> dict[str, Location]:
+        names = re.findall(r"[^,\s][^,]*", self._text(path, value))
+        return dict.fromkeys(map(str.rstrip, names), self._locate(path))
+
+    def _tables(self, path: _Key, value: object) -> dict[str, Location]:
+        names = {name.replace("`", "").lower(): place for name, place in self._names(path, value).items()}
+        for name, place in names.items():
+            if not _TABLE.fullmatch(name):
+                raise semantic_error(f'{name!r} is no table\'s name; write them as ["a", "project.b"]', place)
+        return names
+
+    def _patterns(self, path: _Key, value: object) -> GitIgnoreSpec:
+        texts = [self._text(path, each) for each in (value if isinstance(value, list) else [value])]
+        try:
+            # A backslash is Windows' separator far more often than it is git's escape.
+            return GitIgnoreSpec.from_lines(
+                unicodedata.normalize("NFC", text).replace("\\", "/").removeprefix("./") for text in texts
+            )
+        except (ValueError, re.error) as error:
+            detail = f"'ignore' takes patterns as in .gitignore, such as \"scratch/\": {error}"
+            raise semantic_error(detail, self._locate(path)) from None
 
     def _set(self, section: Section, path: _Key, value: object) -> None:
         place = self._locate(path)
@@ -149,6 +199,13 @@ class _Reader:
                 section.clauses.schedule = Property(self._text(path, value), place)
             case "comment":
                 section.clauses.comment = self._text(path, value)
+            case "not_after":
+                section.not_after = self._names(path, value)
+            case "encoding":
+                try:
+                    section.encoding = parse_encoding(text := self._text(path, value))
+                except ValueError as wanted:
+                    raise semantic_error(f"'encoding' is {text!r}; give {wanted}", place) from None
             case "when":
                 section.clauses.condition = self._condition(self._text(path, value), place)
             case _:

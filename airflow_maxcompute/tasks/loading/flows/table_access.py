@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property
 
@@ -18,27 +18,60 @@ class Footprint:
 
     uses: Sequence[Use]
     excluded_inputs: Collection[str] = ()
+    """What `--@exclude_input` names. In DataWorks that only ends a suggestion, so the edge may be real."""
     excluded_outputs: Collection[str] = ()
+    ignored_inputs: Collection[str] = ()
+    """What `not_after` names."""
     spellings: Mapping[str, str] = field(default_factory=dict)
     """Each table's name as the file spells it, by its filled-in name."""
 
     @cached_property
     def reads(self) -> list[Use]:
-        """The file's reads, except those that `--@exclude_input` names."""
+        """The file's reads, except those that `not_after` names."""
         reads = (use for use in self.uses if use.action is Action.READ)
-        return [use for use in reads if not may_be_among(use.table, self.excluded_inputs)]
+        return [use for use in reads if not may_be_among(use.table, self.ignored_inputs)]
 
 
 def footprint_of(
-    uses: Sequence[Use], directives: Mapping[str, Collection[str]], resolve: Callable[[str], str]
+    uses: Sequence[Use],
+    directives: Mapping[str, Collection[str]],
+    resolve: Callable[[str], str],
+    not_after: Collection[str] = (),
 ) -> Footprint:
     tables = {table: resolve(table) for table in sorted({use.table for use in uses})}
     return Footprint(
         [use._replace(table=tables[use.table]) for use in uses],
         [*map(resolve, directives["exclude_input"])],
         [*map(resolve, directives["exclude_output"])],
+        [resolve(name.lower()) for name in not_after],
         {resolved: table for table, resolved in tables.items()},
     )
+
+
+def lasting_writes(footprint: Footprint) -> list[Use]:
+    writes: list[Use] = []
+    for use in footprint.uses:
+        if use.action is Action.DROP:
+            writes = [write for write in writes if write.table != use.table]
+        elif use.action in WRITES:
+            writes.append(use)
+    return writes
+
+
+def without_frozen_work(files: Mapping[str, Footprint], frozen: Collection[str]) -> dict[str, Footprint]:
+    """Leave each frozen file only the writes that no live file makes too, since those alone go missing."""
+
+    def target(use: Use) -> tuple[str, frozenset[str]]:
+        return short_name(use.table), frozenset(use.partition)
+
+    live = (file for name, file in files.items() if frozen and name not in frozen)
+    made = {target(use) for file in live for use in lasting_writes(file)}
+    missed = {
+        name: [use for use in lasting_writes(files[name]) if target(use) not in made] for name in frozen
+    }
+    return {
+        name: replace(file, uses=missed[name]) if name in missed else file for name, file in files.items()
+    }
 
 
 class Role(IntEnum):
@@ -63,8 +96,6 @@ class Access:
     """What one file does to one table."""
 
     first: Use
-    is_excluded: bool
-    """Whether `--@exclude_output` names the table."""
     actions: set[Action]
     read: Use | None = None
     """A read of rows that the file has not replaced with its own."""
@@ -88,8 +119,9 @@ class Access:
         return Action.RESET in self.actions or Action.DROP in self.actions
 
     @property
-    def is_output(self) -> bool:
-        return self.leaves_rows and not self.is_excluded
+    def manner(self) -> tuple[Role, bool, bool, bool]:
+        """All that `should_follow` looks at."""
+        return self.role, self.destroys, self.writes, Action.DEFINE in self.actions
 
     @property
     def needs_it_alone(self) -> bool:
@@ -105,12 +137,11 @@ def accesses_by_table(files: Mapping[str, Footprint]) -> list[dict[str, Access]]
     tables: dict[str, dict[str, Access]] = defaultdict(dict)
     for name, file in files.items():
         for use in file.uses:
-            if use.action in (Action.READ, Action.REFER) and may_be_among(use.table, file.excluded_inputs):
+            if use.action in (Action.READ, Action.REFER) and may_be_among(use.table, file.ignored_inputs):
                 continue
             longer = [other for other in spellings[short_name(use.table)] if other.endswith(f".{use.table}")]
             for table in longer or [use.table]:
-                fresh = Access(use, may_be_among(use.table, file.excluded_outputs), set())
-                tables[table].setdefault(name, fresh).add(use)
+                tables[table].setdefault(name, Access(use, set())).add(use)
     shared = [accesses for accesses in tables.values() if len(accesses) > 1]
     for accesses in shared:
         done = {action for access in accesses.values() for action in access.actions}
@@ -140,8 +171,6 @@ def _role(access: Access, done_by_any: set[Action]) -> Role:
 
 def should_follow(later: Access, earlier: Access) -> bool:
     """Tell whether two files must keep the order of their roles, though no rows flow between them."""
-    if earlier.is_excluded:
-        return False
     match earlier.role:
         case Role.DROPPER | Role.CLEARER:
             return True

@@ -41,7 +41,9 @@ def compile_folder(survey: Survey) -> Compilation:
     found, submissions = Compilation(), [*survey.definitions]
     for work in survey.works:
         submissions += filter(None, [work.condition, *work.body, *work.assertions.values()])
-        if not work.body and work.task.name not in (work.task.flow, *survey.virtual):
+        if not (
+            work.task.body.text or work.task.program or work.task.name in (work.task.flow, *survey.virtual)
+        ):
             message = "this file has no statement, so its task does nothing"
             found.faults.append(Hazard(work.task.location, message))
     keys = {id(each): key for work in survey.works for key, each in work.assertions.items()}
