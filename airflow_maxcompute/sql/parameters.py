@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 from airflow_maxcompute.errors import Error, Location, parse_error, semantic_error
@@ -26,12 +26,19 @@ _CONSTANT = re.compile(r"[0-9]+(\.[0-9]+)?([LSYDF]|BD)?|true|false|null", re.IGN
 _NEGATIVE = re.compile(r"-[0-9]+(\.[0-9]+)?")
 _DOTTED_NAME = re.compile(r"[^\W\d]\w*(\.[^\W\d]\w*){0,2}")
 _ENDS_SQL = re.compile(r";|--|/\*")
+_QUOTE_OR_BACKSLASH = re.compile(r"""['"\\]""")
+# What may stand between two strings, as in `a','b` or `a' OR 'b`. Apostrophes in prose do not fit.
+_BETWEEN_STRINGS = re.compile(r"""(?=[\s,)|])(?=\s*\S)[^'"`\\]*[\s,(|=<>]""")
 
 
 class Value(NamedTuple):
     text: str
     trusted: bool = True
     """Whether the task's author wrote the value. An untrusted one can become only one literal or name."""
+
+    @property
+    def may_leave_a_string(self) -> bool:
+        return self.trusted and _QUOTE_OR_BACKSLASH.search(self.text) is not None
 
 
 def references(sql: str) -> Iterator[tuple[str, Location]]:
@@ -43,12 +50,13 @@ def references(sql: str) -> Iterator[tuple[str, Location]]:
                 yield match[1], source.locate(token.start + match.start())
 
 
-def substitute(sql: str, values: Mapping[str, Value]) -> str:
-    """Fill in every parameter. `values` must have them all."""
+def substitute(sql: str, values: Mapping[str, Value], plain: Collection[str] = ()) -> str:
+    """Fill in every parameter. `values` must have them all.
+
+    :param plain: The parameters whose quotes count as SQL even inside a string, as they do in DataWorks.
+    """
     source = Source(sql)
-    filled = {
-        token: _fill(token, values, source.locate(token.start)) for token in tokens_with_parameters(source)
-    }
+    filled = {token: _fill(token, values, plain, source) for token in tokens_with_parameters(source)}
     if names := {token for token, text in filled.items() if text.startswith("`")}:
         # In a SET the value is plain text, so it must not be backquoted as a name is.
         filled |= {token: filled[token].replace("`", "") for token in names.intersection(_in_sets(source))}
@@ -70,11 +78,10 @@ def _in_sets(source: Source) -> Iterator[Token]:
         previous = token.key
 
 
-def _fill(token: Token, values: Mapping[str, Value], location: Location) -> str:
+def _fill(token: Token, values: Mapping[str, Value], plain: Collection[str], source: Source) -> str:
     if token.kind is Kind.STRING:
-        # A raw string has no escapes with which to keep a value inside it.
-        text = quote_string(string_value(token.text)) if is_raw(token.text) else token.text
-        return _REFERENCE.sub(lambda match: _escaped(values[match[1]]) if match[1] else match[0], text)
+        return _fill_string(token, values, plain, source)
+    location = source.locate(token.start)
     if whole := _REFERENCE.fullmatch(token.text):
         return _standing_alone(whole[1], values[whole[1]], location)
     used = {name: values[name] for name in _REFERENCE.findall(token.text) if name}
@@ -87,8 +94,45 @@ def _fill(token: Token, values: Mapping[str, Value], location: Location) -> str:
     return text if safe else quote_name(text)
 
 
-def _escaped(value: Value) -> str:
-    return quote_string(value.text)[1:-1].replace('"', '\\"')
+def _fill_string(token: Token, values: Mapping[str, Value], plain: Collection[str], source: Source) -> str:
+    raw = is_raw(token.text)
+
+    def filled(match: re.Match[str]) -> str:
+        if not (name := match[1]):
+            return match[0]
+        if raw or name not in plain:
+            return _escaped(values[name].text).replace('"', '\\"')
+        return _as_plain_text(
+            name, values[name].text, token.text[0], source.locate(token.start + match.start())
+        )
+
+    # A raw string has no escapes with which to keep a value inside it.
+    return _REFERENCE.sub(filled, quote_string(string_value(token.text)) if raw else token.text)
+
+
+def _escaped(text: str) -> str:
+    return quote_string(text)[1:-1]
+
+
+def _as_plain_text(name: str, text: str, quote: str, location: Location) -> str:
+    """Return what goes into a string for a value such as `a','b`. No error quotes it: it may be secret."""
+    as_it_is = f"write R'(${{{name}}})', which takes the value as it is"
+    if "\\" in (text.replace("\\'", "") if quote == "'" else text):
+        # DataWorks would read `\d` as an escape, and whoever writes a pattern or a path means a backslash.
+        detail = (
+            f"${{{name}}} has a backslash, which may be text or an escape; {as_it_is}, "
+            "and give each character in the value as itself"
+        )
+        raise semantic_error(detail, location)
+    parts = re.split(rf"(?<!\\){quote}", text)
+    between = parts[1::2]
+    if not len(parts) % 2 or any(
+        _ENDS_SQL.search(sql) or not _BETWEEN_STRINGS.fullmatch(sql) for sql in between
+    ):
+        raise semantic_error(f"${{{name}}} has a {quote}, which would end this string; {as_it_is}", location)
+    inside = (_escaped(part.replace("\\'", "'")) for part in parts[::2])
+    parts[::2] = [part if quote == "'" else part.replace("\\'", "'") for part in inside]
+    return quote.join(parts)
 
 
 def _standing_alone(name: str, value: Value, location: Location) -> str:

@@ -12,7 +12,7 @@ from airflow_maxcompute.sql.jobs import as_hints
 from airflow_maxcompute.sql.reader import Property
 from airflow_maxcompute.sql.task_statements import CreateTask
 from airflow_maxcompute.tasks.model.date_expressions import expand
-from airflow_maxcompute.tasks.model.definition import TaskDefinition
+from airflow_maxcompute.tasks.model.definition import TaskDefinition, fault_of_parameter
 from airflow_maxcompute.tasks.model.properties import PARAMETER_PREFIX, normal_key
 
 _NAME = re.compile(r"\w[\w.-]*")
@@ -39,6 +39,8 @@ def checked_parameters(params: Mapping[str, object] | None) -> dict[str, str]:
             raise ValueError(f"the parameter {name} is not UTF-8 text") from None
         except ValueError as wanted:
             raise ValueError(f"the parameter {name} has a bad date expression; give {wanted}") from None
+        if fault := fault_of_parameter(name, str(value), params or ()):
+            raise ValueError(fault)
     return as_hints(params)
 
 

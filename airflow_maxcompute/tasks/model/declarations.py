@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from types import MappingProxyType
 from typing import Literal
 
@@ -16,7 +17,7 @@ from airflow_maxcompute.sql.reader import TokenReader
 from airflow_maxcompute.sql.split import Statement, split
 from airflow_maxcompute.sql.task_statements import refuse_run_on
 from airflow_maxcompute.sql.tokens import quote_string, string_value
-from airflow_maxcompute.tasks.model.date_expressions import holds_date
+from airflow_maxcompute.tasks.model.date_expressions import BUILT_INS, expand, holds_date
 from airflow_maxcompute.tasks.model.definition import Fragment
 from airflow_maxcompute.tasks.model.masking import Secrets
 
@@ -65,7 +66,10 @@ def parse_declaration(
     """
     if not any(statement.starts_with(*opening) for opening in _OPENINGS):
         return None
-    values = {name: Value(text) for name, text in parameters.items() if not holds_date(text)}
+    Fragment.of(statement).refuse_near_misses({*BUILT_INS, *parameters})
+    values = {
+        name: Value(expand(text, datetime.min)) for name, text in parameters.items() if not holds_date(text)
+    }
     flags = without_script_mode(flags)
     filled_flags, used = dict(flags), set[str]()
     for flag, text in flags.items():
@@ -76,7 +80,7 @@ def parse_declaration(
     declaration = _parse(statement, filled_flags, values)
     if not (used := used | {name for name, _ in references(statement.text)}):
         return declaration
-    texts = {name: parameters[name] for name in used}
+    texts = {name: values[name].text for name in used}
     filling = Secrets.of([Job(statement.text, flags)]).parameters & used
     secrets = Secrets.of([], texts).including(texts[name] for name in filling)
     return replace(declaration, parameters=texts, secrets=secrets)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from difflib import get_close_matches
@@ -14,18 +15,21 @@ from airflow_maxcompute.sql.analysis.lineage import tables_written
 from airflow_maxcompute.sql.assertion_queries import parse_assertion
 from airflow_maxcompute.sql.flags import PERIODIC_TASKS, PRIORITY, parse_priority
 from airflow_maxcompute.sql.jobs import assignments
+from airflow_maxcompute.sql.near_misses import fault_of_value, is_date_format, near_miss_in_sql
 from airflow_maxcompute.sql.parameters import Value, references, substitute
 from airflow_maxcompute.sql.reader import Property
 from airflow_maxcompute.sql.split import Statement, split
 from airflow_maxcompute.sql.task_statements import Clauses, CreateTask, body_statements
-from airflow_maxcompute.tasks.model.date_expressions import BUILT_INS, expand, holds_date
-from airflow_maxcompute.tasks.model.masking import Secrets
+from airflow_maxcompute.sql.tokens import quote_string
+from airflow_maxcompute.tasks.model.date_expressions import BUILT_INS, constant_parts, expand, holds_date
+from airflow_maxcompute.tasks.model.masking import Secrets, is_secret_name
 from airflow_maxcompute.tasks.model.output_tables import check_query_body
 from airflow_maxcompute.tasks.model.properties import (
     NEEDING_LEDGER,
     PARAMETER_PREFIX,
     ROOT_ONLY,
     Properties,
+    is_assertion,
     is_removal,
     normal_key,
     parse_properties,
@@ -35,6 +39,7 @@ from airflow_maxcompute.tasks.model.schedules import parse_schedule
 
 PYODPS = "pyodps"
 _SCHEDULE_OF_WHEN = "10 seconds"
+_LIST = re.compile(r"[\w .:/@-]+(?:', ?'[\w .:/@-]+)+")
 
 
 @dataclass(frozen=True)
@@ -51,13 +56,28 @@ class Fragment:
 
     def fill(self, values: Mapping[str, Value]) -> str:
         try:
-            return substitute(self.text, values)
+            return substitute(self.text, values, self._plain(values))
         except Error as error:
             # The error quotes a value, which a run's conf may have given.
             texts = {name: value.text for name, value in values.items()}
             filling = Secrets.of([Job(self.text)]).parameters & texts.keys()
             secrets = Secrets.of([], texts).including(texts[name] for name in filling)
             raise self.place(secrets.hide_error(error)) from None
+
+    def _plain(self, values: Mapping[str, Value]) -> set[str]:
+        """Name the author's values whose quotes are SQL. A secret's are not, unless it is a list."""
+        if not (names := {name for name, value in values.items() if value.may_leave_a_string}):
+            return names
+        secret = Secrets.of([Job(self.text)]).parameters.union(filter(is_secret_name, names))
+        return {name for name in names if name not in secret or _LIST.fullmatch(values[name].text)}
+
+    def refuse_near_misses(self, names: Collection[str]) -> None:
+        if miss := near_miss_in_sql(self.text, names):
+            detail = f"{miss.text} would be sent as typed; {miss.fix}"
+            detail += f" (to keep it as text, write \\{miss.text})" if miss.in_string else ""
+            if any(miss.text[:4] in secret for secret in Secrets.of([Job(self.text)]).values):
+                detail = "this secret seems to hold a parameter; write it as ${name}, or a dollar sign as \\$"
+            raise self.place(semantic_error(detail, miss.location))
 
     def place(self, error: Error) -> Error:
         """Turn an error's place in this text into its place in the file."""
@@ -170,12 +190,18 @@ class TaskDefinition:
         used = {"bizdate": known["bizdate"], **self.properties.parameters} if self.program else {}
         for name, location in self._references():
             if name not in known:
-                nearest = get_close_matches(name, known, n=1)
+                nearest = get_close_matches(name, known, n=1) or get_close_matches(name.lower(), known, n=1)
                 fix = f"did you mean ${{{nearest[0]}}}? Or define" if nearest else "define"
+                key = name
+                if is_date_format(name) and not nearest:
+                    key, fix = (
+                        "day",
+                        "a date expression works only as a value, so write ${day} and give it to",
+                    )
                 where = (
-                    f"{name} under [params] in flow.toml"
+                    f"{key} under [params] in flow.toml"
                     if self.flow
-                    else f"'{PARAMETER_PREFIX}{name}' in TASKPROPERTIES"
+                    else f"'{PARAMETER_PREFIX}{key}' in TASKPROPERTIES"
                 )
                 raise semantic_error(f"${{{name}}} has no value; {fix} {where}", location)
             used[name] = known[name]
@@ -253,6 +279,7 @@ def define(statement: CreateTask, flags: Mapping[str, str] | None = None) -> Tas
 
 def alter(definition: TaskDefinition, clauses: Clauses) -> TaskDefinition:
     """Return the task with the given clauses checked and changed. Properties are merged by key."""
+    _refuse_near_misses(definition, clauses)
     if clauses.schedule:
         if definition.after:
             role = "is a finalizer" if definition.is_finalizer else "runs AFTER others"
@@ -273,6 +300,41 @@ def alter(definition: TaskDefinition, clauses: Clauses) -> TaskDefinition:
     definition = replace(definition, property_texts=texts, property_places=kept)
     _check_whole(definition)
     return definition
+
+
+def fault_of_parameter(name: str, text: str, names: Collection[str]) -> str | None:
+    """Say why a value would be sent with a placeholder in it. A secret may hold any text."""
+    if not (fault := fault_of_value(constant_parts(text), names)) or is_secret_name(name):
+        return None
+    return f"the parameter {name} has a placeholder that nothing fills: {fault}"
+
+
+def _refuse_near_misses(definition: TaskDefinition, clauses: Clauses) -> None:
+    given = {normal_key(key): each for key, each in clauses.properties.items()}
+    keys = (key for key in (*definition.property_texts, *given) if key.startswith(PARAMETER_PREFIX))
+    names = {*BUILT_INS, *(key.removeprefix(PARAMETER_PREFIX) for key in keys)}
+    definition.body.refuse_near_misses(names)
+    if clauses.condition:
+        Fragment.of(clauses.condition).refuse_near_misses(names)
+    flags = {flag: Property(text, definition.location) for flag, text in definition.flags.items()}
+    for key, (text, location) in (flags | given).items():
+        if key.startswith(PARAMETER_PREFIX):
+            if fault := fault_of_parameter(key.removeprefix(PARAMETER_PREFIX), text, names):
+                raise semantic_error(fault, location)
+        elif is_assertion(key) or key in ("wait_until", "output_table"):
+            try:
+                Fragment(text, location).refuse_near_misses(names)
+            except Error as error:
+                raise semantic_error(f"in '{key}', {error.detail}", location) from None
+        elif "." in key and (fault := _fault_of_hint(key, text, names)):
+            raise semantic_error(f"in '{key}', {fault}", location)
+
+
+def _fault_of_hint(key: str, text: str, names: Collection[str]) -> str | None:
+    miss = near_miss_in_sql(quote_string(text), names)
+    if not miss or any(miss.text[:4] in secret for secret in Secrets.of([], {key: text}).values):
+        return None
+    return f"{miss.text} would be sent as typed; {miss.fix} (a parameter's value can give it as text)"
 
 
 def _merged_properties(definition: TaskDefinition, clauses: Clauses) -> dict[str, str]:

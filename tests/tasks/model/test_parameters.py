@@ -63,8 +63,8 @@ def test_the_business_date_is_the_day_before_the_tick_in_the_tasks_zone(read):
     ]
 
 
-def test_an_authors_value_may_be_a_list_but_stays_text_in_a_string(read):
-    folder = read("AS SELECT '${who}' WHERE 1 IN (${ids})", "'param.ids'='1, 2', 'param.who'=\"O'Neil\"")
+def test_an_authors_value_may_be_a_list(read):
+    folder = read("AS SELECT R'(${who})' WHERE 1 IN (${ids})", "'param.ids'='1, 2', 'param.who'=\"O'Neil\"")
     assert (
         Plan(*folder.graphs, "t", NIGHT_IN_SHANGHAI).steps()[0].job.sql
         == "SELECT 'O\\'Neil' WHERE 1 IN (1, 2)"
