@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from datetime import datetime, timedelta
 from fractions import Fraction
+from functools import lru_cache
 from typing import NamedTuple
 
 from dateutil.relativedelta import relativedelta
@@ -61,6 +62,7 @@ def constant_parts(text: str) -> str:
     return _EXPRESSION.sub("\0", text).replace(_DOLLAR, "\0")
 
 
+@lru_cache(maxsize=1024)  # Each file of a flow checks the same values.
 def expand(text: str, scheduled: datetime) -> str:
     """Replace the expressions in a parameter's value. `scheduled` is naive, on the task's wall clock.
 
