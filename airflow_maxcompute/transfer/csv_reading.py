@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import os
 from collections.abc import Iterator, Sequence
 from functools import reduce
@@ -14,7 +13,8 @@ import pyarrow.csv
 
 from airflow_maxcompute.errors import DataError
 from airflow_maxcompute.transfer.bad_values import BadValueError, converted
-from airflow_maxcompute.transfer.csv_layout import CsvLayout, titles_of
+from airflow_maxcompute.transfer.csv_layout import CsvLayout
+from airflow_maxcompute.transfer.csv_scan import CsvScan
 from airflow_maxcompute.transfer.csv_writing import needs_guard
 from airflow_maxcompute.transfer.formulas import NULL
 from airflow_maxcompute.transfer.options import Options
@@ -24,8 +24,6 @@ from airflow_maxcompute.tunnel import Field
 from airflow_maxcompute.wire.arrow_types import TEXT_TYPES
 
 _BLOCK_BYTES = 2**20
-_REPORTED_ROWS = 10_000
-_TITLE_ROWS = 20
 _FREE_TEXT = (*TEXT_TYPES, "BINARY")
 
 
@@ -37,17 +35,15 @@ class CsvSource:
 
     def __init__(self, path: Path, fields: Sequence[Field], options: Options, progress: Progress) -> None:
         self._path, self._fields, self._options = path, fields, options
-        self._names = [field.name.lower() for field in fields]
-        self._layout = CsvLayout(path, options, self._names)
-        self.notes: list[str] = []
+        self._layout = CsvLayout(path, options, fields)
+        is_all_text = all(field.type.name in _FREE_TEXT for field in fields)
+        self._scan = CsvScan(self._layout, options.header, is_all_text, progress)
+        self.notes = self._scan.notes
         """Notes on the guesses made about the file, which are shown once the rows are loaded."""
-        self._positions = list(range(len(fields)))
-        self._first_row = self._end = self._longest = 0
-        self._scan(progress)
 
     @property
     def row_count(self) -> int:
-        return self._end - self._first_row
+        return self._scan.end - self._scan.first_row
 
     def place_of(self, index: int) -> str:
         return f"line {self._layout.line_of(index)}"
@@ -58,8 +54,8 @@ class CsvSource:
         for batch in self._texts() if self.row_count else ():
             indexes = pa.array(range(start, start + len(batch)), pa.int64())
             start += len(batch)
-            wanted = pc.greater_equal(indexes, self._first_row)
-            columns = [*map(self._blanks_as_null, batch.select(self._positions).columns, self._fields)]
+            wanted = pc.greater_equal(indexes, self._scan.first_row)
+            columns = [*map(self._blanks_as_null, batch.select(self._scan.positions).columns, self._fields)]
             if self._options.null is None:
                 filled = reduce(pc.or_, (column.is_valid() for column in columns))
                 empty_rows += pc.and_not(wanted, filled).true_count
@@ -69,81 +65,30 @@ class CsvSource:
                 indexes,
                 self._typed([self._unescaped(column.filter(wanted)) for column in columns], indexes),
             )
-        if self.row_count and start != self._end:
+        if self.row_count and start != self._scan.end:
             raise DataError(f"{self._path} changed while it was read; upload it again")
         if empty_rows:
             self.notes.append(
                 f"Rows of only empty fields were skipped: {empty_rows:,}. -ni '' loads them as NULLs."
             )
 
-    def _scan(self, progress: Progress) -> None:
-        has_begun = False
-        # While this is true, an early line that names all the columns is refused as a misplaced header.
-        awaits_header = self._options.header is not False
-        for line, cells in self._layout.rows():
-            self._end += 1
-            length = len("".join(cells))
-            self._longest = max(self._longest, length)
-            if length and not has_begun:
-                has_begun = True
-                if any(cell.startswith(" ") for cell in cells[1:]):
-                    self.notes.append(
-                        f"Line {line} has spaces after its delimiters. In text, such spaces were kept."
-                    )
-                if self._is_header(line, cells):
-                    self._take_header(line, cells)
-                    awaits_header = not self._layout.names_all(cells)
-            elif awaits_header and self._end <= _TITLE_ROWS and self._layout.names_all(cells):
-                cause = "this looks like the header; remove the lines above it, or give -h false to load all"
-                raise self._layout.fault(line, cause)
-            if not self._end % _REPORTED_ROWS:
-                progress.advance(_REPORTED_ROWS)
-
-    def _take_header(self, line: int, cells: Sequence[str]) -> None:
-        self._first_row, self._positions = self._end, self._layout.positions(line, cells)
-
-    def _is_header(self, line: int, cells: Sequence[str]) -> bool:
-        if self._options.header is not None:
-            return self._options.header
-        # If some column is not text, a header taken for data fails to convert, so a wrong guess cannot load
-        # it silently.
-        if not all(field.type.name in _FREE_TEXT for field in self._fields):
-            if is_header := self._layout.names_all(cells):
-                self.notes.append(f"Line {line} names the columns, so it was taken as a header.")
-            return is_header
-        if set(titles_of(cells)) & set(self._names):
-            doubt = "this looks like a header"
-        elif not self._is_like_data(cells):
-            doubt = "every column is text, so this may be a header"
-        else:
-            self.notes.append(f"Line {line} was loaded as data. If it is a header, upload with -h true.")
-            return False
-        raise self._layout.fault(line, f"{doubt}; give -h true to skip it, or -h false to load it")
-
-    def _is_like_data(self, cells: Sequence[str]) -> bool:
-        """Whether the first line starts with a number, or shares a value with a line soon after it."""
-        rows = (row for _, row in itertools.islice(self._layout.rows(), self._end, self._end + _TITLE_ROWS))
-        # Ignore a line that repeats the whole first one: it may be the header of another file, joined to this
-        # one.
-        pairs = (pair for row in rows if row != cells for pair in zip(cells, row, strict=True))
-        return cells[0][:1].isdigit() or any(first == later != "" for first, later in pairs)
-
     def _texts(self) -> Iterator[pa.RecordBatch]:
+        names = [*map(str, range(self._layout.width))]
         reading = pyarrow.csv.ReadOptions(
-            column_names=self._names,
+            column_names=names,
             encoding=self._options.charset,
             # A block must hold a whole row: up to 4 bytes a character, and each field's quotes and delimiter.
-            block_size=max(_BLOCK_BYTES, 8 * (self._longest + len(self._names))),
+            block_size=max(_BLOCK_BYTES, 8 * (self._scan.longest + len(names))),
             use_threads=False,
         )
         parsing = pyarrow.csv.ParseOptions(
             delimiter=self._layout.delimiter,
             newlines_in_values=True,
-            # `_scan` has refused every row of the wrong width except blank lines, so only those are skipped.
+            # The scan has refused every row of the wrong width except blank lines, so only those are skipped.
             invalid_row_handler=lambda row: "skip",
         )
         converting = pyarrow.csv.ConvertOptions(
-            column_types=dict.fromkeys(self._names, pa.string()),
+            column_types=dict.fromkeys(names, pa.string()),
             null_values=[self._options.null or ""],
             strings_can_be_null=True,
             quoted_strings_can_be_null=False,
@@ -157,13 +102,14 @@ class CsvSource:
     def _typed(self, columns: Sequence[pa.Array], indexes: pa.Array) -> pa.RecordBatch:
         dates = self._options.date_pattern
         try:
-            return converted(columns, self._fields, lambda texts, field: from_text(texts, field.type, dates))
+            return converted(
+                columns, self._fields, lambda texts, field: from_text(texts, field.type, dates), dates
+            )
         except BadValueError as bad:
-            index, cause = indexes[bad.row].as_py(), bad.cause
-            if index == 0 and self._options.header is None:
-                cause += ". If this line is a header, give -h true"
-            column = self._positions[self._fields.index(bad.field)]
-            raise self._layout.fault(self._layout.line_of(index), cause, column, bad.field.name) from None
+            line = self._layout.line_of(indexes[bad.row].as_py())
+            column = self._scan.positions[self._fields.index(bad.field)]
+            cause = bad.cause + self._scan.doubt_about(line)
+            raise self._layout.fault(line, cause, column, bad.field.name) from None
 
     def _blanks_as_null(self, texts: pa.Array, field: Field) -> pa.Array:
         if self._options.null or field.type.name in _FREE_TEXT:

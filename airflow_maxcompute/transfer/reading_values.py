@@ -64,10 +64,12 @@ def _numbers(texts: pa.Array, held: pa.DataType) -> pa.Array:
 
 def _times(texts: pa.Array, held: pa.DataType, dates: DatePattern | None) -> pa.Array:
     if dates:
-        texts = pa.array([cell and dates.to_iso(cell) for cell in texts.to_pylist()], pa.string())
+        is_date = pa.types.is_date(held)
+        texts = pa.array([cell and dates.to_iso(cell, is_date) for cell in texts.to_pylist()], pa.string())
     # Spreadsheets write 2025/3/4 9:30. With the year first, it can mean only one thing.
     for pattern, replacement in (
         (r"^(\d{4})[/.年](\d\d?)[/.月](\d\d?)日?", r"\1-\2-\3"),
+        (r"^(\d{4})(\d\d)(\d\d)($|[ T]\d\d?:)", r"\1-\2-\3\4"),
         (r"([- ])(\d)\b", r"\10\2"),
         (r"(\.\d{3}(?:\d*[1-9])?)0+$", r"\1"),
     ):

@@ -6,7 +6,6 @@ import os
 import pty
 import subprocess
 import sys
-from argparse import Namespace
 from datetime import UTC, datetime
 from decimal import Decimal
 from pathlib import Path
@@ -17,13 +16,11 @@ import pyarrow.parquet as pq
 import pytest
 
 from airflow_maxcompute.backend import Job, UnreachableError, wait_for
-from airflow_maxcompute.cli.sql import run_sql
 from airflow_maxcompute.dbapi import Connection
-from airflow_maxcompute.errors import Error
 from airflow_maxcompute.remote import tunnel as remote_tunnel
 from airflow_maxcompute.remote.backend import RemoteBackend
 from airflow_maxcompute.transfer import progress_bar
-from tests.served import emulator, server  # noqa: F401 - fixtures
+from tests.transfer.prompt import Prompt, save
 
 ORDERS = "id BIGINT NOT NULL, city STRING, at DATETIME"
 CLEAN = "1,杭州,2025-03-04 09:30:00\n2,,\n"
@@ -55,45 +52,6 @@ EVERY_TYPE = r"""
         named_struct('t', DATETIME'2025-01-02 03:04:05', 'j', JSON '{"a":[1]}',
             'x', CAST('nan' AS DOUBLE)) AS s
 """
-
-
-class Prompt:
-    def __init__(self, backend):
-        self.backend = backend
-
-    def __call__(self, text=None, file=None, script=None):
-        arguments = Namespace(execute=text, file=file, script=script, instance_priority=None, format="csv")
-        run_sql(arguments, lambda: Connection(self.backend))
-
-    def create(self, definition):
-        self(f"DROP TABLE IF EXISTS t; CREATE TABLE t {definition}")
-
-    def rows(self, sql="SELECT * FROM t"):
-        return Connection(self.backend).cursor().execute(sql).fetchall()
-
-    def error(self, *arguments, **options):
-        with pytest.raises(Error) as raised:
-            self(*arguments, **options)
-        return str(raised.value)
-
-
-@pytest.fixture(autouse=True)
-def _in_a_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-@pytest.fixture
-def sql(emulator):  # noqa: F811
-    return Prompt(emulator)
-
-
-@pytest.fixture(params=["in process", "served"])
-def either(request, emulator, server):  # noqa: F811
-    return Prompt(RemoteBackend(server.address) if request.param == "served" else emulator)
-
-
-def save(content, name="a.csv"):
-    Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
 
 
 @pytest.mark.parametrize("file", ["a.csv", "a.parquet"])
@@ -320,7 +278,7 @@ def test_a_failed_download_leaves_the_old_file_and_no_other(sql, tmp_path):
 
 
 @pytest.mark.parametrize("is_acted_on", [True, False])
-def test_a_commit_that_gets_no_reply_loads_once(sql, server, monkeypatch, is_acted_on):  # noqa: F811
+def test_a_commit_that_gets_no_reply_loads_once(sql, server, monkeypatch, is_acted_on):
     sql.create(f"({ORDERS})")
     save(CLEAN)
     send, commits = remote_tunnel._Resource.send, []
@@ -339,7 +297,7 @@ def test_a_commit_that_gets_no_reply_loads_once(sql, server, monkeypatch, is_act
     assert (sql.rows(), len(commits)) == (ROWS, 1 if is_acted_on else 2)
 
 
-def test_a_commit_whose_outcome_stays_unknown_says_that_it_may_have_loaded(sql, server, monkeypatch):  # noqa: F811
+def test_a_commit_whose_outcome_stays_unknown_says_that_it_may_have_loaded(sql, server, monkeypatch):
     sql.create(f"({ORDERS})")
     save(CLEAN)
     send = remote_tunnel._Resource.send
