@@ -10,7 +10,7 @@ from airflow.timetables.base import DagRunInfo, DataInterval, TimeRestriction, T
 from airflow.timetables.simple import AssetTriggeredTimetable
 
 from airflow_maxcompute.tasks.model.calendars import require_zone
-from airflow_maxcompute.tasks.model.schedules import INSTANT, parse_schedule
+from airflow_maxcompute.tasks.model.schedules import INSTANT, Manual, parse_schedule
 from airflow_maxcompute.tasks.model.stored import from_stored, to_stored
 from airflow_maxcompute.tasks.model.timing import Timing
 from airflow_maxcompute.time_zones import in_zone
@@ -39,6 +39,7 @@ class TaskTimetable(Timetable):
         self.start_date = None if start_date is None else date.fromisoformat(str(start_date)[:10])
         self.schedule = parse_schedule(schedule, zone=require_zone(timezone), start=self.start_date)
         self.description = self.summary
+        self.can_be_scheduled = self.periodic = not isinstance(self.schedule, Manual)
 
     @property
     def summary(self) -> str:
@@ -73,6 +74,8 @@ class TaskTimetable(Timetable):
     def _next(
         self, last: DataInterval | None, restriction: TimeRestriction, scheduled: bool
     ) -> DagRunInfo | None:
+        if not self.can_be_scheduled:
+            return None
         candidates = [self.schedule.next_tick(last.end)] if last else []
         if restriction.earliest:
             candidates.append(self.schedule.next_tick(restriction.earliest - INSTANT))
@@ -124,6 +127,8 @@ class GraphTimetable(TaskTimetable):
     def _next(
         self, last: DataInterval | None, restriction: TimeRestriction, scheduled: bool
     ) -> DagRunInfo | None:
+        if not self.can_be_scheduled:
+            return None
         tick = last and in_zone(last.end)
         # A backfill also sets `catchup`. It steps from one tick of the schedule to the next, so it always
         # takes this branch.

@@ -11,6 +11,7 @@ from difflib import get_close_matches
 from airflow_maxcompute.errors import InterfaceError
 from airflow_maxcompute.sql.flags import format_assignment
 from airflow_maxcompute.tasks.loading.folder import read_folder
+from airflow_maxcompute.tasks.model.schedules import Manual
 from airflow_maxcompute.tasks.running.plan import Plan
 
 
@@ -30,7 +31,14 @@ def render(arguments: Namespace) -> int:
     plan = Plan(graph, name, moment)
     if plan.definition.flow == name:
         print(f"Note: {name} only starts its flow; name one of its files instead.", file=sys.stderr)
-    if arguments.at and graph.schedule.latest_tick(moment) != moment:
+    if plan.is_inert:
+        kind = "frozen" if plan.definition.properties.frozen else "a dry run"
+        print(f"Note: {name} is {kind}, so it sends nothing.", file=sys.stderr)
+    if (
+        arguments.at
+        and not isinstance(graph.schedule, Manual)
+        and graph.schedule.latest_tick(moment) != moment
+    ):
         print(
             f"Note: {plan.local_tick} is no tick of {graph.schedule.summary}; this is a manual run.",
             file=sys.stderr,
@@ -42,6 +50,9 @@ def render(arguments: Namespace) -> int:
 def _lines(plan: Plan) -> Iterator[str]:
     if when := plan.condition():
         yield from (f"-- {line}" for line in f"WHEN {when.job.sql[when.prefix :]}".splitlines())
+    if (call := plan.step_call()) and (program := plan.definition.program):
+        yield f"-- A step of the kind {program.kind}, from {call.file}, with the parameters:"
+        yield from (f"--   {name} = {text!r}" for name, text in call.args.items())
     shown: dict[str, str] = {}
     for step in plan.steps():
         yield from (format_assignment(*hint) for hint in step.job.hints.items() if hint not in shown.items())

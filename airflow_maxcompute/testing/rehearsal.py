@@ -25,10 +25,12 @@ from airflow_maxcompute.tasks.loading.folder import Problem, TaskFolder, read_fo
 from airflow_maxcompute.tasks.model.calendars import require_zone
 from airflow_maxcompute.tasks.model.declarations import Declaration
 from airflow_maxcompute.tasks.model.properties import parse_duration
+from airflow_maxcompute.tasks.running.steps.binding import StepError
 from airflow_maxcompute.tasks.running.streams import Backlog, describe_stream, read_backlog
 from airflow_maxcompute.tasks.state.alerts import Alert
 from airflow_maxcompute.testing.retention import RetentionWatch
 from airflow_maxcompute.testing.rows import GivenRow, insert_rows
+from airflow_maxcompute.testing.steps import StepBinder, checked_functions
 from airflow_maxcompute.testing.timeline import Clock, Timeline
 
 START = datetime(2026, 1, 1, tzinfo=ZoneInfo(DEFAULT_TIMEZONE))
@@ -66,11 +68,13 @@ class Rehearsal:
         self._clock.on_move = self._retention.look
         backend = SchedulingBackend(self._emulator, self._timeline, self._emulator.timezone)
         self._connection = Connection(backend, {PERIODIC_TASKS: "true"}, on_close=self._emulator.close)
+        self._binder = StepBinder(self._emulator)
         self._is_untouched = True
         self._streams: set[tuple[str, ...]] = set()
 
     def close(self) -> None:
         """Discard the project. The fixture does so after the test."""
+        self._binder.close()
         self._connection.close()
 
     def load(
@@ -79,6 +83,7 @@ class Rehearsal:
         at: str | datetime | None = None,
         timezone: str | None = None,
         params: Mapping[str, str | int | float] | None = None,
+        steps: Mapping[str, Callable[..., object]] | None = None,
     ) -> None:
         """Create what a folder declares, and start its tasks. Their first ticks come after this moment.
 
@@ -86,14 +91,18 @@ class Rehearsal:
         :param at: Advance to this time first.
         :param timezone: As for `load_task_dags`, the zone of the graphs that name none.
         :param params: As for `load_task_dags`, values that win over those that the files define.
+        :param steps: As for `load_task_dags`, a function for each step of a flow, by the step's name.
         """
+        functions = checked_functions(steps or {})
         zone = timezone and require_zone(timezone).key
         others = [
             task.name
             for task in self._timeline.tasks()
             if Path(folder) not in Path(task.definition.location.file or "").parents
         ]
-        loaded = read_folder(self._root / folder, Path(folder), zone, params=params, elsewhere=others)
+        loaded = read_folder(
+            self._root / folder, Path(folder), zone, params=params, elsewhere=others, bound=functions
+        )
         if errors := loaded.errors or self._namesakes(loaded, Path(folder)):
             raise AssertionError("\n".join([f"{folder} cannot be loaded:", *map(str, errors)]))
         _warn(map(str, loaded.problems))
@@ -101,6 +110,7 @@ class Rehearsal:
             self.advance(to=at)
         self._touch()
         self._apply(loaded)
+        self._timeline.bindings |= self._binder.bind(loaded.tasks, functions)
         self._timeline.load(loaded.graphs, Path(folder))
 
     def insert(self, table: str, rows: Iterable[GivenRow]) -> None:
@@ -299,7 +309,7 @@ class Rehearsal:
                 raise AssertionError(
                     f"task {run.task} failed on its tick of {self._local(run.tick)}{waiting}:\n{run.error}\n"
                     f"If that is expected, pass may_fail={run.task!r} to advance."
-                )
+                ) from (run.error.__cause__ if isinstance(run.error, StepError) else None)
 
     @property
     def _zone(self) -> ZoneInfo:

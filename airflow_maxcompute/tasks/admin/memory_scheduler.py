@@ -29,6 +29,7 @@ from airflow_maxcompute.tasks.model.run_requests import Admission, RunRequest
 from airflow_maxcompute.tasks.running.holds import hold_on, unfinished_error
 from airflow_maxcompute.tasks.running.run_endings import RunEnding, end_run
 from airflow_maxcompute.tasks.running.runner import Try
+from airflow_maxcompute.tasks.running.steps.binding import Binding
 from airflow_maxcompute.tasks.running.task_try import SPARE_TRIES, TaskTry, TryContext
 from airflow_maxcompute.tasks.state.alerts import Alert
 from airflow_maxcompute.tasks.state.backfills import BACKFILLS_SUFFIX
@@ -73,6 +74,8 @@ class MemoryScheduler:
 
     def __init__(self, backend: Backend, clock: Callable[[], datetime] = lambda: datetime.now(UTC)) -> None:
         self.alerts: list[Alert] = []
+        self.bindings: dict[str, Binding] = {}
+        """The code behind each step."""
         self._backend = backend
         self._clock = clock
         self._records: dict[str, _Record] = {}
@@ -290,6 +293,7 @@ class MemoryScheduler:
             is_last_try=len(run.tries) > properties.schedule_strategy + SPARE_TRIES,
             watcher_answer=graph_run.answer if run.task == graph_run.graph.name else None,
             admission=graph_run.admission or Admission(),
+            binding=self.bindings.get(run.task),
         )
         task_try = TaskTry(graph_run.graph, run.task, context)
         try:

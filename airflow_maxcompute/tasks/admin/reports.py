@@ -43,7 +43,7 @@ class Reports:
             "CreateTime": self.time(task.created),
             "LastModifiedTime": self.time(task.modified),
             "ScheduleText": schedule_text(definition),
-            "TaskType": "SQL",
+            "TaskType": definition.program.kind.upper() if definition.program else "SQL",
             "Query": definition.body.text and f"{definition.body.text};",
             "Condition": definition.condition.text if definition.condition else "",
             "Status": str(task.status),

@@ -7,9 +7,11 @@ from datetime import datetime
 from typing import Literal, NamedTuple
 
 from airflow_maxcompute.tasks.admin.protocol import Activity, Task
-from airflow_maxcompute.tasks.running.holds import Hold
+from airflow_maxcompute.tasks.model.schedules import Manual
+from airflow_maxcompute.tasks.running.holds import Hold, frozen_advice
 from airflow_maxcompute.tasks.state.dates import dates_needing_repair
 from airflow_maxcompute.tasks.state.ledger import missing_dates_advice
+from airflow_maxcompute.tasks.state.progress import Phase
 from airflow_maxcompute.tasks.state.status import Status
 
 Clock = Callable[[datetime | None], str]
@@ -64,6 +66,12 @@ def _under_way(task: Task, activity: Activity) -> Summary | None:
         return Summary(
             "trouble", f"Waiting to try again, after {activity.last_failure or 'its worker was lost'}"
         )
+    if (
+        activity.under_way == "up_for_reschedule"
+        and (own := activity.state.progress)
+        and own.phase is Phase.STEPPING
+    ):
+        return Summary("fine", "Running now, and waiting between two looks of its sensor.")
     if activity.under_way == "waiting" and task.definition.is_finalizer:
         return Summary("fine", f"Waiting for the other tasks of {task.graph.name} to end.")
     if activity.under_way == "waiting" and task.definition.after:
@@ -75,8 +83,12 @@ def _under_way(task: Task, activity: Activity) -> Summary | None:
 
 def _between_runs(task: Task, activity: Activity, time: Clock) -> Summary:
     tick = task.next_tick(activity.now)
-    if tick is None:
+    is_manual = isinstance(task.graph.schedule, Manual)
+    if tick is None and not is_manual:
         return Summary("idle", f"Past its end date, {time(task.graph.end)}, so it has no more ticks.")
+    if task.definition.properties.frozen:
+        advice = frozen_advice(task.definition)
+        return Summary("idle", f"{advice[0].upper()}{advice[1:]}.")
     if trouble := _trouble(task, activity, time):
         return Summary("trouble", trouble)
     if task.definition.condition and activity.check.holds is False:
@@ -86,7 +98,10 @@ def _between_runs(task: Task, activity: Activity, time: Clock) -> Summary:
         # With several parents, one that runs is enough.
         if earlier.holds is False and (len(task.definition.after) == 1 or activity.last_outcome != "success"):
             return Summary("idle", f"The WHEN of {name} has been false since {time(earlier.since)}.")
-    return Summary("fine", f"Waiting for the next tick, at {time(tick)}.")
+    if is_manual:
+        return Summary("idle", f"It has no ticks. EXECUTE TASK {task.graph.name} runs it.")
+    note = " It is a dry run, so it will do nothing." if task.definition.properties.dry_run else ""
+    return Summary("fine", f"Waiting for the next tick, at {time(tick)}.{note}")
 
 
 def _trouble(task: Task, activity: Activity, time: Clock) -> str | None:

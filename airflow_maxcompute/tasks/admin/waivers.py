@@ -75,7 +75,7 @@ def waive_statement(graph_store: Store, graph: TaskGraph, name: str) -> bool:
         if progress.phase is Phase.READY and is_body_done and has_assertions:
             progress.finished, progress.revision = True, progress.revision + 1
             return True
-        if progress.phase in IN_FLIGHT or is_body_done:
+        if progress.phase in (*IN_FLIGHT, Phase.STEPPING) or is_body_done:
             return False
         progress.dismiss_unknown()
         progress.has_written = True

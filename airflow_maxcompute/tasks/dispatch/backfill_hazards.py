@@ -50,9 +50,19 @@ class HazardFinder:
             hazards.append(
                 Hazard(f"each date replaces all of {table}, so its readers see past dates meanwhile")
             )
+        hazards += self._of_its_kind(node, ticks)
         if not self._snapshot.is_active(node):
             hazards.append(Hazard("it is not active, so its dates wait until it is resumed"))
         return list(dict.fromkeys([*hazards, *self._inputs_left_out(node, plan)]))
+
+    def _of_its_kind(self, node: Node, ticks: Sequence[datetime]) -> Iterator[Hazard]:
+        task = self._snapshot.warehouse.task(node)
+        if task.properties.frozen:
+            yield Hazard("it is frozen, so each date will fail, and the tasks after it will not run")
+        elif task.properties.dry_run:
+            yield Hazard("it is a dry run, so each date will succeed with nothing done")
+        elif task.program and TickState.SUCCEEDED in map(self._snapshot.ledger(node).state_of, ticks):
+            yield Hazard("it is a step, and nothing shows whether it can safely do a date twice")
 
     def _inputs_left_out(self, node: Node, plan: Ticks) -> Iterator[Hazard]:
         """Yield what the planned ticks need and the plan does not bring."""

@@ -71,7 +71,8 @@ def is_skipped_upstream(snapshot: Snapshot, node: Node, tick: datetime) -> bool:
     """Tell whether a task has nothing to work on, because WHEN has skipped every date that it waited for."""
     warehouse = snapshot.warehouse
     task = warehouse.task(node)
-    if any(warehouse.task(Node(node.root, parent)).body.text for parent in task.needs or task.after):
+    parents = (warehouse.task(Node(node.root, parent)) for parent in task.needs or task.after)
+    if any(parent.body.text or parent.program for parent in parents):
         return False
     states = set()
     for wait in warehouse.waits(node):

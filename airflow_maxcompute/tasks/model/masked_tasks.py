@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from airflow_maxcompute.backend import Job
 from airflow_maxcompute.sql.flags import PRIORITY, TIMEZONE
-from airflow_maxcompute.tasks.model.definition import Fragment, TaskDefinition
+from airflow_maxcompute.tasks.model.definition import Fragment, Program, TaskDefinition
 from airflow_maxcompute.tasks.model.masking import MASK, Secrets, is_secret_name
 from airflow_maxcompute.tasks.model.properties import PARAMETER_PREFIX
 
@@ -19,8 +19,13 @@ def masked_tasks(tasks: Mapping[str, TaskDefinition]) -> Mapping[str, TaskDefini
     """Mask a graph's tasks together, since a flow shares its parameters. They still form the same graph."""
     secrets, names = _secrets_and_parameters(tasks.values())
     if not secrets:
-        return tasks
-    return {name: _masked(task, secrets, names) for name, task in tasks.items()}
+        return {name: _without_code(task) for name, task in tasks.items()}
+    return {name: _masked(_without_code(task), secrets, names) for name, task in tasks.items()}
+
+
+def _without_code(task: TaskDefinition) -> TaskDefinition:
+    """Leave out a step's code. It may be in any language, so the keys in it cannot be found."""
+    return replace(task, program=Program(task.program.kind)) if task.program and task.program.code else task
 
 
 def secrets_of_tasks(tasks: Collection[TaskDefinition]) -> Secrets:

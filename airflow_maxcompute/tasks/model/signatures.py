@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 from operator import attrgetter
+from pathlib import PurePath
 
 from airflow_maxcompute.sql.analysis.lineage import tables_read, tables_written
-from airflow_maxcompute.tasks.model.definition import TaskDefinition
+from airflow_maxcompute.tasks.model.definition import Program, TaskDefinition
 from airflow_maxcompute.tasks.model.graph import TaskGraph
 from airflow_maxcompute.tasks.model.masked_tasks import masked_tasks
 from airflow_maxcompute.tasks.model.stored import digest_of
@@ -37,8 +38,18 @@ def _signature(task: TaskDefinition) -> Signature:
     def digest(sql: str) -> str:
         return digest_of(repr([sql.split(), sorted(task.parameters.items()), output]))
 
+    if task.program:
+        return Signature(digest(_step_text(task, task.program)))
     copies = (each for each in task.statements if tables_read([each]) and (output or tables_written([each])))
     return Signature(digest(task.body.text), next((digest(each.text) for each in copies), None))
+
+
+def _step_text(task: TaskDefinition, program: Program) -> str:
+    """Describe a step without its code, which the scheduler never sees."""
+    file = PurePath(task.location.file or "").name
+    marks = [*task.tables_written, *([] if file == "flow.toml" else [file])]
+    # With neither a file nor tables, only its name tells it from another step.
+    return " ".join(["step", program.kind, *(marks or [task.name])])
 
 
 def recognise(before: Mapping[str, Signature], after: Mapping[str, Signature]) -> dict[str, str]:

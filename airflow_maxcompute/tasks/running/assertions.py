@@ -107,6 +107,8 @@ class Assertions:
 
     def _can_start_over(self) -> bool:
         """Tell whether the body can run again. Only the project knows which names are views or streams."""
+        if not self.body:
+            return False  # A step that has succeeded does not run again.
         finders, views = StreamFinders(self.backend), {}
         try:
             for step in self.body:

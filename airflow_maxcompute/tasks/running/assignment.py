@@ -70,7 +70,12 @@ class Assigner:
             assigned = self._for_root(journal) if self.name == self.graph.name else self._for_child(journal)
         finally:
             journal.save()
-        if self.graph.root.flow and isinstance(assigned, Work):
+        properties = self.graph.tasks[self.name].properties
+        if (
+            self.graph.root.flow
+            and isinstance(assigned, Work)
+            and not (properties.frozen or properties.dry_run)
+        ):
             require_writers(self.graph_store, self.graph, self.name)
         return assigned
 

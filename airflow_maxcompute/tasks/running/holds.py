@@ -1,4 +1,4 @@
-"""Explains in words which unfinished run keeps a graph from taking further changes, and why."""
+"""Explains in words what holds a graph up: an unfinished run, or a frozen task."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from airflow_maxcompute.errors import DatabaseError
+from airflow_maxcompute.tasks.model.definition import TaskDefinition
 from airflow_maxcompute.tasks.model.graph import TaskGraph
 from airflow_maxcompute.tasks.state.journal import Store
 from airflow_maxcompute.tasks.state.status import Status, status_journal
@@ -36,6 +37,16 @@ def hold_on(graph_store: Store, graph: TaskGraph) -> Hold | None:
 
 def unfinished_error(hold: Hold) -> DatabaseError:
     return DatabaseError(f"the run is unfinished, because {hold.cause}")
+
+
+def frozen_advice(task: TaskDefinition) -> str:
+    if task.flow:
+        thaw = "remove frozen = true from its flow.toml"
+    elif task.location.file:
+        thaw = f"remove 'frozen' from its TASKPROPERTIES in {task.location.file}"
+    else:
+        thaw = f"run ALTER TASK {task.name} SET TASKPROPERTIES ('frozen' = 'false')"
+    return f"task {task.name} is frozen, so neither it nor the tasks after it run; to thaw it, {thaw}"
 
 
 def _state(graph_store: Store, graph: TaskGraph, journal: StreamRunJournal, name: str) -> str:

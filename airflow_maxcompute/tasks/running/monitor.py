@@ -117,7 +117,9 @@ class Monitor:
 
         Failures in a row get one alert or, if their runs have business dates, one for each date.
         """
-        limit = self._plan.definition.properties.quarantine
+        properties = self._plan.definition.properties
+        # A quarantined task owes its dates, and would run the frozen ones once it was thawed and resumed.
+        limit = None if properties.frozen else properties.quarantine
         stop = AlertKind.UNKNOWN if self._unknown else None
         # Stored first: a stop must hold even if the process dies while it talks to a mail server.
         with self._status_journal() as record:

@@ -24,6 +24,7 @@ from airflow_maxcompute.tasks.model.output_tables import appending, creating
 from airflow_maxcompute.tasks.model.overrides import checked_overrides, moved_tick
 from airflow_maxcompute.tasks.running.assertions import ROWS_SHOWN
 from airflow_maxcompute.tasks.running.runner import Body
+from airflow_maxcompute.tasks.running.steps.binding import StepCall
 from airflow_maxcompute.tasks.running.when import condition_step, evaluate_condition
 from airflow_maxcompute.time_zones import in_zone
 
@@ -45,6 +46,12 @@ class Plan:
     @property
     def definition(self) -> TaskDefinition:
         return self.graph.tasks[self.name]
+
+    @property
+    def is_inert(self) -> bool:
+        """Whether the task sends nothing, because it is frozen or a dry run."""
+        properties = self.definition.properties
+        return properties.frozen or properties.dry_run
 
     @cached_property
     def dating_tick(self) -> datetime:
@@ -88,7 +95,7 @@ class Plan:
         return self._check_of(self.definition.awaited_condition)
 
     def _check_of(self, condition: Fragment | None) -> Step | None:
-        if condition is None:
+        if condition is None or self.is_inert:
             return None
         values, priority = self.values, self.graph.priority(self.name)
         with self._hiding_secrets():
@@ -98,6 +105,8 @@ class Plan:
 
     def steps(self, create_output: bool = False) -> list[Step]:
         """Return what the body sends, in order."""
+        if self.is_inert or self.definition.program:
+            return []
         body, values = self.definition.body, self.values
         with self._hiding_secrets():
             statements = statements_of(body.fill(values))
@@ -113,7 +122,7 @@ class Plan:
     def assertions(self) -> dict[str, Step]:
         """Return the query of each assertion, by key. It has the flags that the body ends with."""
         task = self.definition
-        if not task.properties.assertions:
+        if self.is_inert or not task.properties.assertions:
             return {}
         with self._hiding_secrets():
             flags = without_script_mode(self._hints | assignments(statements_of(task.body.fill(self.values))))
@@ -123,6 +132,24 @@ class Plan:
             key: self._as_assigned(Step(Job(limited(query, ROWS_SHOWN + 1), flags, priority), task.location))
             for key, query in queries.items()
         }
+
+    def step_call(self) -> StepCall | None:
+        """Return what a flow's step is given, or None if the task runs none."""
+        task = self.definition
+        if task.program is None or self.is_inert:
+            return None
+        with self._hiding_secrets():
+            hints = self._hints
+        return StepCall(
+            name=self.name,
+            code=task.program.code,
+            file=task.location.file or self.name,
+            args=self.texts,
+            tick=self._local(self.dating_tick),
+            hints=hints,
+            priority=self.graph.priority(self.name),
+            secrets=Secrets.of([Job("", hints)]).including(self.filled_secrets.values),
+        )
 
     def body(self, backend: Backend, follows_edits: bool = False) -> Body:
         # Whether to create the output table is decided just before the last step is sent. The digests are
@@ -134,15 +161,16 @@ class Plan:
             is_missing = evaluate_condition(backend, condition_step(missing, last.location, last.job.hints))
             return self.steps(create_output=True)[-1] if is_missing else last
 
-        steps, condition = self.steps(), self.condition()
+        steps, condition, call = self.steps(), self.condition(), self.step_call()
         return Body(
             steps,
             condition,
             self.texts,
             follows_edits,
             create_missing_output,
-            self.filled_secrets,
+            call.secrets if call else self.filled_secrets,
             self.assertions(),
+            call.name if call else None,
         )
 
     def _as_assigned(self, step: Step) -> Step:

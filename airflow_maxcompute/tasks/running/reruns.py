@@ -45,6 +45,8 @@ def ancestors_to_rerun(
 
 
 def can_run_twice(task: TaskDefinition) -> bool:
+    if task.properties.frozen or task.properties.dry_run or task.program:
+        return task.properties.dry_run and not task.properties.frozen
     statements = task.statements
     adds = any(uncleared_appends(table_uses(statements))) or any(accumulations(statements))
     return not (adds or task.properties.output_table)
@@ -52,6 +54,8 @@ def can_run_twice(task: TaskDefinition) -> bool:
 
 def tables_of_one_date(task: TaskDefinition) -> list[str]:
     """Return the tables that a dated task replaces whole, which so hold the date that ran last."""
+    if task.properties.frozen or task.properties.dry_run:
+        return []
     dates, lasting = task.date_references, task.tables_written
     replaced = (use.table for use in table_uses(task.statements) if use.action is Action.RESET and dates)
     return [

@@ -44,6 +44,7 @@ from airflow_maxcompute.sql.split import split
 from airflow_maxcompute.tasks.model.masking import Secrets
 from airflow_maxcompute.tasks.model.stored import digest_of
 from airflow_maxcompute.tasks.running.assertions import Assertions
+from airflow_maxcompute.tasks.running.steps.binding import FinalStepError
 from airflow_maxcompute.tasks.running.when import read_condition, submit_condition
 from airflow_maxcompute.tasks.state.progress import ENDED, IN_FLIGHT, Attempt, Phase, Progress
 
@@ -64,7 +65,7 @@ class OutcomeUnknownError(DatabaseError):
 def is_final(error: BaseException) -> bool:
     """Tell whether a retry would be useless, or unsafe."""
     useless = ProgrammingError | NotSupportedError | NotAllowedError
-    return isinstance(error, useless | OutcomeUnknownError | PartialCommitError)
+    return isinstance(error, useless | OutcomeUnknownError | PartialCommitError | FinalStepError)
 
 
 @dataclass(frozen=True)
@@ -92,10 +93,12 @@ class Body:
     """The values of the secret parameters. The filled-in SQL does not show which text came from one."""
     assertions: Mapping[str, Step] = field(default_factory=dict)
     """The queries that follow the steps, by their properties' keys."""
+    program: str | None = None
+    """The name of a flow's step, which runs in place of statements and counts as one."""
 
     @cached_property
     def digests(self) -> list[str]:
-        return [digest_of(step.job.sql) for step in self.steps]
+        return [digest_of(text) for text in (self.program, *(step.job.sql for step in self.steps)) if text]
 
     @cached_property
     def targets(self) -> list[str]:

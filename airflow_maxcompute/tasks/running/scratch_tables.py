@@ -16,6 +16,7 @@ from airflow_maxcompute.sql.analysis.written_partitions import may_overlap, uses
 from airflow_maxcompute.sql.jobs import Step
 from airflow_maxcompute.sql.split import Statement, split
 from airflow_maxcompute.tasks.model.date_expressions import holds_date
+from airflow_maxcompute.tasks.model.definition import Lineage
 from airflow_maxcompute.tasks.model.graph import TaskGraph
 from airflow_maxcompute.tasks.running.plan import Plan
 from airflow_maxcompute.tasks.running.streams import StreamFinders
@@ -51,6 +52,12 @@ class _Script:
 
     @cached_property
     def changes(self) -> list[Use]:
+        if self.task.properties.dry_run:
+            return []
+        if self.task.program and self.task.lineage:
+            # A step may replace all of a table, unless it says which partition it writes.
+            declared, place = self.task.lineage.outputs, self.task.location
+            return [Use(Action.WRITE, each.table, place, frozenset(each.partition)) for each in declared]
         # A view without a date in it is the same after each run that replaces it.
         same = derived_objects(
             statement
@@ -86,7 +93,7 @@ class ScratchTables:
         :param later: The ticks after this one that each of its ancestors has run.
         :param counts_max_pt: Whether a newer partition counts too, if the task takes the table's MAX_PT.
         """
-        if not later:
+        if not later or self._graph.tasks[name].properties.dry_run:
             return False
         reader, values = self._scripts[name], self._scripts[name].values(tick)
         own = {other: _filled(each.changes, each.values(tick)) for other, each in self._scripts.items()}
@@ -130,7 +137,9 @@ def _tables_read(
     """Return the tables whose rows a task takes from others, and those that it first rebuilds."""
     task = reader.task
     statements = [*(split(task.condition.text) if task.condition else ()), *reader.statements]
-    given = [Use(Action.READ, table, task.location) for table in (task.lineage.named if task.lineage else ())]
+    lineage = task.lineage or Lineage()
+    declared = (*lineage.named, *(lineage.inputs if task.program else ()))
+    given = [Use(Action.READ, table, task.location) for table in declared]
     filled = _filled([*given, *table_uses(statements)], values)
     uses = list(through_views((use._replace(table=short_name(use.table)) for use in filled), views))
     read = _names(outside_reads(uses))

@@ -22,7 +22,7 @@ from airflow_maxcompute.tasks.model.properties import USUAL_ALERT_AFTER, Propert
 from airflow_maxcompute.tasks.model.run_requests import Admission, RunRequest
 from airflow_maxcompute.tasks.running.answers import ANSWER_LIFE, Answer, question_digest
 from airflow_maxcompute.tasks.running.assignment import Assigner, Ending, Work
-from airflow_maxcompute.tasks.running.holds import hold_on
+from airflow_maxcompute.tasks.running.holds import frozen_advice, hold_on
 from airflow_maxcompute.tasks.running.monitor import Monitor
 from airflow_maxcompute.tasks.running.plan import Plan
 from airflow_maxcompute.tasks.running.predecessors import runner_of_predecessor
@@ -36,6 +36,8 @@ from airflow_maxcompute.tasks.running.runner import (
     is_final,
 )
 from airflow_maxcompute.tasks.running.scratch_tables import place_after_other_runs
+from airflow_maxcompute.tasks.running.steps.binding import Binding, StepError, StepPaused
+from airflow_maxcompute.tasks.running.steps.step_runner import StepRunner
 from airflow_maxcompute.tasks.running.waiting import end_wait, follows_waiting_task, wait_for_condition
 from airflow_maxcompute.tasks.state.alerts import Notify
 from airflow_maxcompute.tasks.state.checks import check_journal
@@ -53,7 +55,7 @@ SPARE_TRIES = 3
 """How many tries of a run may be lost with their workers, beyond the retries that the task asks for."""
 
 _ASKING = (Phase.UNCHECKED, Phase.CHECKING)
-_WORKING = (Phase.READY, *IN_FLIGHT, Phase.ASSERTING, Phase.UNKNOWN)
+_WORKING = (Phase.READY, *IN_FLIGHT, Phase.STEPPING, Phase.ASSERTING, Phase.UNKNOWN)
 
 log = logging.getLogger(__name__)
 
@@ -82,6 +84,8 @@ class TryContext:
     watcher_answer: Answer | None = None
     """What the watcher's check gave on this run's tick."""
     admission: Admission = field(default_factory=Admission)
+    binding: Binding | None = None
+    """The code behind a flow's step."""
 
 
 class Waiting(NamedTuple):
@@ -125,6 +129,8 @@ class TaskTry:
         """Go on to the end, or until an instance has taken more than `patience` seconds."""
         try:
             return self._advance(patience)
+        except StepPaused as pause:
+            raise pause.signal from None
         except OutcomeUnknownError as error:
             explained = self._suspend_for_unknown(error)
             self._fail(explained)
@@ -164,6 +170,12 @@ class TaskTry:
     def _work(
         self, runner: Runner, backend: Backend, journals: Collection[TaskJournal], patience: float
     ) -> Ending | Waiting:
+        if self._properties.frozen:
+            # What went out before it was frozen is followed to its end, so that no later run overlaps it.
+            if waiting := self._drive(runner, IN_FLIGHT, patience):
+                return waiting
+            if not self._progress.finished:
+                raise ProgrammingError(frozen_advice(self._graph.tasks[self._name]))
         if self._name in self._context.admission.skipped and self._progress.phase is Phase.UNCHECKED:
             log.info("WHEN has skipped every task that this one waited for")
             self._progress.when = False
@@ -232,9 +244,9 @@ class TaskTry:
             raise ProgrammingError(fault)
         earlier = self._journal.predecessor
         has_begun = work.stream_run and earlier and earlier.stream_run == work.stream_run and earlier.has_sent
-        if progress.has_arrived or has_begun or not self._properties.wait_until:
-            return None
         plan = Plan(self._graph, self._name, work.request.tick, work.request.overrides, hints)
+        if progress.has_arrived or has_begun or plan.is_inert or not self._properties.wait_until:
+            return None
         check, progress.wait_check = Progress(check=progress.wait_check), None
         body = Body(condition=plan.awaited_condition(), filled_secrets=plan.filled_secrets)
         if waiting := self._drive(
@@ -273,7 +285,12 @@ class TaskTry:
         secret = secret_parameters(self._graph.tasks.values())
         for name, text in masked_properties(plan.texts).items():
             log.info("${%s} is %r", name, MASK if name in secret else text)
-        return Runner(backend, body, progress, self._journal.save, self._context.this_try)
+        given = (backend, body, progress, self._journal.save, self._context.this_try)
+        if call := plan.step_call():
+            return StepRunner(*given, call=call, binding=self._context.binding, properties=self._properties)
+        if progress.phase is Phase.STEPPING:
+            progress.abandon_step()  # It has since been frozen, made a dry run or rewritten in SQL.
+        return Runner(*given)
 
     def _is_answered(self, runner: Runner, backend: Backend, journals: Collection[TaskJournal]) -> bool:
         """Tell whether the watcher's answer spares the run's check. Never for a retried or late run."""
@@ -314,7 +331,8 @@ class TaskTry:
         """Step a runner while it is in one of these phases, enforcing the timeout and raising `delay`."""
         self.runner = runner
         while runner.progress.phase in phases:
-            if self._is_out_of_time():
+            # A step that has paused is told its deadline, so that it can end what it has started.
+            if self._is_out_of_time() and runner.progress.phase is not Phase.STEPPING:
                 runner.abandon()
                 raise OperationalError(f"the try took longer than its timeout, {self._properties.timeout}")
             alarm = min(filter(None, (self._context.deadline, self._announce_delay())), default=None)
@@ -354,7 +372,7 @@ class TaskTry:
         else:
             self._journal.undo_take_over()
         self._record(TickState.SKIPPED)
-        return Ending("skipped", "WHEN is false")
+        return Ending("skipped", "the step skipped itself" if self._progress.is_step else "WHEN is false")
 
     def _announce_warnings(self) -> None:
         if self._progress.warnings:
@@ -397,6 +415,8 @@ class TaskTry:
 
     def _costs_no_try(self, error: BaseException) -> bool:
         """Tell whether a try failed through no fault of the task, and so uses up no retry."""
+        if isinstance(error, StepError):
+            return False
         if not isinstance(error, Error):
             return isinstance(error, Exception)  # Such as a failed call to Airflow's API.
         if self.runner and self.runner.is_cancelled and not self._is_out_of_time():

@@ -116,7 +116,8 @@ class TaskJournal(Journal[TaskState]):
 
     def _key_in_flight(self) -> str | None:
         progress = self.record.progress
-        return progress.attempts[-1].key if progress and progress.phase in IN_FLIGHT else None
+        is_open = progress and progress.phase in (*IN_FLIGHT, Phase.STEPPING)
+        return progress.attempts[-1].key if progress and is_open else None
 
 
 @dataclass

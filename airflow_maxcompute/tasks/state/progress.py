@@ -24,6 +24,8 @@ class Phase(Enum):
     SENDING = auto()
     """A statement's key is stored, and its instance id is not."""
     RUNNING = auto()
+    STEPPING = auto()
+    """A step, which is not SQL, has begun, and its end is not stored."""
     ASSERTING = auto()
     """The body is done, and its assertions are being evaluated."""
     UNKNOWN = auto()
@@ -62,6 +64,10 @@ class Attempt:
     writes: bool = False
     job: Job | None = None
     """Kept for resending until the instance id is known, unless it holds a secret."""
+    is_step: bool = False
+    """It is a run of a flow's step, and has no instance."""
+    is_paused: bool = False
+    """The step has freed its worker, and goes on in the same try."""
 
     @property
     def outcome_text(self) -> str:
@@ -120,6 +126,8 @@ class Progress:
     @property
     def phase(self) -> Phase:
         last = self.attempts[-1] if self.attempts else None
+        if last and last.is_step and not last.settled:
+            return Phase.STEPPING
         if last and not last.settled:
             return Phase.RUNNING if last.instance_id else Phase.SENDING
         if last and last.unknown and not last.dismissed:
@@ -140,16 +148,27 @@ class Progress:
         return any(attempt.statement is not None for attempt in self.attempts)
 
     @property
+    def is_step(self) -> bool:
+        return any(attempt.is_step for attempt in self.attempts[-1:])
+
+    @property
     def may_have_written(self) -> bool:
-        return self.has_written or (self.phase in (*IN_FLIGHT, Phase.UNKNOWN) and self.attempts[-1].writes)
+        is_open = self.phase in (*IN_FLIGHT, Phase.STEPPING, Phase.UNKNOWN)
+        return self.has_written or (is_open and self.attempts[-1].writes)
 
     def dismiss_unknown(self) -> None:
         if self.phase is Phase.UNKNOWN:
             self.attempts[-1].dismissed = True
 
+    def abandon_step(self) -> None:
+        """Go on without learning how the step that has begun ends."""
+        self.attempts[-1].unknown = self.attempts[-1].dismissed = True
+
     def begin_round(self, round: int) -> None:
         """Note that someone has cleared the run, if the round has changed."""
         if round != self.round:
+            if self.phase is Phase.STEPPING:
+                self.abandon_step()
             self.dismiss_unknown()
             self.is_cleared = bool(self.attempts) or self.phase is not Phase.UNCHECKED
             # A run that failed after its last statement has nothing to send again.
@@ -211,6 +230,9 @@ class Progress:
         # Drop the attempts that this copy still shows in flight: the other run has settled them.
         self.attempts = [attempt for attempt in self.attempts if attempt.settled]
         self.dismiss_unknown()
+        if earlier.phase is Phase.STEPPING:
+            # Nothing can settle a step. No try has the number 0, so this run finds that it was lost.
+            self.attempts.append(replace(earlier.attempts[-1], try_number=0))
         self.statements, self.targets = earlier.statements, earlier.targets
         self.has_written = earlier.has_written
         self.done, self.finished, self.findings = earlier.done, earlier.finished, None

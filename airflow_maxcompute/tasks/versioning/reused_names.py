@@ -16,4 +16,6 @@ def is_different_task(deleted: TaskGraph, new: TaskGraph) -> bool:
 
 def _sql(graph: TaskGraph) -> set[str]:
     bodies = {" ".join(task.body.text.split()) for task in graph.tasks.values() if task.body.text}
-    return bodies | {each.first_copy for each in signatures(graph).values() if each.first_copy}
+    signed = signatures(graph)
+    steps = {each.body for name, each in signed.items() if graph.tasks[name].program}
+    return bodies | steps | {each.first_copy for each in signed.values() if each.first_copy}

@@ -24,10 +24,13 @@ from airflow_maxcompute.tasks.state.status import status_journal
 @hookimpl
 def on_dag_run_running(dag_run: DagRun) -> None:
     if (session := object_session(dag_run)) and (graph := graph_of_run(dag_run, session)):
-        note_uncounting_pools(graph, session)
-        take_over_stream_runs(graph, session)
-        rearm_finalizer(graph, dag_run, session)
-        admit_tasks(graph, dag_run, session)
+        try:
+            note_uncounting_pools(graph, session)
+            take_over_stream_runs(graph, session)
+            rearm_finalizer(graph, dag_run, session)
+        finally:
+            # Airflow only logs what a listener raises, and would then run the tasks unchecked.
+            admit_tasks(graph, dag_run, session)
 
 
 @hookimpl
