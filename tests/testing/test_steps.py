@@ -170,7 +170,11 @@ def test_a_failure_of_a_node_names_its_line_and_no_secret(maxcompute, load, code
     assert "hunter2" not in f"{failure.value} {failure.value.__cause__}"
 
 
-BROKEN = 'schedule_strategy = 2\nwhen = "table_exists(\'a\')"\nwait_until = "table_exists(\'b\')"\nassert.a = "SELECT 1"\n'
+BROKEN = """schedule_strategy = 2
+when = "table_exists('a')"
+wait_until = "table_exists('b')"
+assert.a = "SELECT 1"
+"""
 
 
 def test_a_frozen_file_fails_each_date_and_thawing_runs_none_of_them(maxcompute, load):
