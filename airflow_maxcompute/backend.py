@@ -23,6 +23,8 @@ ROW_LIMIT = 10_000
 """The most rows of a result that any project shows without a download."""
 DEFAULT_SLOTS = 8
 CPU_COST_OF_A_SECOND = 100
+PROJECT_ALIAS = "airflow.maxcompute.project.alias"
+"""A flag of the emulator's project: a second name for it, which is that of the project it stands in for."""
 OWNER_NAME = "ALIYUN$emulator"
 TASK_NAME = "AnonymousSQLTask"
 

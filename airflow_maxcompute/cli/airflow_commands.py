@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from argparse import Namespace
+from argparse import ArgumentTypeError, Namespace
 
 from airflow.cli.cli_config import ActionCommand, Arg, GroupCommand
 
+from airflow_maxcompute.backend import ROW_LIMIT
 from airflow_maxcompute.cli.commands import (
     APPLY_HELP,
     CONN_ID,
@@ -22,9 +23,29 @@ from airflow_maxcompute.cli.commands import (
     duration,
 )
 
+
+def _row_count(text: str) -> int:
+    if not (text.isdecimal() and len(text) < 10 and 1 <= int(text) <= ROW_LIMIT):
+        raise ArgumentTypeError(f"{text!r} is not a whole number from 1 to {ROW_LIMIT}")
+    return int(text)
+
+
+_ROWS = Option(
+    "--rows",
+    metavar="N",
+    type=_row_count,
+    default=0,
+    help=f"also copy up to N rows of each table that is read (at most {ROW_LIMIT})",
+)
 _COMMANDS = (
     Command("sql", SQL_HELP, "on_connection:sql", [*SQL_OPTIONS, CONN_ID]),
     Command("apply", APPLY_HELP, "on_connection:apply", [FOLDER, PARAM, DRY_RUN, CONN_ID]),
+    Command(
+        "pull",
+        "save the project's flags, and the DDL of the tables that a folder lacks, for rehearsals",
+        "on_connection:pull",
+        [FOLDER, PARAM, _ROWS, CONN_ID],
+    ),
     Command("verify", VERIFY_HELP, "on_connection:verify", [*VERIFY_OPTIONS, CONN_ID]),
     Command(
         "clean",

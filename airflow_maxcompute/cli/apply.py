@@ -4,31 +4,36 @@ from __future__ import annotations
 
 import sys
 from argparse import Namespace
-from collections.abc import Callable
 
 from airflow_maxcompute.dbapi import Connection, connect
-from airflow_maxcompute.tasks.loading.apply import apply_declarations
+from airflow_maxcompute.migration.pull.rehearsing import apply_with_pulled
 from airflow_maxcompute.tasks.loading.folder import read_folder
+from airflow_maxcompute.tasks.loading.pulled import NOTHING_PULLED, find_pulled_files, read_pulled
 
 
 def apply_on_emulator(arguments: Namespace) -> int:
-    return apply_folder(arguments, lambda: connect(arguments.home))
+    with connect(arguments.home) as connection:
+        return apply_folder(arguments, connection, is_emulator=True)
 
 
-def apply_folder(arguments: Namespace, open_connection: Callable[[], Connection]) -> int:
+def apply_folder(arguments: Namespace, connection: Connection, *, is_emulator: bool) -> int:
+    """:param is_emulator: Whether that is certain. No other project gets anything that was pulled."""
     # Any zone will do for declarations.
     folder = read_folder(arguments.folder, timezone="UTC", params=dict(arguments.params))
     for problem in folder.problems:
         print(problem, file=sys.stderr)
     failed = bool(folder.errors)
-    if not folder.declarations:
+    pulled = read_pulled(arguments.folder) if is_emulator else NOTHING_PULLED
+    for file in [] if is_emulator else find_pulled_files(arguments.folder):
+        print(f"{file} is only for the emulator, so it is left out.", file=sys.stderr)
+    if not (folder.declarations or pulled.declarations):
         print(f"{arguments.folder} declares no table, stream or view.", file=sys.stderr)
-    with open_connection() as connection:
-        tasks = [*folder.tasks, *folder.held]
-        backend, hints = connection.backend, connection.flags
-        for finding in apply_declarations(
-            backend, hints, folder.declarations, tasks, dry_run=arguments.dry_run
-        ):
-            print(finding)
-            failed = failed or finding.verdict.is_failure
+    backend, hints, tasks = connection.backend, connection.flags, [*folder.tasks, *folder.held]
+    if not arguments.dry_run:
+        pulled.configure(backend)
+    for finding in apply_with_pulled(
+        backend, hints, pulled, folder.declarations, tasks, dry_run=arguments.dry_run
+    ):
+        print(finding)
+        failed = failed or finding.verdict.is_failure
     return int(failed)

@@ -13,7 +13,7 @@ from zoneinfo import ZoneInfo
 
 from sqlglot import exp
 
-from airflow_maxcompute.backend import DEFAULT_TIMEZONE, Outcome
+from airflow_maxcompute.backend import DEFAULT_TIMEZONE, PROJECT_ALIAS, Outcome
 from airflow_maxcompute.engine.store.catalog import (
     DEFAULT_SCHEMA,
     Catalog,
@@ -69,6 +69,10 @@ class Project:
     @property
     def timezone(self) -> str:
         return self.flags.get(TIMEZONE, DEFAULT_TIMEZONE)
+
+    def resolve(self, project: str) -> str:
+        """Return the name under which a project's objects are filed."""
+        return self.name if project == self.flags.get(PROJECT_ALIAS) else project
 
 
 @dataclass
@@ -169,10 +173,13 @@ class Context:
         """Complete a name of one to three parts."""
         lowered = [part.lower() for part in parts]
         if len(lowered) == 2 and not self.uses_schemas:
-            return Name(lowered[0], DEFAULT_SCHEMA, lowered[1])
+            lowered.insert(1, DEFAULT_SCHEMA)
         if len(lowered) > 3:
             raise semantic_error(f"{'.'.join(parts)} has too many parts; write project.schema.name at most")
-        return Name(*[self.project.name, self.default_schema][: 3 - len(lowered)], *lowered)
+        # The names in a view's text mean what they do where the view is.
+        here = self.open_views[-1].project if self.open_views else self.project.name
+        project, schema, name = *[here, self.default_schema][: 3 - len(lowered)], *lowered
+        return Name(self.project.resolve(project), schema, name)
 
     def claim(self, parts: Sequence[str]) -> Name:
         """Complete the name of an object that is about to be created, changed or dropped."""

@@ -103,13 +103,13 @@ class Project:
         """
         known = self._known
         if known is None or time.monotonic() > known[0] + _PROPERTIES_SECONDS:
-            known = self._known = time.monotonic(), self._read_properties()
+            known = self._known = time.monotonic(), self.read_properties()
         return known[1]
 
     def forget_properties(self) -> None:
         self._known = None
 
-    def _read_properties(self) -> dict[str, str] | None:
+    def read_properties(self) -> dict[str, str] | None:
         def read() -> dict[str, str] | None:
             try:
                 reply = self.rest.send("get", self.path, params={"properties": "all"})

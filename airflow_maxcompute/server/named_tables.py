@@ -40,6 +40,7 @@ def _described(columns: Iterable[TableColumn]) -> list[dict[str, Any]]:
             "type": str(column.type).lower(),
             "comment": column.comment,
             "isNullable": column.nullable,
+            **({"defaultValue": column.default} if column.default else {}),
             **({"isKey": True} if column.is_key else {}),
         }
         for column in columns

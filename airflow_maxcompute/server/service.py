@@ -34,6 +34,12 @@ class Service:
             raise NotSupportedError("only the emulator's tables can be served")
         return tunnel
 
+    @property
+    def flags(self) -> dict[str, str]:
+        """Return what SETPROJECT has set."""
+        tunnel = self.backend.tunnel
+        return dict(tunnel.direct.project().flags) if isinstance(tunnel, EmulatedTunnel) else {}
+
     async def ask(self, lookup: Callable[[Context], T], timezone: str | None = None) -> T:
         """Look something up in the emulator."""
         return await run_in_threadpool(self.tunnel.direct.run, lookup, timezone)

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 
 from airflow_maxcompute.dbapi import Connection
-from airflow_maxcompute.tasks.loading.apply import Finding, Verdict, apply_declarations
+from airflow_maxcompute.migration.pull.rehearsing import apply_with_pulled
+from airflow_maxcompute.tasks.loading.apply import Finding, Verdict
 from airflow_maxcompute.tasks.loading.differences import probe_streams
+from airflow_maxcompute.tasks.loading.pulled import NOTHING_PULLED, Pulled
 from airflow_maxcompute.tasks.model.declarations import Declaration
 from airflow_maxcompute.tasks.model.definition import TaskDefinition
 
@@ -17,6 +19,13 @@ class Applier:
     def __init__(self) -> None:
         self._in_place: set[str] = set()
         """The SQL of the declarations that the project was last seen to match."""
+        self._pulled = NOTHING_PULLED
+
+    def adopt(self, connection: Connection, pulled: Pulled) -> None:
+        """Give the project what was pulled. If that fails, `apply` goes on with the earlier tables."""
+        if pulled.setup != self._pulled.setup:
+            pulled.configure(connection.backend)
+        self._pulled = pulled
 
     def apply(
         self,
@@ -25,9 +34,9 @@ class Applier:
         edited: Collection[str],
         tasks: Sequence[TaskDefinition] = (),
     ) -> Iterator[Finding]:
-        backend, hints = connection.backend, connection.flags
+        backend, hints, pulled = connection.backend, connection.flags, self._pulled
         self._in_place &= {
-            each.step.job.sql for each in declarations if each.step.location.file not in edited
+            each.step.job.sql for each in pulled.beside(declarations) if each.step.location.file not in edited
         }
         # Dropping a table also loses its streams, which unedited files may declare. So test that the streams
         # are still there, many in one query.
@@ -38,7 +47,8 @@ class Applier:
             batch = streams[start : start + _STREAMS_PER_QUERY]
             if probe_streams(backend, batch, hints):
                 self._in_place -= {each.step.job.sql for each in batch}
-        for finding in apply_declarations(backend, hints, declarations, tasks, in_place=self._in_place):
+        findings = apply_with_pulled(backend, hints, pulled, declarations, tasks, in_place=self._in_place)
+        for finding in findings:
             if finding.verdict in (Verdict.SAME, Verdict.CREATED):
                 self._in_place.add(finding.declaration.step.job.sql)
             yield finding

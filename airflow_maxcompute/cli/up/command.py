@@ -27,10 +27,11 @@ from airflow_maxcompute.cli.up.edit_watch import EditWatch
 from airflow_maxcompute.cli.up.private_airflow import POOL, POOL_SLOTS, USER, PrivateAirflow, airflow_command
 from airflow_maxcompute.cli.up.supervisor import Supervisor
 from airflow_maxcompute.dbapi import connect
-from airflow_maxcompute.errors import Error, InterfaceError, OperationalError
+from airflow_maxcompute.errors import Error, InterfaceError, OperationalError, ProgrammingError
 from airflow_maxcompute.home import check_format, name_project, project_in
 from airflow_maxcompute.tasks.loading.apply import Verdict
-from airflow_maxcompute.tasks.loading.folder import TaskFolder, read_folder
+from airflow_maxcompute.tasks.loading.folder import Problem, TaskFolder, read_folder
+from airflow_maxcompute.tasks.loading.pulled import read_pulled
 from airflow_maxcompute.wire.address import find_server
 
 if TYPE_CHECKING:
@@ -53,6 +54,7 @@ def up(arguments: Namespace) -> int:
     for folder in filter(None, (arguments.folder, arguments.dags, arguments.templates)):
         if not folder.is_dir():
             raise InterfaceError(f"{folder} is not a folder")
+    read_pulled(arguments.folder)  # A fault in it should show before Airflow's slow start.
     home: Path = arguments.home.resolve()
     check_format(home)
     home.mkdir(parents=True, exist_ok=True)
@@ -206,13 +208,21 @@ class _Rehearsal:
         from airflow_maxcompute.scheduling.metadb.pools import pool_faults
 
         folder = read_folder(self._airflow.folder, timezone=self._timezone, params=self._airflow.params)
+        faults = []
         with connect(self._airflow.home) as connection:
+            try:
+                self._applier.adopt(connection, read_pulled(self._airflow.folder))
+            except ProgrammingError as error:
+                # At the start, stop: tables that were made without its flags would keep the wrong types.
+                if not edited:
+                    raise
+                faults.append(Problem.of(error, str(self._airflow.folder)))
             applied = self._applier.apply(
                 connection, folder.declarations, edited, [*folder.tasks, *folder.held]
             )
             until_stopped = takewhile(lambda _: not self._stop.is_set(), applied)
             findings = [finding for finding in until_stopped if finding.verdict is not Verdict.SAME]
-        lines = [str(item) for item in (*folder.problems, *findings, *pool_faults(folder.tasks))]
+        lines = [str(item) for item in (*faults, *folder.problems, *findings, *pool_faults(folder.tasks))]
         for line in lines:
             if line not in self._printed:
                 print(line)

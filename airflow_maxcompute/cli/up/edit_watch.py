@@ -8,6 +8,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from airflow_maxcompute.tasks.loading.pending_edits import AppliedEdits, Stamps, stamp_files
+from airflow_maxcompute.tasks.loading.pulled import find_pulled_files
 from airflow_maxcompute.tasks.loading.sql_files import find_files
 
 
@@ -15,13 +16,13 @@ class EditWatch:
     def __init__(self, edits: AppliedEdits, dags: Path) -> None:
         self._edits = edits
         self._dags = dags
-        self._in_folder, self._in_dags = self._stamps()
+        self._in_folder, self._others = self._stamps()
 
     def poll(self) -> set[str]:
         """Return the files that were added, changed or removed since the last call."""
-        in_folder, in_dags = self._stamps()
-        changes = (self._in_folder.items() ^ in_folder.items()) | (self._in_dags.items() ^ in_dags.items())
-        self._in_folder, self._in_dags = in_folder, in_dags
+        in_folder, others = self._stamps()
+        changes = (self._in_folder.items() ^ in_folder.items()) | (self._others.items() ^ others.items())
+        self._in_folder, self._others = in_folder, others
         return {file for file, _ in changes}
 
     def release_loaders(self) -> None:
@@ -30,4 +31,4 @@ class EditWatch:
 
     def _stamps(self) -> tuple[Stamps, Stamps]:
         in_dags = find_files(self._dags, lambda name: name.endswith((".sql", ".toml", ".py")))
-        return self._edits.stamps(), stamp_files(in_dags)
+        return self._edits.stamps(), stamp_files([*in_dags, *find_pulled_files(self._edits.folder)])

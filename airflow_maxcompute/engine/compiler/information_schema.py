@@ -95,7 +95,8 @@ def information_schema_view(context: Context, parts: Sequence[str]) -> Query:
     if is_tenants and not context.uses_schemas:
         raise table_not_found(f"table {name} cannot be resolved; set {USES_SCHEMAS}=true")
     outputs = (_TENANT_VIEWS if is_tenants else _PROJECT_VIEWS).get(view)
-    if outputs is None or catalog not in ([], [context.project.name], [SYSTEM_CATALOG]):
+    projects = [*map(context.project.resolve, catalog)]
+    if outputs is None or projects not in ([], [context.project.name], [SYSTEM_CATALOG]):
         raise not_emulated(
             f"{name}; of Information Schema it has tasks and tasks_history, the project's and the tenant's"
         )

@@ -128,7 +128,6 @@ def compile_view(context: Context, name: Name, text: Statement) -> Query:
     # The names in a view's text mean what they do where the view is.
     inner = replace(
         context,
-        project=replace(context.project, name=name.project),
         flags={**context.flags, SCHEMA: name.schema},
         statement=text,
         open_views=(*context.open_views, name),

@@ -26,14 +26,14 @@ class DirectAccess:
     def __init__(self, database: Database, admission: Admission, project: Callable[[], Project]) -> None:
         self._database = database
         self._admission = admission
-        self._project = project
+        self.project = project
         self._changed = threading.Condition()
         self._running: set[Transaction] = set()
         self._closed = False
 
     def run(self, work: Callable[[Context], T], timezone: str | None = None) -> T:
         """Commit what `work` does, or nothing. It takes no slot, but waits for a table's other writers."""
-        project = self._project()
+        project = self.project()
         flags = {**project.flags, TIMEZONE: timezone or project.timezone}
         with self._changed:
             if self._closed:

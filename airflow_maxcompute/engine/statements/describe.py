@@ -170,6 +170,7 @@ def _names_like(context: Context, reader: TokenReader, names: Iterable[str], pre
 
 
 def _schemas(context: Context, project: str) -> list[str]:
+    project = context.project.resolve(project)
     schemas = context.catalog.schemas(project)
     if not schemas and project != context.project.name:
         raise semantic_error(f"the project {project} does not exist; it will once something is created in it")

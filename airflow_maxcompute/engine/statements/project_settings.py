@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 
-from airflow_maxcompute.backend import Result
+from airflow_maxcompute.backend import PROJECT_ALIAS, Result
 from airflow_maxcompute.engine.context import Context
 from airflow_maxcompute.engine.statements.printing import printed
 from airflow_maxcompute.engine.statements.registry import statement
@@ -26,12 +26,23 @@ def _set_project(context: Context, reader: TokenReader) -> Result | None:
         raise semantic_error(f"{flag} belongs to a job, not to the project; use SET")
     if flag == TIMEZONE:
         value = replace(context, flags={TIMEZONE: value}).timezone.key
+    if flag == PROJECT_ALIAS and (value := value.lower()) != context.project.name:
+        _refuse_taken_alias(context, value)
     transaction = context.transaction
     transaction.claim("project flags")
     transaction.execute("DELETE FROM project_flags WHERE flag = ?", [flag])
     transaction.execute("INSERT INTO project_flags VALUES (?, ?)", [flag, value])
     context.footprint.project_flags[flag] = value
     return None
+
+
+def _refuse_taken_alias(context: Context, alias: str) -> None:
+    """Refuse an alias that would put objects out of reach."""
+    if context.catalog.schemas(alias):
+        raise semantic_error(
+            f"the emulator holds tables of {alias} apart from those of its own project, "
+            f"{context.project.name}, so it cannot stand in for {alias}; start with a new home"
+        )
 
 
 @statement("SHOW FLAGS")
@@ -48,5 +59,5 @@ def _listing(context: Context, flags: Mapping[str, str]) -> Result:
 def _use(context: Context, reader: TokenReader) -> None:
     """Accept USE only of the job's own project, since a job cannot change the session that sent it."""
     name = reader.name("a project name")
-    if reader.current or name != context.project.name:
+    if reader.current or context.project.resolve(name) != context.project.name:
         raise not_emulated(f"USE of anything but the project {context.project.name}; write names in full")

@@ -14,7 +14,7 @@ from airflow_maxcompute.sql.reader import TokenReader
 def read_schema_name(context: Context, reader: TokenReader) -> Name:
     first = reader.name("a schema name")
     if reader.accept("."):
-        return Name(first, reader.name("a schema name"), "")
+        return Name(context.project.resolve(first), reader.name("a schema name"), "")
     return Name(context.project.name, first, "")
 
 

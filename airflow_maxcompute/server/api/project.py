@@ -19,13 +19,14 @@ class Description:
 
     async def describe(self, request: Request) -> Response:
         timezone = await run_in_threadpool(self._service.timezone)
+        flags = {TIMEZONE: timezone, **self._service.flags, "READ_TABLE_MAX_ROW": str(ROW_LIMIT)}
         project = element(
             "Project",
             element("Name", self._service.backend.project),
             element("Type", "managed"),
             element("State", "AVAILABLE"),
             element("Region", "local"),
-            properties("Properties", {TIMEZONE: timezone, "READ_TABLE_MAX_ROW": str(ROW_LIMIT)}),
+            properties("Properties", flags),
             properties("ExtendedProperties", {}),
         )
         times = dict.fromkeys(("x-odps-creation-time", "Last-Modified"), http_date(self._service.started))

@@ -87,9 +87,21 @@ def _describe_table(context: Context, target: Target) -> Element:
             "lifecycle": table.lifecycle or -1,
             **dict.fromkeys(("recordNum", "size", "PhysicalSize"), listings.count_rows(context, table)),
             "tableProperties": json.dumps(dict(table.properties)),
-            "Reserved": json.dumps(reserved),
+            "Reserved": json.dumps(reserved | _clustering(table)),
         }
     return _table_element(table, _json_element(details))
+
+
+def _clustering(table: Table) -> dict[str, Any]:
+    if table.clustering is None:
+        return {}
+    by_range, columns, sorted_by, buckets = table.clustering
+    return {
+        "ClusterType": "range" if by_range else "hash",
+        "ClusterCols": columns,
+        "SortCols": [{"col": name, "order": order} for name, order in sorted_by],
+        "BucketNum": buckets or 0,
+    }
 
 
 def _describe_partition(context: Context, target: Target) -> Element:
