@@ -48,6 +48,7 @@ def test_each_table_that_is_needed_and_not_created_is_pulled_without_a_job(produ
     assert {call.method for call in production.proxy.calls} == {"GET"}
 
 
+@pytest.mark.slow
 def test_a_definition_survives_the_trip_and_a_second_pull_changes_nothing(production, write_files, rehearse):
     production.run("""
         CREATE TABLE a (`select` DECIMAL(9,2) NOT NULL
@@ -88,6 +89,7 @@ def test_every_flag_that_the_engine_reads_is_pulled():
     assert set(re.findall(r'"(odps\.(?:sql|function)\.[\w.]+)"', source)) - set(FLAGS) == set()
 
 
+@pytest.mark.slow
 def test_the_projects_own_name_and_other_projects(production, write_files, rehearse):
     production.run(
         tables("t", "crm.t") + "CREATE VIEW crm.v AS SELECT n FROM t UNION ALL SELECT n FROM shop.t"
@@ -100,6 +102,7 @@ def test_the_projects_own_name_and_other_projects(production, write_files, rehea
     assert query("SELECT sum(n) FROM crm.v") == [(7,)]
 
 
+@pytest.mark.slow
 def test_schemas(production, write_files, rehearse):
     production.run("CREATE SCHEMA sales; CREATE SCHEMA raw; CREATE SCHEMA mart;")
     production.run(tables("shop.sales.t", "shop.raw.t", "t"))
@@ -111,6 +114,7 @@ def test_schemas(production, write_files, rehearse):
     assert query("SELECT n FROM shop.mart.x") == [(1,)]
 
 
+@pytest.mark.slow
 def test_a_view_stays_one_over_the_folders_own_table_or_else_becomes_a_table(
     production, write_files, rehearse
 ):
@@ -158,6 +162,7 @@ def test_what_the_emulator_lacks_is_noted_and_no_secret_is_written(production, w
     assert rehearse(folder)("SELECT g FROM geo WHERE ds = '1' UNION ALL SELECT 'x' FROM ext") == []
 
 
+@pytest.mark.slow
 def test_a_name_with_a_date(production, write_files):
     production.run(tables("log_20260308", "log_20260307", "log_20260101", "tmp_20260309"))
     folder = write_files(
@@ -200,6 +205,7 @@ def test_an_outage_or_a_faulty_file_leaves_the_file_alone(production, write_file
     assert (folder / "pulled.ddl").read_text() == "DROP TABLE t"
 
 
+@pytest.mark.slow
 def test_tables_are_pulled_by_an_account_that_may_not_read_the_flags(production, write_files):
     production.run(tables("t"))
     production.proxy.refuse("/api/projects/shop", 403, "NoPermission")

@@ -37,6 +37,7 @@ def airflow(capsys, monkeypatch):
     logging.disable(logging.NOTSET)
 
 
+@pytest.mark.slow
 def test_pull_then_apply_on_the_emulator(airflow, hook, production, write_files, run, home):
     production.run("CREATE TABLE t AS SELECT 7L AS n")
     folder = write_files({"flow.toml": DAILY, "f.sql": "SELECT n FROM ${p}.t, missing"})
@@ -62,6 +63,7 @@ def test_apply_uses_it_on_the_local_connection(airflow, add_connection, server, 
     assert (status, "Created table theirs" in out, emulator.timezone) == (0, True, "UTC")
 
 
+@pytest.mark.slow
 def test_a_dry_run_sets_no_flag(run, home, write_files):
     assert "Would create table theirs" in run("apply", write_files(FILES), "--dry-run").out
     with connect(home) as connection:

@@ -13,6 +13,7 @@ def folder(write_files):
     return write_files({"flow.toml": DAILY, "f.sql": "INSERT INTO target SELECT 1 FROM t"})
 
 
+@pytest.mark.slow
 def test_the_newest_partitions_with_rows_are_sampled_only_on_request(production, folder, rehearse):
     production.run("""CREATE TABLE target AS SELECT 1L AS n;
         CREATE TABLE t (n BIGINT) PARTITIONED BY (day BIGINT, city STRING);
@@ -41,6 +42,7 @@ def test_values_arrive_as_they_are_and_only_in_a_new_table(production, folder, r
     assert rehearse(folder)("SELECT * FROM t") == []
 
 
+@pytest.mark.slow
 def test_wide_rows_stop_at_the_limit_in_bytes(production, folder, rehearse, monkeypatch):
     monkeypatch.setattr(samples, "MAX_TABLE_BYTES", 50_000)
     production.run(
@@ -50,6 +52,7 @@ def test_wide_rows_stop_at_the_limit_in_bytes(production, folder, rehearse, monk
     assert 25 <= rehearse(folder)("SELECT count(*) FROM t")[0][0] <= 50
 
 
+@pytest.mark.slow
 def test_a_refused_download_keeps_the_earlier_sample(production, folder, rehearse):
     production.run("CREATE TABLE target (n BIGINT); CREATE TABLE t AS SELECT 1L AS n")
     production.pull(folder, rows=5)
@@ -58,6 +61,7 @@ def test_a_refused_download_keeps_the_earlier_sample(production, folder, rehears
     assert rehearse(folder)("SELECT * FROM t") == [(1,)]
 
 
+@pytest.mark.slow
 def test_rows_that_no_longer_fit_fail_the_table_until_that_is_mended(production, folder, rehearse):
     production.run("CREATE TABLE target (m BIGINT); CREATE TABLE t AS SELECT 1L AS n")
     production.pull(folder, rows=5)

@@ -89,12 +89,11 @@ def pull(
     flags = {flag: given[flag] for flag in FLAGS if given.get(flag)}
     file = PulledFile(path / PULLED_FILE, project, flags)
     zone = file.naming.flags.get(TIMEZONE, DEFAULT_TIMEZONE)
+    folder = read_folder(path, timezone=zone, params=params)
+    report.failures += [f"{problem} (so its tables may be lacking)" for problem in folder.errors]
+    run = _Pull(backend, file, Needs(folder, file.naming, now, zone), report)
+    run.describe()
     with Emulator(project=project) as scratch:
-        file.naming.configure(scratch)  # This refuses a bad zone.
-        folder = read_folder(path, timezone=zone, params=params)
-        report.failures += [f"{problem} (so its tables may be lacking)" for problem in folder.errors]
-        run = _Pull(backend, file, Needs(folder, file.naming, now, zone), report)
-        run.describe()
         run.define(scratch, folder.declarations)
     try:
         # The rows go first, since a running `up` creates the tables as soon as the file is there.

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from airflow_maxcompute.backend import PROJECT_ALIAS, Backend, Job, run_job
 from airflow_maxcompute.errors import Error, semantic_error
 from airflow_maxcompute.sql.analysis.table_uses import Action, table_uses
-from airflow_maxcompute.sql.flags import CONSOLE, SCHEMA, USES_SCHEMAS, is_on, parse_assignment
+from airflow_maxcompute.sql.flags import CONSOLE, SCHEMA, TIMEZONE, USES_SCHEMAS, is_on, parse_assignment
 from airflow_maxcompute.sql.jobs import Step, make_step
 from airflow_maxcompute.sql.reader import TokenReader
 from airflow_maxcompute.sql.split import Statement, split
@@ -22,6 +22,7 @@ from airflow_maxcompute.sql.task_statements import refuse_run_on
 from airflow_maxcompute.sql.tokens import quote_string
 from airflow_maxcompute.tasks.loading.sql_files import find_files, read_sql_file
 from airflow_maxcompute.tasks.model.declarations import Declaration, ObjectKind
+from airflow_maxcompute.time_zones import zone_named
 
 PULLED_FILE = "pulled.ddl"
 DEFAULT_SCHEMA = "default"
@@ -164,6 +165,8 @@ def parse_pulled(statements: Iterable[Statement]) -> Pulled:
 
 
 def _note(settings: dict[str, Setting], flag: str, value: str, statement: Statement) -> None:
+    if flag == TIMEZONE and not zone_named(value):
+        raise semantic_error(f"{flag} is {value!r}; give a zone such as Asia/Shanghai", statement.location)
     job = Job(f"SETPROJECT {flag}={quote_string(value)}", {CONSOLE: "true"})
     first = settings.setdefault(flag, Setting(value, Step(job, statement.location)))
     if first.value != value:
