@@ -137,6 +137,7 @@ class MaxComputeOperator(MasksTemplateFields, BaseMaxComputeOperator):
     template_fields: Sequence[str] = ("sql", "conn_id", "hints")
     template_ext: Sequence[str] = (".sql", ".SQL")
     template_fields_renderers: ClassVar[dict[str, str]] = {"sql": "sql", "hints": "json"}
+    progress_key = PROGRESS_KEY
 
     def __init__(
         self,
@@ -220,7 +221,7 @@ class MaxComputeOperator(MasksTemplateFields, BaseMaxComputeOperator):
     def _start(self, context: Context) -> Runner:
         # A template may render differently on every try, so a changed statement must not fail the run.
         body, this_try = Body(self._steps(), follows_edits=True), self.this_try(context)
-        journal = Journal(context["task_state_store"], PROGRESS_KEY, Progress)
+        journal = Journal(context["task_state_store"], self.progress_key, Progress)
         progress = journal.record
         progress.begin_round(this_try.round)
         if progress.is_cleared:

@@ -1,10 +1,11 @@
 """Tries of tasks, each started as a new process would start it: on nothing but the stores."""
 
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from airflow_maxcompute.sql.split import split
 from airflow_maxcompute.sql.task_statements import parse_task_statement
-from airflow_maxcompute.tasks.model.definition import define
+from airflow_maxcompute.tasks.model.definition import Program, define
 from airflow_maxcompute.tasks.model.graph import build_graphs
 from airflow_maxcompute.tasks.model.run_requests import RunRequest
 from airflow_maxcompute.tasks.running.runner import Try
@@ -19,6 +20,17 @@ class WorkerDied(BaseException):
 def graph_of(sql, flags=None):
     (graph,), _ = build_graphs(define(parse_task_statement(statement), flags) for statement in split(sql))
     return graph
+
+
+def graph_with_step(properties="'baseline'='1'", root="SELECT 1"):
+    """A root, and the step `s` after it."""
+    graph = graph_of(
+        f"CREATE TASK root SCHEDULE='manual' TASKPROPERTIES ('timezone'='Asia/Shanghai') AS {root};"
+        f"CREATE TASK s AFTER root TASKPROPERTIES ({properties}) AS SELECT 1"
+    )
+    step = graph.tasks["s"]
+    step = replace(step, body=replace(step.body, text=""), program=Program("DI", "the code"))
+    return replace(graph, tasks={**graph.tasks, "s": step})
 
 
 class Tries:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import sys
 import time
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import cached_property
@@ -30,6 +30,7 @@ from airflow_maxcompute.scheduling.names import (
 )
 from airflow_maxcompute.scheduling.retention_dag import RETENTION_DAG_PREFIX, retention_dag
 from airflow_maxcompute.scheduling.service_dags import register_service_dags
+from airflow_maxcompute.scheduling.steps.bound_steps import sound_steps
 from airflow_maxcompute.scheduling.stored_tasks import load_stored_tasks, stored_keys
 from airflow_maxcompute.scheduling.task_dag import as_code, task_dag
 from airflow_maxcompute.scheduling.unsupported_settings import setup_fault
@@ -65,6 +66,7 @@ def load_task_dags(
     conn_id: str = DEFAULT_CONN_ID,
     timezone: str | None = None,
     params: Mapping[str, str | int | float] | None = None,
+    steps: Mapping[str, BaseOperator | Callable[..., object]] | None = None,
     notifiers: Sequence[Notifier] = (),
     tags: Collection[str] = (),
     default_args: Mapping[str, Any] | None = None,
@@ -79,12 +81,15 @@ def load_task_dags(
     :param conn_id: The connection for the folder's tasks. A task made by SQL keeps its own.
     :param timezone: The zone of the folder's graphs that name none.
     :param params: Values for ``${NAME}`` in the folder, which win over those that its files define.
+    :param steps: An operator or a function for each step of the folder's flows, by the step's name.
     :param notifiers: Airflow notifiers that get every task's alerts, as ``{{ alert.text }}``.
     :param tags: More tags for every DAG.
     :param default_args: Such as ``owner`` or ``queue``. A task's own properties win.
     """
-    if params and folder is None:
-        raise ValueError("params apply to a folder's tasks; give a folder, or leave them out")
+    if (params or steps) and folder is None:
+        given = "params" if params else "steps"
+        raise ValueError(f"{given} apply to a folder's tasks; give a folder, or leave them out")
+    bound, faults = sound_steps(steps or {})
     caller = sys._getframe(1).f_globals
     loader = Path(caller.get("__file__", "loader.py")).absolute()
     # A worker parses the file again for every task instance, and needs only its own DAG.
@@ -110,10 +115,11 @@ def load_task_dags(
     else:
         zone = timezone and require_zone(timezone).key
         elsewhere = () if only else {*memory.loaded, *map(task_of_key, memory.stored_keys)}
-        content = read_folder(loader.parent / folder, Path(folder), zone, only, params, elsewhere)
+        content = read_folder(loader.parent / folder, Path(folder), zone, only, params, elsewhere, bound)
         await_applied_edits(memory.began)
         graphs, problems = _register(content, conn_id, memory)
-    dags = [] if wants_no_graph else [task_dag(graph, name, notifiers, common) for graph in graphs]
+        problems[:0] = [Problem(Location(1, 1, loader.name), fault) for fault in faults]
+    dags = [] if wants_no_graph else [task_dag(graph, name, notifiers, common, bound) for graph in graphs]
     if problems:
         dags.append(_problems_dag(problems_id, problems, common))
     if folder is None and not (wanted or dags or memory.loaded):

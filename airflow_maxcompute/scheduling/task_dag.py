@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from textwrap import indent
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,8 @@ from airflow.sdk import DAG, Asset, AssetWatcher, Param
 
 from airflow_maxcompute.scheduling.names import TAG, state_asset_name
 from airflow_maxcompute.scheduling.notifications import OUTBOX_XCOM, Notifier, Outbox
+from airflow_maxcompute.scheduling.steps.bound_steps import StepCode
+from airflow_maxcompute.scheduling.steps.step_operator import StepOperator
 from airflow_maxcompute.scheduling.task_operator import TaskOperator
 from airflow_maxcompute.tasks.model.definition import TaskDefinition
 from airflow_maxcompute.tasks.model.graph import TaskGraph
@@ -26,7 +29,11 @@ if TYPE_CHECKING:
 
 
 def task_dag(
-    registered: RegisteredGraph, loader: str, notifiers: Sequence[Notifier], common: Mapping[str, Any]
+    registered: RegisteredGraph,
+    loader: str,
+    notifiers: Sequence[Notifier],
+    common: Mapping[str, Any],
+    steps: Mapping[str, StepCode],
 ) -> DAG:
     graph, root = registered.graph, registered.graph.root
     # Airflow stores and shows the definitions, so it gets them with secrets masked. A worker parses the tasks
@@ -57,7 +64,8 @@ def task_dag(
     ) as dag:
         pool = {"pool": dag.default_args["pool"]} if "pool" in dag.default_args else {}
         for name, registration in registered.tasks.items():
-            operator = TaskOperator(
+            make = partial(StepOperator, code=steps.get(name)) if shown[name].program else TaskOperator
+            operator = make(
                 graph=graph, registration=registration, state_asset=state_asset, notifiers=notifiers, **pool
             )
             operator.doc_json = replace(registration, definition=shown[name], loader=loader).to_json()

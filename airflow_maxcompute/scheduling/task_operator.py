@@ -31,6 +31,7 @@ from airflow_maxcompute.tasks.model.stored import from_stored
 from airflow_maxcompute.tasks.running.answers import Answer
 from airflow_maxcompute.tasks.running.assignment import Ending
 from airflow_maxcompute.tasks.running.runner import Runner
+from airflow_maxcompute.tasks.running.steps.binding import Binding
 from airflow_maxcompute.tasks.running.task_try import SPARE_TRIES, TaskTry, TryContext, Waiting
 from airflow_maxcompute.tasks.state.journal import Store
 from airflow_maxcompute.tasks.state.run_queue import runs_ahead
@@ -83,7 +84,7 @@ class TaskOperator(BaseMaxComputeOperator):
     ) -> None:
         definition = registration.definition
         name, properties = definition.name, definition.properties
-        written = definition.tables_written
+        written = [] if properties.frozen or properties.dry_run else definition.tables_written
         own = {"execution_timeout": properties.timeout, "pool": properties.pool}
         super().__init__(
             task_id=name,
@@ -129,13 +130,19 @@ class TaskOperator(BaseMaxComputeOperator):
             return super().resume_execution(next_method, next_kwargs, context)
         except (TaskDeferralTimeout, TaskDeferralError) as error:
             self.log.warning("The triggerer did not see the instance end: %s", error)
-            # The deadline was lost with the deferral's arguments. Compute it again from the try's start,
-            # which Airflow keeps through a deferral.
-            started, timeout = context["ti"].start_date, self.execution_timeout
-            return self._advance(context, started + timeout if timeout else None)
+            # The deadline was lost with the deferral's arguments.
+            return self._advance(context, self._deadline_of_resumed(context))
 
     def alert_sender(self, context: Context) -> AlertSender:
         return AlertSender(self.registration.definition.properties, self.notifiers, context)
+
+    def _deadline_of_resumed(self, context: Context) -> datetime | None:
+        """Compute the deadline from the try's start, which Airflow keeps through a deferral."""
+        started, timeout = context["ti"].start_date, self.execution_timeout
+        return started + timeout if timeout else None
+
+    def _binding(self, context: Context) -> Binding | None:
+        return None
 
     def _skip_with_needed_parents(self, context: Context) -> None:
         """Skip the task if all the parents in its `needs` were skipped.
@@ -218,6 +225,7 @@ class TaskOperator(BaseMaxComputeOperator):
             watcher_error=event.get("error"),
             watcher_answer=from_stored(Answer, event["answer"]) if "answer" in event else None,
             admission=admission_of(context["dag_run"]),
+            binding=self._binding(context),
         )
 
     def _graph_store(self, context: Context) -> Store:

@@ -10,6 +10,7 @@ from sqlalchemy import select
 from airflow_maxcompute.backend import Job, run_job
 from airflow_maxcompute.engine import Emulator
 from airflow_maxcompute.scheduling.metadb.airflow_scheduler import AirflowScheduler
+from airflow_maxcompute.scheduling.metadb.events import scheduler_listener
 from airflow_maxcompute.scheduling.metadb.state_stores import graph_store
 from airflow_maxcompute.scheduling.run_confs import admission_of, alerts_of, checks_of, request_of
 from airflow_maxcompute.tasks.admin.routing import SchedulingBackend
@@ -97,6 +98,18 @@ def test_a_task_goes_on_while_the_rest_of_its_run_is_at_work(airflow):
 def test_an_upstream_run_gets_the_priority_of_what_waits_for_it(airflow):
     run = scheduled(airflow, WAITING, "up")
     assert (admission_of(run).priorities, instances(airflow, run)["up"].priority_weight) == ({"up": 2}, 7)
+
+
+def test_the_waits_are_checked_even_if_the_rest_of_a_run_s_start_fails(airflow, caplog, monkeypatch):
+    failed = []
+
+    def fail(graph, session):
+        failed.append(graph.name)
+        raise RuntimeError
+
+    monkeypatch.setattr(scheduler_listener, "note_uncounting_pools", fail)
+    assert (held(airflow, scheduled(airflow, WAITING)), failed) == (["b", "c"], ["a"])
+    caplog.clear()
 
 
 def test_a_damaged_upstream_ledger_fails_the_run(airflow, caplog):

@@ -1,10 +1,12 @@
 """Steps, frozen and dry-run tasks, and manual schedules, as a test on the fixture meets them."""
 
+from argparse import Namespace
 from datetime import datetime
 
 import pytest
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
+from airflow_maxcompute.cli.render import render
 from airflow_maxcompute.errors import Error
 
 DAILY = 'schedule = "daily at 02:00"\ntimezone = "Asia/Shanghai"\n'
@@ -127,6 +129,28 @@ def test_owed_and_backfilled_dates_reach_a_step(maxcompute, load):
     maxcompute.sql("BACKFILL TASK sync FROM '20251201' TO '20251202'")
     maxcompute.advance("1 minute")
     assert calls == ["20251231", "20260101", "20251201", "20251202"]
+
+
+def test_a_reader_s_owed_date_is_missing_once_a_step_may_have_replaced_its_input(maxcompute, load):
+    load(SYNC, sync=lambda: None)
+    maxcompute.sql("ALTER TASK report SUSPEND")
+    maxcompute.advance("2 days")
+    maxcompute.sql("ALTER TASK report RESUME")
+    maxcompute.advance("1 minute")
+    assert dates(maxcompute, "report") == [("20251231", "MISSING"), ("20260101", "SUCCEEDED")]
+    maxcompute.sql("BACKFILL TASK sync FROM '20251231' TO '20251231'")
+    maxcompute.advance("1 minute")
+    assert dates(maxcompute, "report")[0] == ("20251231", "SUCCEEDED")
+
+
+def test_render_shows_a_step_s_parameters_and_no_sql_of_a_frozen_file(write_files, capsys):
+    settings = f"{DAILY}{SYNC}[tasks.report]\nfrozen = true"
+    folder = write_files({"flow.toml": settings, "report.sql": REPORT}, "flow")
+    for task in ("sync", "report"):
+        render(Namespace(folder=folder, timezone=None, params=[], task=task, at=None))
+    shown = capsys.readouterr()
+    assert "--   bizdate = '20" in shown.out
+    assert ("INSERT" in shown.out, "report is frozen" in shown.err) == (False, True)
 
 
 def test_a_pyodps_node_runs_as_it_is_and_its_options_end_with_it(maxcompute, load):

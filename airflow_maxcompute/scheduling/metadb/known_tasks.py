@@ -23,6 +23,7 @@ from airflow_maxcompute.errors import Error
 from airflow_maxcompute.scheduling.metadb.state_stores import read_records
 from airflow_maxcompute.scheduling.metadb.task_variables import CACHED_TASKS, read_registrations
 from airflow_maxcompute.scheduling.names import PROBLEMS_DAG_PREFIX, TAG
+from airflow_maxcompute.scheduling.steps.step_operator import StepOperator
 from airflow_maxcompute.scheduling.task_operator import TaskOperator
 from airflow_maxcompute.scheduling.unsupported_settings import require_supported_setup
 from airflow_maxcompute.tasks.admin.protocol import Task
@@ -31,6 +32,9 @@ from airflow_maxcompute.tasks.loading.folder import Problem
 from airflow_maxcompute.tasks.model.graph import TaskGraph
 from airflow_maxcompute.tasks.model.registration import RegisteredGraph, Registration, registered_graphs
 from airflow_maxcompute.tasks.state.status import STATUS_SUFFIX, Status, StatusRecord
+
+_OPERATOR_NAMES = (TaskOperator.custom_operator_name, StepOperator.custom_operator_name)
+_OPERATOR_TYPES = (TaskOperator.__name__, StepOperator.__name__)
 
 
 class _Dag(NamedTuple):
@@ -110,7 +114,7 @@ def serialized_tasks(version: SerializedDagModel | None) -> list[dict[str, Any]]
 def registrations_in(version: SerializedDagModel | None) -> Iterator[Registration]:
     for task in serialized_tasks(version):
         # Match on the operator's name, since its module differs in DAG versions that earlier releases stored.
-        if task.get("_operator_name") == TaskOperator.custom_operator_name:
+        if task.get("_operator_name") in _OPERATOR_NAMES:
             # Skip a task that cannot be read, as when a later release stored it, and keep the others.
             with suppress(Error):
                 yield Registration.from_json(task["doc_json"])
@@ -124,7 +128,7 @@ def graph_of_run(run: DagRun, session: Session) -> TaskGraph | None:
     """Return the run's task graph. For a DAG that is not a task graph, return None, and do so cheaply."""
     dag = run.dag or DBDagBag().get_latest_version_of_dag(run.dag_id, session=session)
     tasks = dag.tasks if dag and TAG in dag.tags else []
-    return _graph_of(tuple(task.doc_json or "" for task in tasks if task.task_type == TaskOperator.__name__))
+    return _graph_of(tuple(task.doc_json or "" for task in tasks if task.task_type in _OPERATOR_TYPES))
 
 
 @lru_cache(maxsize=CACHED_TASKS)

@@ -13,7 +13,7 @@ from airflow_maxcompute.tasks.model.graph import TaskGraph
 from airflow_maxcompute.tasks.running.plan import Plan
 from airflow_maxcompute.tasks.running.runner import Body, Runner, Try
 from airflow_maxcompute.tasks.state.journal import TaskJournal
-from airflow_maxcompute.tasks.state.progress import LOST_TRY, Progress
+from airflow_maxcompute.tasks.state.progress import LOST_TRY, Phase, Progress
 
 log = logging.getLogger(__name__)
 
@@ -45,3 +45,22 @@ def runner_of_predecessor(
 
     # No try has the number 0, so the predecessor's failure is not taken for this try's.
     return Runner(backend, body, progress, save, replace(this_try, number=0))
+
+
+def is_in_doubt(earlier: Progress) -> bool:
+    """Tell whether another run's outcome is unknown, matters, and has not yet stopped the task."""
+    if earlier.phase is not Phase.UNKNOWN or earlier.attempts[-1].reported:
+        return False
+    # An instance that the project no longer knows is not running. Outside a stream run that is enough, since
+    # this run does not go on with the other's work.
+    is_forgotten = (last := earlier.attempts[-1]).instance_id is not None and last.outcome is None
+    return earlier.stream_run is not None or not is_forgotten
+
+
+def advice_to_resume(name: str, doubtful: Progress) -> str:
+    if doubtful.stream_run is None:
+        return f"Check whether it ran, then go on with ALTER TASK {name} RESUME."
+    return (
+        f"Check whether statement {doubtful.done + 1} ran. If it did, run ALTER TASK {name} WAIVE STATEMENT. "
+        f"Then go on with ALTER TASK {name} RESUME, which otherwise sends it again."
+    )

@@ -25,7 +25,7 @@ from airflow_maxcompute.tasks.running.assignment import Assigner, Ending, Work
 from airflow_maxcompute.tasks.running.holds import frozen_advice, hold_on
 from airflow_maxcompute.tasks.running.monitor import Monitor
 from airflow_maxcompute.tasks.running.plan import Plan
-from airflow_maxcompute.tasks.running.predecessors import runner_of_predecessor
+from airflow_maxcompute.tasks.running.predecessors import advice_to_resume, is_in_doubt, runner_of_predecessor
 from airflow_maxcompute.tasks.running.runner import (
     CHECK_AND_CLEAR,
     MAX_STORED_ERROR,
@@ -219,7 +219,7 @@ class TaskTry:
             if journal is self._task:
                 self._progress.keep_in_history(earlier.attempts[-1])
                 self._journal.save()
-        if journal is self._task and _is_in_doubt(earlier):
+        if journal is self._task and is_in_doubt(earlier):
             raise OutcomeUnknownError(earlier.attempts[-1].error or "")
         return None
 
@@ -390,7 +390,7 @@ class TaskTry:
         ):
             advice = CHECK_AND_CLEAR  # A later run has settled it, so the task goes on.
         else:
-            advice = _advice_to_resume(self._name, doubtful)
+            advice = advice_to_resume(self._name, doubtful)
             self._monitor.suspend_for_unknown(f"{error} {advice}")
         doubtful.attempts[-1].reported = True
         return OutcomeUnknownError(f"{error} {advice}")
@@ -434,22 +434,3 @@ class TaskTry:
     @property
     def _properties(self) -> Properties:
         return self._graph.tasks[self._name].properties
-
-
-def _is_in_doubt(earlier: Progress) -> bool:
-    """Tell whether another run's outcome is unknown, matters, and has not yet stopped the task."""
-    if earlier.phase is not Phase.UNKNOWN or earlier.attempts[-1].reported:
-        return False
-    # An instance that the project no longer knows is not running. Outside a stream run that is enough, since
-    # this run does not go on with the other's work.
-    is_forgotten = (last := earlier.attempts[-1]).instance_id is not None and last.outcome is None
-    return earlier.stream_run is not None or not is_forgotten
-
-
-def _advice_to_resume(name: str, doubtful: Progress) -> str:
-    if doubtful.stream_run is None:
-        return f"Check whether it ran, then go on with ALTER TASK {name} RESUME."
-    return (
-        f"Check whether statement {doubtful.done + 1} ran. If it did, run ALTER TASK {name} WAIVE STATEMENT. "
-        f"Then go on with ALTER TASK {name} RESUME, which otherwise sends it again."
-    )

@@ -141,6 +141,7 @@ class StepRunner(Runner):
         return kind(attempt.error or "")
 
     def _settle_lost(self, attempt: Attempt) -> None:
+        self._save()  # If another run lost it, this makes it this run's to answer for.
         if not self._retries:
             raise self._give_up(attempt, _LOST)
         self._end(attempt, Outcome.FAILED, _LOST)
