@@ -13,6 +13,7 @@ for name in [name for name in os.environ if name.startswith("AIRFLOW")]:
     del os.environ[name]
 AIRFLOW_HOME = os.environ["AIRFLOW_HOME"] = tempfile.mkdtemp(prefix="airflow-maxcompute-tests-")
 os.environ["AIRFLOW__CORE__LOAD_EXAMPLES"] = "False"
+os.environ["XDG_CACHE_HOME"] = f"{AIRFLOW_HOME}/cache"
 
 
 def pytest_collection_finish():

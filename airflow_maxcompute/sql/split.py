@@ -29,7 +29,8 @@ class Statement:
         return self.source.locate(self.tokens[0].start)
 
     def starts_with(self, *keys: str) -> bool:
-        return tuple(token.key for token in self.tokens[: len(keys)]) == keys
+        tokens = self.tokens
+        return tokens[0].key == keys[0] and tuple(token.key for token in tokens[: len(keys)]) == keys
 
 
 def split(text: str, file: str | None = None) -> list[Statement]:

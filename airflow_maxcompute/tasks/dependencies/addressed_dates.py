@@ -40,7 +40,8 @@ class Addressed:
 
     @classmethod
     def by(cls, task: TaskDefinition, lookback: timedelta = timedelta()) -> Addressed:
-        return replace(_addressed(frozenset(task.parameters.values())), lookback=lookback)
+        addressed = _addressed(frozenset(task.parameters.values()))
+        return replace(addressed, lookback=lookback) if lookback else addressed
 
     @property
     def has_bizdate(self) -> bool:

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import timedelta
 from functools import lru_cache
 
 from airflow_maxcompute.sql.analysis.lineage import (
-    derived_objects,
     may_be_same_table,
     short_name,
     through_views,
@@ -18,51 +16,57 @@ from airflow_maxcompute.sql.analysis.table_uses import WRITES, Action, Use, tabl
 from airflow_maxcompute.sql.split import Statement
 from airflow_maxcompute.tasks.model.definition import TaskDefinition, statements_of
 
+_Views = tuple[tuple[str, tuple[str, ...]], ...]
+
 _CACHED_TASKS = 20_000
 _ORDERS = ("<", ">", "!")
 
 
 def tables_taken(task: TaskDefinition) -> set[str]:
     """Return the short names of the tables that a task reads, also where a flow's order leaves one out."""
-    return {table for _, tables in _reads(task) for table in tables}
+    return {table for tables in _reads(task.body.text, _views(task)) for table in tables}
 
 
-def tables_by_date(task: TaskDefinition) -> dict[str, set[str]]:
+def tables_by_date(task: TaskDefinition) -> Mapping[str, frozenset[str]]:
     """Return the tables in which each of a task's dates has its own partition, with the columns for that."""
-    dates, columns = task.date_references, defaultdict(set)
-    for use in (
-        (use for each in _uses(task.body.text) for use in each if use.action in WRITES) if dates else ()
-    ):
-        for part in use.partition:
-            if "=" not in part or _has_date(part, dates):
-                columns[short_name(use.table)].add(part.partition("=")[0])
-    return dict(columns)
+    return _tables_by_date(task.body.text, dates) if (dates := task.date_references) else {}
+
+
+@lru_cache(maxsize=_CACHED_TASKS)
+def _tables_by_date(body: str, dates: frozenset[str]) -> dict[str, frozenset[str]]:
+    columns: dict[str, frozenset[str]] = {}
+    for use in (use for each in _uses(body) for use in each if use.action in WRITES):
+        if dated := _columns_by_date(use, dates):
+            columns[short_name(use.table)] = dated.union(columns.get(short_name(use.table), ()))
+    return columns
 
 
 def lookback_on(reader: TaskDefinition, writer: TaskDefinition) -> timedelta | None:
     """Return how far before its parameters' dates a task reads another's partitions, if it reads any."""
-    written = tables_by_date(writer)
+    written, body = tables_by_date(writer), reader.body.text
     reaches = (
-        min(lookback(statement, column, reader.date_references) for column in written[table])
-        for statement, tables in _reads(reader)
+        min(lookback(_statements(body)[index], column, reader.date_references) for column in written[table])
+        for index, tables in enumerate(_reads(body, _views(reader)))
         for table in tables & written.keys()
     )
     return max(reaches, default=None)
 
 
-def _reads(task: TaskDefinition) -> Iterator[tuple[Statement, set[str]]]:
-    views = task.lineage.views if task.lineage else {}
-    for statement, uses in zip(_statements(task.body.text), _uses(task.body.text), strict=True):
-        if not derived_objects([statement]):  # A view's rows are read only where the view is.
-            yield (
-                statement,
-                {short_name(use.table) for use in through_views(uses, views) if use.action is Action.READ},
-            )
+@lru_cache(maxsize=_CACHED_TASKS)
+def _reads(body: str, views: _Views) -> list[set[str]]:
+    """Return the tables that each statement reads. Defining a plain view reads none."""
+    reads = (through_views(uses, dict(views)) for uses in _uses(body))
+    return [{short_name(use.table) for use in uses if use.action is Action.READ} for uses in reads]
+
+
+def _views(task: TaskDefinition) -> _Views:
+    return tuple(task.lineage.views.items()) if task.lineage else ()
 
 
 def reads_own_earlier_partition(task: TaskDefinition) -> bool:
-    views = tuple(task.lineage.views.items()) if task.lineage else ()
-    return bool(dates := task.date_references) and _reads_own_earlier_partition(task.body.text, dates, views)
+    if tables_taken(task).isdisjoint(tables_by_date(task)):
+        return False
+    return _reads_own_earlier_partition(task.body.text, task.date_references, _views(task))
 
 
 # Few, since tokens take room. Each task's waits are worked out once, and then kept.
@@ -75,12 +79,10 @@ def _uses(body: str) -> list[list[Use]]:
 
 
 @lru_cache(maxsize=_CACHED_TASKS)
-def _reads_own_earlier_partition(
-    body: str, dates: frozenset[str], views: tuple[tuple[str, tuple[str, ...]], ...]
-) -> bool:
+def _reads_own_earlier_partition(body: str, dates: frozenset[str], views: _Views) -> bool:
     statements = _statements(body)
     uses = [list(through_views(own, dict(views))) for own in _uses(body)]
-    writes = [use for each in uses for use in each if use.action in WRITES and _is_by_date(use, dates)]
+    writes = [use for each in uses for use in each if use.action in WRITES and _columns_by_date(use, dates)]
     rebuilt: set[str] = set()
     for statement, own in zip(statements, uses, strict=True):
         reads = [use.table for use in own if use.action is Action.READ]
@@ -91,8 +93,9 @@ def _reads_own_earlier_partition(
     return False
 
 
-def _is_by_date(write: Use, dates: frozenset[str]) -> bool:
-    return any("=" not in part or _has_date(part, dates) for part in write.partition)
+def _columns_by_date(write: Use, dates: frozenset[str]) -> frozenset[str]:
+    parts = (part for part in write.partition if "=" not in part or _has_date(part, dates))
+    return frozenset(part.partition("=")[0] for part in parts)
 
 
 def _has_date(text: str, dates: frozenset[str]) -> bool:

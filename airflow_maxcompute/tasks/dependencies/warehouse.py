@@ -133,8 +133,8 @@ class Warehouse:
         writers = self._writers_in_graph(node)
         yield from self._waits_on_own_past(node, writers)
         if task.properties.wait_for != ():
-            ancestors = graph.ancestors(node.name) if writers else []
-            awaited += [(Node(node.root, name), Rule.PAIRED) for name in ancestors if name in writers]
+            ancestors = graph.in_order(name for name in writers if graph.precedes(name, node.name))
+            awaited += [(Node(node.root, name), Rule.PAIRED) for name in ancestors]
             yield from self._waits_on_earlier_dates(node, awaited)
 
     def waits_on_others(self, node: Node) -> Iterator[Wait]:
@@ -177,8 +177,8 @@ class Warehouse:
         """Yield the waits of a running total, whose earlier dates a task or one of its descendants writes."""
         task = self.task(node)
         if is_unset := task.properties.wait_for_previous is None:
-            descendants = self.graphs[node.root].descendants(node.name) if writers - {node.name} else []
-            names = [name for name in descendants if name in writers]
+            graph = self.graphs[node.root]
+            names = graph.in_order(name for name in writers if graph.precedes(node.name, name))
             names += [node.name] if reads_own_earlier_partition(task) else []
         else:
             names = [node.name] if self._is_serial(node) else []
@@ -186,12 +186,20 @@ class Warehouse:
 
     def _waits_on_earlier_dates(self, node: Node, awaited: Iterable[tuple[Node, Rule]]) -> Iterator[Wait]:
         """Yield a wait for each of these tasks whose earlier partitions a task reads, as for a week's sum."""
+        task, ticks = self.task(node), _telling_ticks(self.graphs[node.root].timing.grid)
+        taken, reaches = tables_taken(task), dict[object, timedelta | None]()
         for writer, rule in dict.fromkeys(awaited):
-            if (reach := lookback_on(self.task(node), self.task(writer))) is not None:
-                wait = Wait(writer.name, writer, Rule.READ_EARLIER, None, True, reach, rule)
-                ticks = _telling_ticks(self.graphs[node.root].timing.grid)
-                if any(self.window(node, wait, tick) for tick in ticks):
-                    yield wait
+            # A table may have hundreds of writers, and those that are alike have the same answer.
+            other = self.task(writer)
+            shared = tuple(item for item in tables_by_date(other).items() if item[0] in taken)
+            kind = writer.root, rule, shared, Addressed.by(other), self._is_serial(writer)
+            if kind not in reaches:
+                reach = lookback_on(task, other)
+                trial = Wait(writer.name, writer, Rule.READ_EARLIER, None, True, reach or timedelta(), rule)
+                is_read = reach is not None and any(self._window(node, trial, tick) for tick in ticks)
+                reaches[kind] = reach if is_read else None
+            if (reach := reaches[kind]) is not None:
+                yield Wait(writer.name, writer, Rule.READ_EARLIER, None, True, reach, rule)
 
     def _is_serial(self, node: Node) -> bool:
         return not {SELF, node.name}.isdisjoint(self.task(node).properties.wait_for_previous or ())

@@ -260,7 +260,8 @@ def _parse_flow(
     bound: Collection[str] | None,
 ) -> _Content:
     loaded, settings = load_flow(flow, timezone, declared, given, bound), flow.settings_file.shown
-    problems = [Problem.of(error, settings) for error in loaded.errors]
+    # Each file repeats the fault of a setting that it inherits.
+    problems = [*dict.fromkeys(Problem.of(error, settings) for error in loaded.errors)]
     problems += [replace(Problem.of(error, settings), severity="warning") for error in loaded.warnings]
     for file, advice in flow.passed_over.items():
         message = f"this file does not run, since {advice}, or add it to 'ignore'"

@@ -7,8 +7,9 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time, timedelta
 from difflib import get_close_matches
-from functools import cached_property
+from functools import cached_property, reduce
 from graphlib import CycleError, TopologicalSorter
+from operator import or_
 from zoneinfo import ZoneInfo
 
 from airflow_maxcompute.errors import Error, semantic_error
@@ -124,14 +125,14 @@ class TaskGraph:
         return properties.retry_delay or timedelta(seconds=10 if is_brief else 60)
 
     def children(self, name: str) -> list[str]:
-        return [task.name for task in self.main_tasks.values() if name in task.after]
+        return list(self._children.get(name, ()))
 
     def ancestors(self, name: str) -> list[str]:
-        found = set(self.tasks[name].after)
-        for task in reversed(list(self.tasks.values())):
-            if task.name in found:
-                found.update(task.after)
-        return [ancestor for ancestor in self.tasks if ancestor in found]
+        return self._reached(name, self._parents)
+
+    def precedes(self, name: str, other: str) -> bool:
+        """Tell whether a task is an ancestor of another. After the first call, that needs no search."""
+        return bool(self._ancestor_bits[other] >> self._positions[name] & 1)
 
     def is_skipped_with(self, name: str, skipped: Collection[str]) -> bool:
         """Tell whether a child is skipped because these tasks were."""
@@ -140,11 +141,40 @@ class TaskGraph:
         return is_child and all(parent in skipped for parent in task.needs or task.after)
 
     def descendants(self, name: str) -> list[str]:
-        found = {name}
-        for task in self.main_tasks.values():
-            if found.intersection(task.after):
-                found.add(task.name)
-        return [descendant for descendant in self.tasks if descendant in found - {name}]
+        return self._reached(name, self._children)
+
+    def in_order(self, names: Iterable[str]) -> list[str]:
+        return sorted(filter(self._positions.__contains__, names), key=self._positions.__getitem__)
+
+    def _reached(self, name: str, edges: Mapping[str, Iterable[str]]) -> list[str]:
+        found, waiting = set[str](), [name]
+        while waiting:
+            waiting += (new := {*edges.get(waiting.pop(), ())} - found)
+            found |= new
+        return self.in_order(found)
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {name: index for index, name in enumerate(self.tasks)}
+
+    @cached_property
+    def _parents(self) -> Mapping[str, Iterable[str]]:
+        return {name: task.after for name, task in self.tasks.items()}
+
+    @cached_property
+    def _children(self) -> dict[str, list[str]]:
+        children = defaultdict(list)
+        for name, parents in self._parents.items():
+            for parent in parents if name != self.finalizer else ():
+                children[parent].append(name)
+        return children
+
+    @cached_property
+    def _ancestor_bits(self) -> dict[str, int]:
+        bits: dict[str, int] = {}
+        for name, parents in self._parents.items():
+            bits[name] = reduce(or_, (bits[each] | 1 << self._positions[each] for each in parents), 0)
+        return bits
 
     @cached_property
     def _needs_ledger(self) -> bool:

@@ -134,16 +134,14 @@ def _join_task(name: str, join: Join, place: Location) -> TaskDefinition:
 
 
 def _names_of_no_table(texts: Mapping[str, ParsedFile], nodes: Mapping[str, Node]) -> dict[str, Location]:
-    named, read = {}, set()
+    # A name at the top of flow.toml is every file's, and only one of them need use the table.
+    is_table: dict[tuple[str, Location], bool] = {}
     for name, text in texts.items():
-        footprint = nodes[name].footprint
-        for written, table in zip(
-            (text.section.not_after or {}).items(), footprint.ignored_inputs, strict=True
-        ):
-            named[written] = None
-            if text.is_salvaged or may_be_among(table, (use.table for use in footprint.uses)):
-                read.add(written)
-    return {task_name(text): place for text, place in named if (text, place) not in read}
+        footprint, entries = nodes[name].footprint, (text.section.not_after or {}).items()
+        for entry, table in zip(entries, footprint.ignored_inputs, strict=True):
+            is_used = text.is_salvaged or may_be_among(table, (use.table for use in footprint.uses))
+            is_table[entry] = is_used or is_table.get(entry, False)
+    return {task_name(written): place for written, place in is_table if not is_table[written, place]}
 
 
 def _valid(members: Mapping[str, Member]) -> dict[str, TaskDefinition]:

@@ -21,6 +21,7 @@ from airflow_maxcompute.tasks.loading.hazards.shared_scratch_tables import share
 from airflow_maxcompute.tasks.loading.hazards.stream_filters import date_filters
 from airflow_maxcompute.tasks.loading.hazards.survey import Hazard, Survey
 from airflow_maxcompute.tasks.loading.hazards.taken_names import taken_names
+from airflow_maxcompute.tasks.loading.hazards.verdicts import Verdicts
 from airflow_maxcompute.tasks.loading.sql_files import salvage_text
 
 _FINDERS = (
@@ -43,10 +44,12 @@ class Findings(NamedTuple):
     not_compiled: list[Location]
 
 
-def find_hazards(folder: TaskFolder, project: str | None = None) -> Findings:
+def find_hazards(
+    folder: TaskFolder, project: str | None = None, verdicts: Verdicts | None = None
+) -> Findings:
     """Return a warning for each hazard whose line has no `-- noqa`. A file's repeats make one warning."""
     survey = Survey(folder, project)
-    compilation = compile_folder(survey)
+    compilation = compile_folder(survey, verdicts or Verdicts())
     found = chain(compilation.faults, *(find(survey) for find in _FINDERS))
     lines: dict[tuple[str | None, str], dict[int, Hazard]] = {}
     for hazard in _not_accepted(found):

@@ -21,13 +21,13 @@ from airflow_maxcompute.errors import (
 )
 from airflow_maxcompute.sql.analysis.table_uses import Action
 from airflow_maxcompute.sql.console_commands import console_command
+from airflow_maxcompute.tasks.loading.hazards.deferred_project import DeferredProject
 from airflow_maxcompute.tasks.loading.hazards.survey import TICK, Hazard, Submission, Survey
+from airflow_maxcompute.tasks.loading.hazards.verdicts import Verdict, Verdicts
 
 # These errors depend on what the real project holds, which the folder need not declare.
 _MISSING_TABLE = (table_not_found.code, view_not_found.code)
 _NOT_THE_FOLDERS_FAULT = (already_exists.code, drop_failed.code, partition_not_found.code)
-# The tables are empty, so only a query that generates its own rows runs long, and by then it has compiled.
-_PATIENCE_SECONDS = 10
 
 
 @dataclass
@@ -37,7 +37,7 @@ class Compilation:
     """The statements that need a table that the folder does not create, or SQL that the emulator lacks."""
 
 
-def compile_folder(survey: Survey) -> Compilation:
+def compile_folder(survey: Survey, verdicts: Verdicts) -> Compilation:
     found, submissions = Compilation(), [*survey.definitions]
     for work in survey.works:
         submissions += filter(None, [work.condition, *work.body, *work.assertions.values()])
@@ -47,18 +47,27 @@ def compile_folder(survey: Survey) -> Compilation:
             message = "this file has no statement, so its task does nothing"
             found.faults.append(Hazard(work.task.location, message))
     keys = {id(each): key for work in survey.works for key, each in work.assertions.items()}
-    with Emulator(clock=lambda: TICK, project=_home_project(survey)) as emulator:
+    home = _home_project(survey)
+
+    def judge(submission: Submission, error: Error | None) -> Verdict | None:
+        # A command of odpscmd has a warning of its own.
+        if error is None or console_command(submission.statements[0]):
+            return Verdict(is_compiled=True)
+        if isinstance(error, NotSupportedError) or error.code in _MISSING_TABLE:
+            return Verdict(is_compiled=False)
+        if isinstance(error, ProgrammingError) and error.code not in _NOT_THE_FOLDERS_FAULT:
+            found.faults.append(_fault(error, submission, keys.get(id(submission))))
+            return None
+        return Verdict(is_compiled=True) if isinstance(error, ProgrammingError) else None
+
+    with Emulator(clock=lambda: TICK, project=home) as emulator:
+        project = DeferredProject(emulator, verdicts, judge)
         for submission in submissions:
-            instance_id = emulator.submit(replace(submission.step.job, sql=_without_max_pt(submission)))
-            error = emulator.poll(instance_id, _PATIENCE_SECONDS).error
-            emulator.stop(instance_id)
-            # A command of odpscmd has a warning of its own.
-            if error is None or console_command(submission.statements[0]):
-                continue
-            if isinstance(error, NotSupportedError) or error.code in _MISSING_TABLE:
+            verdict = project.compile(
+                submission, replace(submission.step.job, sql=_without_max_pt(submission))
+            )
+            if verdict and not verdict.is_compiled:
                 found.not_compiled.append(submission.step.location)
-            elif isinstance(error, ProgrammingError) and error.code not in _NOT_THE_FOLDERS_FAULT:
-                found.faults.append(_fault(error, submission, keys.get(id(submission))))
     return found
 
 
@@ -86,7 +95,7 @@ def _home_project(survey: Survey) -> str:
 def _without_max_pt(submission: Submission) -> str:
     """Replace each MAX_PT, which needs rows, with a date. Every other token keeps its line and column."""
     text = submission.step.job.sql
-    for statement in reversed(submission.statements):
+    for statement in reversed(submission.statements) if "max_pt" in text.lower() else ():
         tokens = statement.tokens
         for call, opening, closing in reversed([*zip(tokens, tokens[1:], tokens[3:], strict=False)]):
             if (call.key, opening.key, closing.key) == ("MAX_PT", "(", ")"):

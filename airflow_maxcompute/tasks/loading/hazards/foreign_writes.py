@@ -22,6 +22,8 @@ def foreign_writes(survey: Survey) -> Iterator[Hazard]:
                     yield hazard._replace(message=f"{hazard.message}, {fix}")
         return
     for work in survey.works:
+        if not any("." in use.table for submission in work.body for use in submission.uses):
+            continue
         written = [use.table for use in table_uses(work.task.statements) if use.action in _CHANGES]
         written += [(work.task.properties.output_table or "").lower()]
         literal = {table.partition(".")[0] for table in written if "." in table}

@@ -111,7 +111,7 @@ class Survey:
         """Return each stream that is read, itself or through a view, with its first place."""
         return {
             use.table: use.location
-            for use in reversed([*through_views(submission.uses, self._views)])
+            for use in reversed([*through_views(submission.uses, self._views)] if self.streams else [])
             if use.action is Action.READ and short_name(use.table) in self.streams
         }
 
