@@ -35,6 +35,7 @@ class Field(NamedTuple):
     nullable: bool = True
     is_key: bool = False
     """Whether the column is part of a primary key. Only the emulator reports this."""
+    comment: str = ""
 
 
 def result_fields(columns: Iterable[tuple[str, str]]) -> list[Field]:

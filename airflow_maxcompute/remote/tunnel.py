@@ -56,10 +56,7 @@ class _Resource:
     def open_session(self, id_key: str, **parameters: str) -> _Session:
         def post() -> _Session:
             reply = self.having(**parameters).send("post", seconds=_LONG_SECONDS).json()
-            fields = [
-                Field(column["name"], parse_type(column["type"]), _allows_null(column), "isKey" in column)
-                for column in reply["Schema"]["columns"]
-            ]
+            fields = [*map(_field, reply["Schema"]["columns"])]
             resource = self.having(**{id_key.lower(): reply[id_key]})
             return _Session(resource, fields, reply["Status"].lower(), int(reply.get("RecordCount", 0)))
 
@@ -70,8 +67,10 @@ def _fit_arrow(fields: Sequence[Field]) -> bool:
     return all(carries(field.type) for field in fields)
 
 
-def _allows_null(column: Mapping[str, Any]) -> bool:
-    return str(column.get("nullable", column.get("isNullable"))).lower() != "false"
+def _field(column: Mapping[str, Any]) -> Field:
+    allows_null = str(column.get("nullable", column.get("isNullable"))).lower() != "false"
+    comment = column.get("comment") or ""
+    return Field(column["name"], parse_type(column["type"]), allows_null, "isKey" in column, comment)
 
 
 @dataclass(frozen=True)

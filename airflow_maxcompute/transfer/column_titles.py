@@ -16,12 +16,12 @@ _LONGEST_TITLE = 1024
 
 
 class ColumnTitles:
-    """The titles by which a header may name a table's columns."""
+    """The titles by which a header may name a table's columns: their names, or their comments."""
 
     def __init__(self, fields: Sequence[Field]) -> None:
         self.names = [field.name.lower() for field in fields]
-        # Where a title fits two columns, the earlier kind of label decides.
-        self._labels = [self.names]
+        # A header that gives all the names goes by them, whatever the comments say.
+        self._labels = [self.names, [field.comment for field in fields]]
 
     def order(self, header: Sequence[str]) -> list[int] | None:
         """Return where each column is in a header that names every one of them, and otherwise None."""

@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from airflow_maxcompute.tunnel import Target
 from tests.transfer.prompt import save
 
 TEXT = "(user_id STRING, city STRING)"
@@ -122,3 +123,58 @@ def test_the_first_refusal_of_unicode_text_gives_the_whole_fix(sql, mark, charse
     fix = re.search("give (.*), with (-h true) if it has a header", message)
     sql(f"tunnel upload a.csv t {fix[1]} {fix[2]}")
     assert sql.rows() == ROWS
+
+
+COMMENTED = "(city STRING COMMENT '城市', id STRING COMMENT '编号')"
+TWICE = "(net STRING COMMENT '金额', gross STRING COMMENT '金额', city STRING COMMENT '城市')"
+
+
+@pytest.mark.parametrize("header", ["编号,城市", "id,城 市"])
+def test_a_header_names_columns_by_their_comments(either, header):
+    either.create(COMMENTED)
+    save(f"{header}\n7,杭州\n")
+    either("tunnel upload a.csv t -h true")
+    assert either.rows() == [("杭州", "7")]
+
+
+def test_a_header_of_comments_is_found_without_an_option(sql):
+    sql.create("(city STRING COMMENT '城市', id BIGINT COMMENT '编号')")
+    save("编号,城市\n7,杭州\n")
+    sql("tunnel upload a.csv t")
+    assert sql.rows() == [("杭州", 7)]
+
+
+def test_names_come_before_comments(sql):
+    sql.create("(a INT COMMENT 'b', b INT COMMENT 'a')")
+    save("b,a\n2,1\n")
+    sql("tunnel upload a.csv t")
+    assert sql.rows() == [(1, 2)]
+
+
+def test_columns_that_share_a_comment_go_by_position_with_a_note(sql, capsys):
+    sql.create(TWICE)
+    save("金额,金额,城市\n1,2,杭州\n")
+    sql("tunnel upload a.csv t -h true")
+    assert sql.rows() == [("1", "2", "杭州")]
+    assert "by position: '金额' into net, '金额' into gross." in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("table", "content", "message"),
+    [
+        (COMMENTED, "编号,地区\n", "has 编号 where the table has city, and that seems to mean id"),
+        (COMMENTED, "用户编号,城市名称\n", "has 用户编号 where the table has city"),
+        (TWICE, "城市,金额,金额\n", "give each column its name (net, gross, city)"),
+        (COMMENTED, "导出日期,2025-03-14\n编号,城市\n", "line 2: this looks like the header"),
+        (COMMENTED, "city,id\n城市,编号\n", "line 2: this looks like a second header"),
+    ],
+)
+def test_comments_in_the_wrong_place_are_refused(sql, table, content, message):
+    assert message in refusal(sql, table, content, "-h true")
+
+
+def test_a_comment_may_change_during_an_upload(sql):
+    sql.create(COMMENTED)
+    upload = sql.backend.tunnel.open_upload(Target("t"))
+    sql("ALTER TABLE t CHANGE COLUMN city COMMENT '地区'")
+    assert upload.load([]) == 0

@@ -44,7 +44,9 @@ def name_of(context: Context, target: Target) -> Name:
 
 
 def fields_of(columns: Sequence[TableColumn]) -> list[Field]:
-    return [Field(column.name, column.type, column.nullable, column.is_key) for column in columns]
+    return [
+        Field(column.name, column.type, column.nullable, column.is_key, column.comment) for column in columns
+    ]
 
 
 def leading_levels(table: Table, given: Mapping[str, str]) -> Partition:

@@ -19,6 +19,10 @@ from airflow_maxcompute.wire.arrow_types import arrow_schema, conform
 from airflow_maxcompute.wire.spool import Extent, Spool
 
 
+def _without_comments(fields: Sequence[Field]) -> list[Field]:
+    return [field._replace(comment="") for field in fields]
+
+
 @dataclass(frozen=True)
 class EmulatedUpload:
     fields: Sequence[Field]
@@ -43,7 +47,7 @@ class EmulatedUpload:
         def write(context: Context) -> None:
             context.claim(name_of(context, self.target))
             place = Place.find(context, self.target, must_exist=not self.create_partition)
-            if place.fields != self.fields:
+            if _without_comments(place.fields) != _without_comments(self.fields):
                 raise OperationalError(f"the columns of {place.table.name} changed during the upload")
             place.write(pa.RecordBatchReader.from_batches(spool.schema, spool.read(extents)), self.mode)
 
