@@ -13,12 +13,13 @@ from typing import Any
 
 from tabulate import tabulate
 
-from airflow_maxcompute.errors import Location
+from airflow_maxcompute.errors import Error, Location
 from airflow_maxcompute.sql.tokens import printable
 from airflow_maxcompute.tasks.dependencies.warehouse import Node, Warehouse
 from airflow_maxcompute.tasks.loading.folder import Problem, TaskFolder, read_folder
 from airflow_maxcompute.tasks.loading.hazards import find_hazards
 from airflow_maxcompute.tasks.loading.hazards.verdicts import Verdicts
+from airflow_maxcompute.tasks.loading.pulled import NOTHING_PULLED, read_pulled
 from airflow_maxcompute.tasks.model.definition import PYODPS, TaskDefinition
 from airflow_maxcompute.tasks.model.graph import TaskGraph, own_priority
 from airflow_maxcompute.tasks.model.masked_tasks import masked_tasks
@@ -33,12 +34,17 @@ def check(arguments: Namespace) -> int:
     gc.set_threshold(100_000)
     params = dict(arguments.params)
     folder = read_folder(arguments.folder, timezone=arguments.timezone, params=params)
+    try:
+        pulled = read_pulled(arguments.folder)
+    except Error as error:
+        pulled = NOTHING_PULLED
+        folder.problems.append(Problem.of(error, str(arguments.folder)))
     moment = arguments.at or datetime.now(UTC)
     warehouse = Warehouse(folder.graphs)
     tasks = [entry for graph in folder.graphs for entry in _graph_entries(warehouse, graph, moment)]
     tasks += [_task_entry(task, None, []) for task in folder.held]
     with Verdicts.of(arguments.folder) as verdicts:
-        warnings, not_compiled = find_hazards(folder, arguments.project, verdicts)
+        warnings, not_compiled = find_hazards(folder, arguments.project, verdicts, pulled)
     warnings += _unused_parameters(params, folder, Location(1, 1, str(arguments.folder)))
     problems = sorted([*folder.problems, *warnings], key=Problem.sort_key)
     if arguments.format == "json":

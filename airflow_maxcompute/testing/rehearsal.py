@@ -14,14 +14,16 @@ from airflow_maxcompute.backend import DEFAULT_PROJECT, DEFAULT_TIMEZONE, Job, R
 from airflow_maxcompute.dbapi import Connection, Cursor
 from airflow_maxcompute.engine import Emulator
 from airflow_maxcompute.errors import parse_error
+from airflow_maxcompute.migration.pull.rehearsing import apply_with_pulled, has_samples
 from airflow_maxcompute.sql.console_commands import console_advice, console_command
 from airflow_maxcompute.sql.flags import PERIODIC_TASKS
 from airflow_maxcompute.sql.literals import Parameters
 from airflow_maxcompute.sql.split import split
 from airflow_maxcompute.tasks.admin.graph_run import TaskRun
 from airflow_maxcompute.tasks.admin.routing import SchedulingBackend
-from airflow_maxcompute.tasks.loading.apply import Verdict, apply_declarations
+from airflow_maxcompute.tasks.loading.apply import Verdict
 from airflow_maxcompute.tasks.loading.folder import Problem, TaskFolder, read_folder
+from airflow_maxcompute.tasks.loading.pulled import Pulled, read_pulled
 from airflow_maxcompute.tasks.model.calendars import require_zone
 from airflow_maxcompute.tasks.model.declarations import Declaration
 from airflow_maxcompute.tasks.model.properties import parse_duration
@@ -84,6 +86,7 @@ class Rehearsal:
         timezone: str | None = None,
         params: Mapping[str, str | int | float] | None = None,
         steps: Mapping[str, Callable[..., object]] | None = None,
+        pulled_rows: bool = False,
     ) -> None:
         """Create what a folder declares, and start its tasks. Their first ticks come after this moment.
 
@@ -92,6 +95,7 @@ class Rehearsal:
         :param timezone: As for `load_task_dags`, the zone of the graphs that name none.
         :param params: As for `load_task_dags`, values that win over those that the files define.
         :param steps: As for `load_task_dags`, a function for each step of a flow, by the step's name.
+        :param pulled_rows: Load the rows that ``pull --rows`` has sampled into the pulled tables.
         """
         functions = checked_functions(steps or {})
         zone = timezone and require_zone(timezone).key
@@ -106,10 +110,15 @@ class Rehearsal:
         if errors := loaded.errors or self._namesakes(loaded, Path(folder)):
             raise AssertionError("\n".join([f"{folder} cannot be loaded:", *map(str, errors)]))
         _warn(map(str, loaded.problems))
+        pulled = read_pulled(self._root / folder)
+        if pulled_rows and not has_samples(pulled):
+            raise AssertionError(f"{folder} has no sampled rows; run `airflow maxcompute pull` with --rows")
+        # This may change the project's zone, in which `at` is given.
+        pulled.configure(self._emulator)
         if at is not None:
             self.advance(to=at)
         self._touch()
-        self._apply(loaded)
+        self._apply(loaded, pulled, pulled_rows)
         self._timeline.bindings |= self._binder.bind(loaded.tasks, functions)
         self._timeline.load(loaded.graphs, Path(folder))
 
@@ -248,13 +257,15 @@ class Rehearsal:
             and folder not in Path(other.definition.location.file or "").parents
         ]
 
-    def _apply(self, loaded: TaskFolder) -> None:
+    def _apply(self, loaded: TaskFolder, pulled: Pulled, rows: bool) -> None:
         """Send the folder's declarations. Only a stream that the test has dropped may be withheld."""
-        findings = apply_declarations(
+        findings = apply_with_pulled(
             self._emulator,
             self._connection.flags,
+            pulled,
             loaded.declarations,
             loaded.tasks,
+            rows=rows,
             looks_up=self._was_dropped,
         )
         for finding in findings:
@@ -265,7 +276,7 @@ class Rehearsal:
                 raise AssertionError(f"{declaration} cannot be created: {finding.details[0]}")
             if declaration.kind == "stream":
                 self._streams.add(declaration.name)
-                if declaration.name[:-1] not in ((), (self._emulator.project,)):
+                if declaration.name[:-1] not in ((), (self._emulator.project,), (pulled.project,)):
                     self._retention.declared.add(".".join(declaration.name))
 
     def _was_dropped(self, declaration: Declaration) -> bool:

@@ -43,7 +43,7 @@ _OUTAGE_GRACE = timedelta(seconds=15)
 _BUSY_PAUSE = timedelta(seconds=10)
 _BUSY_GRACE = timedelta(minutes=5)
 _BETWEEN_OUTAGE_RUNS = timedelta(minutes=5)
-_PROPERTIES_THAT_AFFECT_WHEN = ("timezone", "start_date", "end_date", "template")
+_PROPERTIES_THAT_AFFECT_WHEN = ("timezone", "start_date", "end_date", "template", "frozen", "dry_run")
 
 _watchers = StreamWatchers()
 

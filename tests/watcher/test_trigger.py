@@ -9,8 +9,11 @@ from airflow.dag_processing.manager import DagFileInfo, DagFileProcessorManager
 from airflow.dag_processing.processor import DagFileParsingResult
 
 from airflow_maxcompute.tasks.loading.folder import read_folder
+from airflow_maxcompute.tasks.model.graph import TaskGraph
+from airflow_maxcompute.tasks.model.registration import Registration
 from airflow_maxcompute.tasks.model.stored import to_stored
 from airflow_maxcompute.tasks.running.answers import Answer
+from airflow_maxcompute.tasks.running.plan import Plan
 from airflow_maxcompute.tasks.state.checks import Check
 from airflow_maxcompute.tasks.state.journal import TaskState
 from airflow_maxcompute.tasks.state.progress import Progress
@@ -108,3 +111,10 @@ def test_the_dag_processor_still_calls_the_methods_that_we_wrap():
     assert "self.persist_parsing_result(" in inspect.getsource(DagFileProcessorManager.handle_parsing_result)
     assert "self.prepare_file_queue(known_files=known_files)" in inspect.getsource(DagFileProcessorManager)
     assert DagFileInfo(Path("a.py"), "bundle", Path("/dags")).absolute_path == Path("/dags/a.py")
+
+
+@pytest.mark.parametrize("key", ["frozen", "dry_run"])
+def test_the_watcher_of_a_task_that_sends_nothing_has_no_condition_to_ask(key):
+    graph = graph_of(f"CREATE TASK t TASKPROPERTIES ('{key}'='true') WHEN table_exists('a') AS SELECT 1")
+    task = Registration.from_json(watcher.WhenWatcher.of(graph, "maxcompute_default").registration).definition
+    assert Plan(TaskGraph({"t": task}), "t", NOON).condition() is None

@@ -22,6 +22,7 @@ from airflow_maxcompute.tasks.loading.hazards.stream_filters import date_filters
 from airflow_maxcompute.tasks.loading.hazards.survey import Hazard, Survey
 from airflow_maxcompute.tasks.loading.hazards.taken_names import taken_names
 from airflow_maxcompute.tasks.loading.hazards.verdicts import Verdicts
+from airflow_maxcompute.tasks.loading.pulled import NOTHING_PULLED, Pulled
 from airflow_maxcompute.tasks.loading.sql_files import salvage_text
 
 _FINDERS = (
@@ -45,10 +46,13 @@ class Findings(NamedTuple):
 
 
 def find_hazards(
-    folder: TaskFolder, project: str | None = None, verdicts: Verdicts | None = None
+    folder: TaskFolder,
+    project: str | None = None,
+    verdicts: Verdicts | None = None,
+    pulled: Pulled = NOTHING_PULLED,
 ) -> Findings:
     """Return a warning for each hazard whose line has no `-- noqa`. A file's repeats make one warning."""
-    survey = Survey(folder, project)
+    survey = Survey(folder, project, pulled)
     compilation = compile_folder(survey, verdicts or Verdicts())
     found = chain(compilation.faults, *(find(survey) for find in _FINDERS))
     lines: dict[tuple[str | None, str], dict[int, Hazard]] = {}

@@ -24,6 +24,7 @@ from airflow_maxcompute.sql.console_commands import console_command
 from airflow_maxcompute.tasks.loading.hazards.deferred_project import DeferredProject
 from airflow_maxcompute.tasks.loading.hazards.survey import TICK, Hazard, Submission, Survey
 from airflow_maxcompute.tasks.loading.hazards.verdicts import Verdict, Verdicts
+from airflow_maxcompute.tasks.model.declarations import in_creation_order
 
 # These errors depend on what the real project holds, which the folder need not declare.
 _MISSING_TABLE = (table_not_found.code, view_not_found.code)
@@ -38,7 +39,8 @@ class Compilation:
 
 
 def compile_folder(survey: Survey, verdicts: Verdicts) -> Compilation:
-    found, submissions = Compilation(), [*survey.definitions]
+    found, pulled, flags = Compilation(), survey.pulled, survey.pulled.flags
+    submissions = [Submission(each.step) for each in in_creation_order(pulled.beside(survey.declarations))]
     for work in survey.works:
         submissions += filter(None, [work.condition, *work.body, *work.assertions.values()])
         if not (
@@ -47,7 +49,7 @@ def compile_folder(survey: Survey, verdicts: Verdicts) -> Compilation:
             message = "this file has no statement, so its task does nothing"
             found.faults.append(Hazard(work.task.location, message))
     keys = {id(each): key for work in survey.works for key, each in work.assertions.items()}
-    home = _home_project(survey)
+    home = pulled.project or _home_project(survey)
 
     def judge(submission: Submission, error: Error | None) -> Verdict | None:
         # A command of odpscmd has a warning of its own.
@@ -61,11 +63,13 @@ def compile_folder(survey: Survey, verdicts: Verdicts) -> Compilation:
         return Verdict(is_compiled=True) if isinstance(error, ProgrammingError) else None
 
     with Emulator(clock=lambda: TICK, project=home) as emulator:
+        pulled.configure(emulator)
         project = DeferredProject(emulator, verdicts, judge)
         for submission in submissions:
-            verdict = project.compile(
-                submission, replace(submission.step.job, sql=_without_max_pt(submission))
-            )
+            # The flags go as hints too, so that a verdict is not recalled under other flags.
+            job = submission.step.job
+            job = replace(job, sql=_without_max_pt(submission), hints={**flags, **job.hints})
+            verdict = project.compile(submission, job)
             if verdict and not verdict.is_compiled:
                 found.not_compiled.append(submission.step.location)
     return found

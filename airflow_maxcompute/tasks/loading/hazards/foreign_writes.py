@@ -42,8 +42,8 @@ def _changes(
 ) -> Iterator[tuple[Hazard, str]]:
     """Yield each change of a table whose name has a project, with that project."""
     inner = (each for statement in submission.statements for each in body_statements(statement))
-    flags = {**submission.step.job.hints, **assignments(inner)}
-    # The project's own setting cannot be seen from here, so any use of schemas is taken as a sign of it.
+    flags = {**survey.pulled.flags, **submission.step.job.hints, **assignments(inner)}
+    # Unless the project's own setting was pulled, any use of schemas is taken as a sign of it.
     has_schemas = is_on(flags, USES_SCHEMAS, default=SCHEMA in flags or survey.creates_schemas)
     for action, table, place, _ in submission.uses:
         if action in actions and table.count(".") > has_schemas:

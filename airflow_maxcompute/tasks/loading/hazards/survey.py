@@ -15,6 +15,7 @@ from airflow_maxcompute.sql.analysis.table_uses import WRITES, Action, Use, tabl
 from airflow_maxcompute.sql.jobs import Step
 from airflow_maxcompute.sql.split import Statement, split
 from airflow_maxcompute.tasks.loading.folder import TaskFolder
+from airflow_maxcompute.tasks.loading.pulled import NOTHING_PULLED, Pulled
 from airflow_maxcompute.tasks.model.calendars import Calendar
 from airflow_maxcompute.tasks.model.date_expressions import holds_date
 from airflow_maxcompute.tasks.model.declarations import in_creation_order
@@ -63,13 +64,16 @@ class TaskSql(NamedTuple):
 
 
 class Survey:
-    def __init__(self, folder: TaskFolder, project: str | None = None) -> None:
+    def __init__(
+        self, folder: TaskFolder, project: str | None = None, pulled: Pulled = NOTHING_PULLED
+    ) -> None:
+        self.pulled = pulled
         self.project = project
         """The project that the folder is meant for, if that is known."""
         self.works = [work for graph in folder.graphs for name in graph.tasks for work in _work(graph, name)]
         """One for each task, with each task after its parents."""
         self.works += [work for task in folder.held for work in _work(_alone(task), task.name)]
-        self._declarations = folder.declarations
+        self.declarations = folder.declarations
         self.virtual = folder.virtual
         self.definitions = [Submission(each.step) for each in in_creation_order(folder.declarations)]
         self.submissions = [*self.definitions, *(each for work in self.works for each in work.body)]
@@ -79,7 +83,7 @@ class Survey:
         conditions = filter(
             None, (each for work in self.works for each in (work.condition, *work.assertions.values()))
         )
-        parts = [*(work.secrets for work in self.works), *(each.secrets for each in self._declarations)]
+        parts = [*(work.secrets for work in self.works), *(each.secrets for each in self.declarations)]
         filled = Secrets().including(value for part in parts for value in part.values)
         written = Secrets.of(each.step.job for each in (*self.submissions, *conditions))
         return written.including(filled.with_words().values)
