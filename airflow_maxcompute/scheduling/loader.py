@@ -31,14 +31,16 @@ from airflow_maxcompute.scheduling.names import (
 from airflow_maxcompute.scheduling.retention_dag import RETENTION_DAG_PREFIX, retention_dag
 from airflow_maxcompute.scheduling.service_dags import register_service_dags
 from airflow_maxcompute.scheduling.steps.bound_steps import sound_steps
-from airflow_maxcompute.scheduling.stored_tasks import load_stored_tasks, stored_keys
-from airflow_maxcompute.scheduling.task_dag import as_code, task_dag
+from airflow_maxcompute.scheduling.stored_tasks import load_stored_tasks, stored_excerpts, stored_keys
+from airflow_maxcompute.scheduling.task_dag import as_code, single_task_dag, task_dag
 from airflow_maxcompute.scheduling.unsupported_settings import setup_fault
 from airflow_maxcompute.tasks.loading.folder import Problem, TaskFolder, read_folder
 from airflow_maxcompute.tasks.loading.pending_edits import await_applied_edits
+from airflow_maxcompute.tasks.loading.single_task import read_single_task
 from airflow_maxcompute.tasks.model.calendars import require_zone
 from airflow_maxcompute.tasks.model.registration import RegisteredGraph, Registration, registered_graphs
 from airflow_maxcompute.tasks.running.streams import may_read_stream
+from airflow_maxcompute.tasks.state.excerpts import Excerpt, Outline
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -54,6 +56,12 @@ class _LoaderMemory:
 
     loaded: dict[str, Location] = field(default_factory=dict)
     began: float = field(default_factory=time.monotonic)
+    has_single_task: bool = False
+    """A worker has found its task, so the later calls have nothing to read."""
+
+    @cached_property
+    def excerpts(self) -> tuple[Outline, Excerpt] | None:
+        return stored_excerpts()
 
     @cached_property
     def stored_keys(self) -> list[str]:
@@ -110,12 +118,22 @@ def load_task_dags(
     # that it was sent to run, so that its task can fail with the reason.
     if wanted in (None, problems_id) and (fault := setup_fault()):
         return [_problems_dag(problems_id, [Problem(START, fault)], common)]
+    if memory.has_single_task:
+        return []
     if folder is None:
         graphs, problems = _load_stored(only, memory)
     else:
-        zone = timezone and require_zone(timezone).key
+        zone, path = timezone and require_zone(timezone).key, loader.parent / folder
+        stored = memory.excerpts if only else None
+        if graph := stored and read_single_task(
+            stored[0], stored[1], path, Path(folder), zone, params, bound
+        ):
+            await_applied_edits(memory.began)
+            memory.has_single_task = True
+            registration = Registration(graph.tasks[graph.excerpt.task.name], conn_id, timezone=zone)
+            return [single_task_dag(graph, registration, notifiers, common, bound)]
         elsewhere = () if only else {*memory.loaded, *map(task_of_key, memory.stored_keys)}
-        content = read_folder(loader.parent / folder, Path(folder), zone, only, params, elsewhere, bound)
+        content = read_folder(path, Path(folder), zone, only, params, elsewhere, bound)
         await_applied_edits(memory.began)
         graphs, problems = _register(content, conn_id, memory)
         problems[:0] = [Problem(Location(1, 1, loader.name), fault) for fault in faults]

@@ -1,16 +1,20 @@
-"""Reads the tasks made by SQL from their Airflow Variables, wherever a DAG file may be parsed."""
+"""Reads what Airflow stores of tasks, wherever a DAG file is parsed: their Variables, or their excerpts."""
 
 from __future__ import annotations
 
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 
-from airflow.sdk import SecretCache, Variable
+from airflow.sdk import SecretCache, Variable, get_parsing_context
+from airflow.sdk.exceptions import AirflowRuntimeError
+from airflow.sdk.execution_time.context import AssetStateStoreAccessor
 
 from airflow_maxcompute.errors import Error, Location, OperationalError
-from airflow_maxcompute.scheduling.names import VARIABLE_PREFIX, is_key_of_graph
+from airflow_maxcompute.scheduling.names import VARIABLE_PREFIX, is_key_of_graph, state_asset_name
 from airflow_maxcompute.tasks.loading.folder import Problem
 from airflow_maxcompute.tasks.model.registration import Registration
+from airflow_maxcompute.tasks.state.excerpts import Excerpt, Outline, read_excerpt, read_outline
 
 
 def _is_supervised() -> bool:
@@ -24,6 +28,21 @@ def stored_keys() -> list[str]:
     Outside a running Airflow, return none, so that a folder can be loaded with no database.
     """
     return list(Variable.keys(prefix=VARIABLE_PREFIX)) if _is_supervised() else []
+
+
+def stored_excerpts() -> tuple[Outline, Excerpt] | None:
+    """On a worker, return what was stored about its task, if that is a file of a flow."""
+    wanted = get_parsing_context()
+    if not (wanted.dag_id and wanted.task_id and wanted.task_id != wanted.dag_id and _is_supervised()):
+        return None
+    store = AssetStateStoreAccessor(name=state_asset_name(wanted.dag_id))
+    # Without them the worker reads the whole flow, and whatever is wrong with the store fails its try.
+    with suppress(AirflowRuntimeError, Error):
+        if (excerpt := read_excerpt(store, wanted.task_id)) and (
+            outline := read_outline(store, wanted.dag_id)
+        ):
+            return outline, excerpt
+    return None
 
 
 def load_stored_tasks(

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import DAG, Asset, AssetWatcher, Param
 
+from airflow_maxcompute.scheduling.graph_pools import default_pool
 from airflow_maxcompute.scheduling.names import TAG, state_asset_name
 from airflow_maxcompute.scheduling.notifications import OUTBOX_XCOM, Notifier, Outbox
 from airflow_maxcompute.scheduling.steps.bound_steps import StepCode
@@ -19,7 +20,7 @@ from airflow_maxcompute.tasks.model.definition import TaskDefinition
 from airflow_maxcompute.tasks.model.graph import TaskGraph
 from airflow_maxcompute.tasks.model.masked_tasks import masked_tasks
 from airflow_maxcompute.tasks.model.overrides import overridable
-from airflow_maxcompute.tasks.model.registration import RegisteredGraph
+from airflow_maxcompute.tasks.model.registration import RegisteredGraph, Registration
 from airflow_maxcompute.tasks.model.stored import from_stored
 from airflow_maxcompute.timetables import GraphTimetable, WatchedTimetable
 from airflow_maxcompute.watcher import WhenWatcher
@@ -62,12 +63,9 @@ def task_dag(
         doc_md=as_code("\n\n".join(map(_description, shown.values()))),
         **common,
     ) as dag:
-        pool = {"pool": dag.default_args["pool"]} if "pool" in dag.default_args else {}
+        pool = dag.default_args.get("pool") or default_pool(graph)
         for name, registration in registered.tasks.items():
-            make = partial(StepOperator, code=steps.get(name)) if shown[name].program else TaskOperator
-            operator = make(
-                graph=graph, registration=registration, state_asset=state_asset, notifiers=notifiers, **pool
-            )
+            operator = _operator(graph, registration, state_asset, notifiers, steps, pool=pool)
             operator.doc_json = replace(registration, definition=shown[name], loader=loader).to_json()
             if name == graph.finalizer:
                 # Airflow takes a run's state from its leaves. With `on_failure_fail_dagrun` this would be the
@@ -77,6 +75,35 @@ def task_dag(
             parents = graph.main_tasks if name == graph.finalizer else registration.definition.after
             operator.set_upstream([dag.get_task(parent) for parent in parents])
     return dag
+
+
+def single_task_dag(
+    graph: TaskGraph,
+    registration: Registration,
+    notifiers: Sequence[Notifier],
+    common: Mapping[str, Any],
+    steps: Mapping[str, StepCode],
+) -> DAG:
+    """Build a DAG of just the task that a worker is to run. The scheduler has its own, of the whole graph."""
+    state_asset = Asset(state_asset_name(graph.name), group=TAG)
+    with DAG(graph.name, schedule=None, start_date=graph.start, **common) as dag:
+        _operator(graph, registration, state_asset, notifiers, steps)
+    return dag
+
+
+def _operator(
+    graph: TaskGraph,
+    registration: Registration,
+    state_asset: Asset,
+    notifiers: Sequence[Notifier],
+    steps: Mapping[str, StepCode],
+    **kwargs: Any,
+) -> TaskOperator:
+    task = registration.definition
+    make = partial(StepOperator, code=steps.get(task.name)) if task.program else TaskOperator
+    return make(
+        graph=graph, registration=registration, state_asset=state_asset, notifiers=notifiers, **kwargs
+    )
 
 
 def _timetable(graph: TaskGraph, state_asset: Asset) -> GraphTimetable | WatchedTimetable:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
@@ -19,7 +19,7 @@ from airflow_maxcompute.assets import table_asset
 from airflow_maxcompute.backend import Backend
 from airflow_maxcompute.errors import ProgrammingError
 from airflow_maxcompute.operators import BaseMaxComputeOperator
-from airflow_maxcompute.scheduling.graph_pools import default_pool, uncounting_pools_journal
+from airflow_maxcompute.scheduling.graph_pools import uncounting_pools_journal
 from airflow_maxcompute.scheduling.notifications import AlertSender, Notifier
 from airflow_maxcompute.scheduling.run_confs import admission_of, request_of
 from airflow_maxcompute.scheduling.unsupported_settings import require_supported_worker
@@ -101,7 +101,7 @@ class TaskOperator(BaseMaxComputeOperator):
             inlets=[state_asset],
             outlets=[table_asset(table, registration.conn_id) for table in written if "${" not in table],
             do_xcom_push=False,
-            **{"pool": default_pool(graph)} | kwargs | {key: value for key, value in own.items() if value},
+            **kwargs | {key: value for key, value in own.items() if value},
         )
         self.graph = graph
         self.registration = registration
@@ -149,11 +149,13 @@ class TaskOperator(BaseMaxComputeOperator):
 
         A trigger rule cannot do that, since it treats all parents alike.
         """
-        if needs := self.registration.definition.needs:
-            instance = context["ti"]
-            states = instance.get_task_states(self.dag_id, task_ids=list(needs), run_ids=[instance.run_id])
-            if set(states[instance.run_id].values()) == {"skipped"}:
-                raise AirflowSkipException(f"it needs {' or '.join(needs)}, which did not run")
+        if (needs := self.registration.definition.needs) and self._states(context, needs) == {"skipped"}:
+            raise AirflowSkipException(f"it needs {' or '.join(needs)}, which did not run")
+
+    def _states(self, context: Context, names: Iterable[str]) -> set[str]:
+        instance = context["ti"]
+        states = instance.get_task_states(self.dag_id, task_ids=list(names), run_ids=[instance.run_id])
+        return set(states.get(instance.run_id, {}).values())
 
     def _wait_for_earlier_runs(self, context: Context) -> None:
         instance = context["ti"]
@@ -218,6 +220,7 @@ class TaskOperator(BaseMaxComputeOperator):
             self._connect,
             self.alert_sender(context),
             lambda: instance.get_dag(self.dag_id).is_paused,
+            lambda: self._states(context, self.registration.definition.after) == {"success"},
             is_first=is_first,
             is_last_try=instance.try_number > instance.max_tries,
             deadline=deadline,

@@ -2,6 +2,7 @@ import asyncio
 import json
 
 import pytest
+from airflow.dag_processing.dagbag import DagBag
 from airflow.sdk.execution_time import comms, task_runner
 from airflow.sdk.execution_time.context import AssetStateStoreAccessor, AssetStateStoreAccessors
 from airflow.utils.session import create_session
@@ -18,6 +19,8 @@ class Supervisor:
     """Answers a trigger or a worker from the store of graph `a`, as the API server would."""
 
     def send(self, msg):
+        if isinstance(msg, comms.GetVariableKeys):
+            return comms.VariableKeysResult(keys=[], total_entries=0)
         assert msg.name == state_asset_name("a")
         with create_session() as session:
             if isinstance(msg, comms.SetAssetStateStoreByName):
@@ -52,3 +55,24 @@ def test_a_worker_reaches_a_store_by_name_and_a_trigger_without_blocking(airflow
     of_trigger = AssetStateStoreAccessors([state_asset])
     asyncio.run(of_trigger.aset("key", {"n": 1}))
     assert asyncio.run(of_trigger.aget("key")) == {"n": 1}
+
+
+@pytest.mark.covers("stored_tasks AssetStateStoreAccessor")
+def test_a_worker_builds_just_its_task_until_its_file_changes(airflow, write_files, monkeypatch):
+    def built_for(name):
+        with monkeypatch.context() as worker:
+            worker.setattr(task_runner, "SUPERVISOR_COMMS", Supervisor(), raising=False)
+            worker.setenv("_AIRFLOW_PARSING_CONTEXT_DAG_ID", "a")
+            worker.setenv("_AIRFLOW_PARSING_CONTEXT_TASK_ID", name)
+            return sorted(DagBag(airflow.folder).dags["a"].task_ids)
+
+    files = {"flow.toml": 'schedule = "daily"', "x.sql": "SELECT 1", "y.sql": "SELECT 2"}
+    folder = write_files(files, "dags/tasks/a")
+    airflow.start().parse("")
+    assert (built_for("x"), built_for("a")) == (["x"], ["a", "x", "y"])
+    (folder / "x.sql").write_text("SELECT 3")
+    assert (built_for("x"), built_for("y")) == (["a", "x", "y"], ["y"])
+    (folder / "y.sql").unlink()
+    airflow.parse("")
+    with create_session() as session:
+        assert (built_for("x"), graph_store("a", session).get("y.excerpt")) == (["x"], None)

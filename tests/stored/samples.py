@@ -40,6 +40,7 @@ from airflow_maxcompute.tasks.state.alerts import Alert, Clearance, Inbox, Subsc
 from airflow_maxcompute.tasks.state.backfills import Backfill, Backfills, Share, backfills_journal
 from airflow_maxcompute.tasks.state.checks import Check
 from airflow_maxcompute.tasks.state.deadlines import Deadlines
+from airflow_maxcompute.tasks.state.excerpts import Excerpt, Outline
 from airflow_maxcompute.tasks.state.journal import PROGRESS_KEY, Orphans, TaskState
 from airflow_maxcompute.tasks.state.ledger import Ledger, Span, TickState, ledger_journal
 from airflow_maxcompute.tasks.state.progress import Progress
@@ -221,6 +222,8 @@ def shapes(home, airflow):
         Ledger,
         Orphans,
         RetentionShard,
+        Excerpt,
+        Outline,
         Roster,
         StreamRun,
         Timing,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import logging
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from datetime import datetime
 from typing import Any, TypeVar
 
@@ -18,7 +18,7 @@ from sqlalchemy.orm import Session
 from airflow_maxcompute.errors import InterfaceError
 from airflow_maxcompute.scheduling.names import state_asset_name
 from airflow_maxcompute.tasks.admin.protocol import Run
-from airflow_maxcompute.tasks.model.stored import from_stored
+from airflow_maxcompute.tasks.model.stored import from_stored, to_stored
 from airflow_maxcompute.tasks.state.backfills import BACKFILLS_SUFFIX, PENDING
 from airflow_maxcompute.tasks.state.journal import PROGRESS_KEY, Journal, MemoryStore, Store, TaskJournal
 from airflow_maxcompute.tasks.state.ledger import LEDGER_SUFFIX, TickState
@@ -81,6 +81,21 @@ def forget_state(dag_id: str, session: Session, only: str | None = None) -> None
         disown_stream_run(store, dag_id)
     others = [key for key in keys if "." in key and not key.endswith(STREAM_RUN_SUFFIX)]
     session.execute(delete(row).where(mine, row.key.in_(others)))
+
+
+def replace_records(
+    dag_id: str, suffixes: Collection[str], records: Mapping[str, object], session: Session
+) -> None:
+    """Make these a graph's only records with such suffixes, and write just those that have changed."""
+    row, store = AssetStateStoreModel, graph_store(dag_id, session)
+    mine = row.asset_id.in_(select(AssetModel.id).where(AssetModel.name == state_asset_name(dag_id)))
+    query = select(row.key, row.value).where(mine, or_(*map(row.key.endswith, suffixes)))
+    present = {key: json.loads(value) for key, value in session.execute(query)}
+    for key, record in records.items():
+        if (stored := to_stored(record)) != present.get(key):
+            store.set(key, stored)
+    for key in present.keys() - records.keys():
+        session.execute(delete(row).where(mine, row.key == key))
 
 
 def run_store(dag_id: str, run_id: str, name: str, session: Session) -> Store:

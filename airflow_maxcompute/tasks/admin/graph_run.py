@@ -73,6 +73,9 @@ class GraphRun:
         """Have a task wait, with all that follow it."""
         self.waiting |= self.tasks.keys() & {name, *self.graph.descendants(name)}
 
+    def parents_succeeded(self, name: str) -> bool:
+        return all(self._outcome(parent) == "success" for parent in self.graph.tasks[name].after)
+
     def raise_for_failure(self) -> None:
         for run in self.tasks.values():
             if run.error:

@@ -289,6 +289,7 @@ class MemoryScheduler:
             self._state,
             lambda: (self._backend, {}),
             lambda alert, subscribers: self._notify(alert),
+            parents_succeeded=lambda: graph_run.parents_succeeded(run.task),
             is_first=len(run.tries) == 1,
             is_last_try=len(run.tries) > properties.schedule_strategy + SPARE_TRIES,
             watcher_answer=graph_run.answer if run.task == graph_run.graph.name else None,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import timedelta
 from functools import lru_cache
 
@@ -29,15 +29,23 @@ def tables_taken(task: TaskDefinition) -> set[str]:
 
 def tables_by_date(task: TaskDefinition) -> Mapping[str, frozenset[str]]:
     """Return the tables in which each of a task's dates has its own partition, with the columns for that."""
-    return _tables_by_date(task.body.text, dates) if (dates := task.date_references) else {}
+    dates = task.date_references
+    if task.program and task.lineage:
+        return _by_date(((output.table, output.partition) for output in task.lineage.outputs), dates)
+    return _tables_by_date(task.body.text, dates) if dates else {}
 
 
 @lru_cache(maxsize=_CACHED_TASKS)
 def _tables_by_date(body: str, dates: frozenset[str]) -> dict[str, frozenset[str]]:
+    writes = (use for each in _uses(body) for use in each if use.action in WRITES)
+    return _by_date(((use.table, use.partition) for use in writes), dates)
+
+
+def _by_date(writes: Iterable[tuple[str, Iterable[str]]], dates: frozenset[str]) -> dict[str, frozenset[str]]:
     columns: dict[str, frozenset[str]] = {}
-    for use in (use for each in _uses(body) for use in each if use.action in WRITES):
-        if dated := _columns_by_date(use, dates):
-            columns[short_name(use.table)] = dated.union(columns.get(short_name(use.table), ()))
+    for table, partition in writes:
+        if dated := _columns_by_date(partition, dates):
+            columns[short_name(table)] = dated.union(columns.get(short_name(table), ()))
     return columns
 
 
@@ -82,7 +90,12 @@ def _uses(body: str) -> list[list[Use]]:
 def _reads_own_earlier_partition(body: str, dates: frozenset[str], views: _Views) -> bool:
     statements = _statements(body)
     uses = [list(through_views(own, dict(views))) for own in _uses(body)]
-    writes = [use for each in uses for use in each if use.action in WRITES and _columns_by_date(use, dates)]
+    writes = [
+        use
+        for each in uses
+        for use in each
+        if use.action in WRITES and _columns_by_date(use.partition, dates)
+    ]
     rebuilt: set[str] = set()
     for statement, own in zip(statements, uses, strict=True):
         reads = [use.table for use in own if use.action is Action.READ]
@@ -93,8 +106,8 @@ def _reads_own_earlier_partition(body: str, dates: frozenset[str], views: _Views
     return False
 
 
-def _columns_by_date(write: Use, dates: frozenset[str]) -> frozenset[str]:
-    parts = (part for part in write.partition if "=" not in part or _has_date(part, dates))
+def _columns_by_date(partition: Iterable[str], dates: frozenset[str]) -> frozenset[str]:
+    parts = (part for part in partition if "=" not in part or _has_date(part, dates))
     return frozenset(part.partition("=")[0] for part in parts)
 
 

@@ -16,6 +16,7 @@ from airflow_maxcompute.errors import Error, semantic_error
 from airflow_maxcompute.tasks.model.calendars import Calendar
 from airflow_maxcompute.tasks.model.date_expressions import date_expressions_in, holds_date
 from airflow_maxcompute.tasks.model.definition import TaskDefinition
+from airflow_maxcompute.tasks.model.masked_tasks import secret_parameters
 from airflow_maxcompute.tasks.model.priority import priority_of_baseline
 from airflow_maxcompute.tasks.model.schedules import Interval, Schedule, parse_schedule, ticks_after
 from airflow_maxcompute.tasks.model.timing import Grid, Timing
@@ -41,6 +42,21 @@ class TaskGraph:
     @property
     def name(self) -> str:
         return self.root.name
+
+    @property
+    def has_children(self) -> bool:
+        return len(self.tasks) > 1
+
+    @cached_property
+    def parameters(self) -> list[tuple[str, str]]:
+        """The name and expression of each parameter that is used. Two tasks may give one name two."""
+        # The last of a name stays last, since a run's override goes by that one.
+        used = [item for task in self.tasks.values() for item in task.parameters.items()]
+        return [*dict.fromkeys(reversed(used))][::-1]
+
+    @cached_property
+    def secret_parameters(self) -> set[str]:
+        return secret_parameters(self.tasks.values())
 
     @cached_property
     def finalizer(self) -> str | None:
@@ -134,6 +150,10 @@ class TaskGraph:
         """Tell whether a task is an ancestor of another. After the first call, that needs no search."""
         return bool(self._ancestor_bits[other] >> self._positions[name] & 1)
 
+    def follows_condition(self, name: str) -> bool:
+        """Tell whether an ancestor of a task has a `wait_until`."""
+        return any(self.precedes(each, name) for each in self._awaiting)
+
     def is_skipped_with(self, name: str, skipped: Collection[str]) -> bool:
         """Tell whether a child is skipped because these tasks were."""
         task = self.tasks[name]
@@ -152,6 +172,10 @@ class TaskGraph:
             waiting += (new := {*edges.get(waiting.pop(), ())} - found)
             found |= new
         return self.in_order(found)
+
+    @cached_property
+    def _awaiting(self) -> list[str]:
+        return [name for name, task in self.tasks.items() if task.properties.wait_until]
 
     @cached_property
     def _positions(self) -> dict[str, int]:

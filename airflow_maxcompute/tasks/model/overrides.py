@@ -32,7 +32,7 @@ _Fields = Mapping[Moment, Mapping[str, int]]
 
 def overridable(graph: TaskGraph) -> dict[str, str]:
     """Return the expression of each parameter that a run may set. Any dated graph takes `bizdate`."""
-    used = {name: text for task in graph.tasks.values() for name, text in task.parameters.items()}
+    used = dict(graph.parameters)
     return {"bizdate": BUILT_INS["bizdate"], **used} if graph.timing.is_dated else used
 
 
@@ -62,9 +62,7 @@ def moved_tick(graph: TaskGraph, name: str, tick: datetime, given: Mapping[str, 
     dates = {key: text for key, text in given.items() if holds_date(expressions[key])}
     if not dates:
         return tick
-    # Two tasks may give one name different expressions.
-    used = {(key, text) for task in graph.tasks.values() for key, text in task.parameters.items()}
-    left = {(key, text) for key, text in used if key not in given and holds_date(text)}
+    left = {(key, text) for key, text in graph.parameters if key not in given and holds_date(text)}
     unset = [text for _, text in left]
     beside = [*unset, *(expressions[key] for key in dates)]
     binding = {key: text for key, text in dates.items() if not _is_offset(expressions[key], beside, unset)}

@@ -97,7 +97,9 @@ class Assigner:
         unfinished = [] if is_in_order else journal.unfinished()
         if unfinished and not is_taken_up:
             self._take_up(journal)
-        if ahead := [name for name in self.graph.ancestors(self.name) if name in unfinished]:
+        if ahead := [
+            name for name in unfinished if name in self.graph.tasks and self.graph.precedes(name, self.name)
+        ]:
             return Ending("skipped", f"task {ahead[0]} has yet to finish its part")
         if is_taken_up or unfinished:
             return self._part_in(journal)

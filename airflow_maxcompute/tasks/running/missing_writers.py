@@ -17,6 +17,7 @@ from airflow_maxcompute.tasks.model.definition import Lineage, Output, TaskDefin
 from airflow_maxcompute.tasks.model.graph import TaskGraph
 from airflow_maxcompute.tasks.model.masking import is_secret_name
 from airflow_maxcompute.tasks.model.table_names import Resolver
+from airflow_maxcompute.tasks.state.excerpts import ExcerptedGraph
 from airflow_maxcompute.tasks.state.journal import Journal, Store
 
 WRITERS_SUFFIX = ".writers"
@@ -94,6 +95,8 @@ def follow_writers(graph_store: Store, flow: TaskGraph) -> None:
 
 def require_writers(graph_store: Store, flow: TaskGraph, name: str) -> None:
     """Raise if a task reads a table whose writer is missing or empty, so that it cannot succeed unnoticed."""
+    if isinstance(flow, ExcerptedGraph):
+        return  # A task that lacks a writer has no excerpt.
     writers = writers_journal(graph_store, flow).record
     # A worker may have read the files before the scheduler has.
     writers.follow(flow)
@@ -102,6 +105,10 @@ def require_writers(graph_store: Store, flow: TaskGraph, name: str) -> None:
             f"task {name} reads {output.table}, but task {writer}, which wrote it, is missing or empty; "
             f"restore its file or, if the table is now filled elsewhere, run ALTER TASK {name} WAIVE"
         )
+
+
+def lacks_writer(writers: Writers, task: TaskDefinition) -> bool:
+    return any(_unfilled(writers, task))
 
 
 def waive_writers(graph_store: Store, flow: TaskGraph, names: Iterable[str]) -> bool:

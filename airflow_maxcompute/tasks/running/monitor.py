@@ -40,11 +40,12 @@ class Monitor:
             if self._before.paused_dag and not dag_is_paused():
                 self._before.resume()
 
-    def obstacle(self) -> str | None:
+    def obstacle(self, parents_succeeded: Callable[[], bool]) -> str | None:
         """Say which stopped task keeps this one from running, if one does."""
         name = self._plan.name
-        # A child with one parent is skipped along with it, so only one with several looks at its ancestors.
-        upstream = self._plan.graph.ancestors(name)[1:] if len(self._plan.definition.after) > 1 else []
+        # A stopped task is skipped with its descendants, but the scheduler starts a child if any parent ran.
+        may_follow_one = len(self._plan.definition.after) > 1 and not parents_succeeded()
+        upstream = self._plan.graph.ancestors(name)[1:] if may_follow_one else []
         for task in (name, *upstream):
             record = self._before if task == name else status_journal(self._task_store, task).record
             if record.status is not Status.ACTIVE:

@@ -18,7 +18,7 @@ from airflow_maxcompute.sql.parameters import Value, substitute
 from airflow_maxcompute.sql.tokens import quote_string, string_value
 from airflow_maxcompute.tasks.model.definition import Fragment, TaskDefinition, statements_of
 from airflow_maxcompute.tasks.model.graph import TaskGraph
-from airflow_maxcompute.tasks.model.masked_tasks import secret_parameters, secrets_of_tasks
+from airflow_maxcompute.tasks.model.masked_tasks import secrets_of_tasks
 from airflow_maxcompute.tasks.model.masking import Secrets
 from airflow_maxcompute.tasks.model.output_tables import appending, creating
 from airflow_maxcompute.tasks.model.overrides import checked_overrides, moved_tick
@@ -78,7 +78,7 @@ class Plan:
         texts = self.texts
         # Only a parameter that the task defines can be secret. Without one, skip the search of the graph.
         has_own = texts.keys() & self.definition.properties.parameters.keys()
-        names = secret_parameters(self.graph.tasks.values()) if has_own else set()
+        names = self.graph.secret_parameters if has_own else set()
         return Secrets.of([], texts).including(texts[name] for name in names & texts.keys())
 
     @property

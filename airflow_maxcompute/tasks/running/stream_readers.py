@@ -77,6 +77,8 @@ def reads_stream(
     backend: Backend,
     hints: Mapping[str, str],
 ) -> bool:
+    if request.only and (known := journal.record.lookup) and known.run == request.id:
+        return known.found_stream
     if any(map(streams_asked_about, graph.tasks.values())):
         return True
     sources = _Sources()
@@ -86,7 +88,7 @@ def reads_stream(
             for statement, flags in _statements(Plan(graph, name, request.tick, request.overrides, hints)):
                 sources.add(statement, flags)
     return bool(sources.read) and journal.reads_stream(
-        sources.summary(), request.started, lambda: sources.include_stream(backend)
+        sources.summary(), request, lambda: sources.include_stream(backend)
     )
 
 

@@ -16,7 +16,6 @@ from airflow_maxcompute.backend import Backend, UnreachableError
 from airflow_maxcompute.errors import Error, OperationalError, ProgrammingError, instance_lost
 from airflow_maxcompute.tasks.model.alert_kinds import AlertKind
 from airflow_maxcompute.tasks.model.graph import TaskGraph
-from airflow_maxcompute.tasks.model.masked_tasks import secret_parameters
 from airflow_maxcompute.tasks.model.masking import MASK, Secrets, masked_properties
 from airflow_maxcompute.tasks.model.properties import USUAL_ALERT_AFTER, Properties
 from airflow_maxcompute.tasks.model.run_requests import Admission, RunRequest
@@ -72,6 +71,7 @@ class TryContext:
     """Returns the backend and its default hints. If it raises, the try fails."""
     notify: Notify
     dag_is_paused: Callable[[], bool] = lambda: False
+    parents_succeeded: Callable[[], bool] = lambda: False
     is_first: bool = False
     """Nothing can be in the run's store yet, which saves a round trip."""
     is_last_try: bool = False
@@ -195,7 +195,11 @@ class TaskTry:
         """
         progress = self._progress
         has_begun = progress.has_sent and not (progress.failure or progress.is_cleared)
-        if has_begun or progress.phase is Phase.UNKNOWN or not (obstacle := self._monitor.obstacle()):
+        if (
+            has_begun
+            or progress.phase is Phase.UNKNOWN
+            or not (obstacle := self._monitor.obstacle(self._context.parents_succeeded))
+        ):
             return None
         self._record(TickState.FAILED if progress.failure else self._state_if_missed)
         return Ending("skipped", obstacle)
@@ -282,7 +286,7 @@ class TaskTry:
         log.info(
             "The tick of %s starts %.1f s late", plan.local_tick, (self._clock() - plan.tick).total_seconds()
         )
-        secret = secret_parameters(self._graph.tasks.values())
+        secret = self._graph.secret_parameters
         for name, text in masked_properties(plan.texts).items():
             log.info("${%s} is %r", name, MASK if name in secret else text)
         given = (backend, body, progress, self._journal.save, self._context.this_try)

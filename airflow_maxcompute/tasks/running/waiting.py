@@ -26,8 +26,7 @@ def follows_waiting_task(graph_store: Store, graph: TaskGraph, name: str, reques
         return False
     if name == graph.finalizer:
         return any(is_waiting(graph_store, graph, each, request) for each in graph.main_tasks)
-    may_follow = any(graph.tasks[each].properties.wait_until for each in graph.ancestors(name))
-    return may_follow and is_waiting(graph_store, graph, name, request)
+    return graph.follows_condition(name) and is_waiting(graph_store, graph, name, request)
 
 
 def is_waiting(graph_store: Store, graph: TaskGraph, name: str, request: RunRequest) -> bool:

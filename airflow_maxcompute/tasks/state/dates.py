@@ -13,6 +13,7 @@ from airflow_maxcompute.tasks.model.overrides import tick_served
 from airflow_maxcompute.tasks.model.run_requests import RunRequest
 from airflow_maxcompute.tasks.model.schedules import INSTANT
 from airflow_maxcompute.tasks.state.backfills import backfills_journal
+from airflow_maxcompute.tasks.state.excerpts import ExcerptedGraph, read_outline
 from airflow_maxcompute.tasks.state.journal import Store
 from airflow_maxcompute.tasks.state.ledger import (
     NEEDING_REPAIR,
@@ -47,13 +48,27 @@ def record_tick(
         return []
     with ledger_journal(graph_store, name) as ledger:
         if request.is_scheduled:
-            roster = roster_journal(graph_store, graph.name).record
-            fill_ledger(ledger, roster, name, request.tick - INSTANT, request.started)
+            _fill_before(graph_store, graph, name, ledger, request)
         if tick := tick_served(graph, request):
             ledger.enter(graph.timing, request, tick, state)
         if duration is not None:
             ledger.note_duration(duration)
     return dates_needing_repair(graph, ledger)
+
+
+def _fill_before(
+    graph_store: Store, graph: TaskGraph, name: str, ledger: Ledger, request: RunRequest
+) -> None:
+    until, now = request.tick - INSTANT, request.started
+    # The roster is as large as the graph. The outline is read again, since the timing may have been edited.
+    if (
+        isinstance(graph, ExcerptedGraph)
+        and graph.is_own(name)
+        and (outline := read_outline(graph_store, graph.name))
+    ):
+        ledger.fill(name, outline.periods, graph.excerpt.since, until, now)
+    else:
+        fill_ledger(ledger, roster_journal(graph_store, graph.name).record, name, until, now)
 
 
 def tick_of(graph: TaskGraph, ledger: Ledger, request: RunRequest) -> datetime | None:

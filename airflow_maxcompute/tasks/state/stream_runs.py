@@ -30,6 +30,8 @@ class Lookup:
     digest: str
     found_stream: bool
     at: datetime
+    run: str | None = None
+    """A run for some tasks only has no root to ask for all, so its first task leaves the answer here."""
 
 
 @dataclass
@@ -111,7 +113,7 @@ class StreamRunJournal(Journal[StreamRun]):
     def follow_renames(self) -> None:
         """Move each renamed task's progress to its new name, so that it goes on where it stopped."""
         run = self.record
-        is_any_gone = not run.tasks.keys() <= self._graph.tasks.keys()
+        is_any_gone = any(name not in self._graph.tasks for name in run.tasks)
         for old, new in renames(run.tasks, signatures(self._graph)).items() if is_any_gone else ():
             with self._task(new) as state:
                 state.progress = self.progress_of(old)
@@ -158,11 +160,12 @@ class StreamRunJournal(Journal[StreamRun]):
         run.taken_up_by, run.taken_up, run.is_unfinished = request.id, request.started, True
         run.tasks |= signatures(self._graph)
 
-    def reads_stream(self, sources: Collection[str], now: datetime, ask: Callable[[], bool]) -> bool:
+    def reads_stream(self, sources: Collection[str], request: RunRequest, ask: Callable[[], bool]) -> bool:
         """Tell whether the graph reads a stream. Call `ask` only if the stored answer may be out of date."""
-        known, digest = self.record.lookup, digest_of(" ".join(sorted(sources)))
+        known, digest, now = self.record.lookup, digest_of(" ".join(sorted(sources))), request.started
         if not (known and known.digest == digest and (known.found_stream or now - known.at < _LOOKUP_LIFE)):
-            known = self.record.lookup = Lookup(digest, ask(), now)
+            known = Lookup(digest, ask(), now)
+        self.record.lookup = replace(known, run=request.id if request.only else None)
         return known.found_stream
 
     def begin(self, request: RunRequest | None) -> None:
@@ -188,4 +191,4 @@ def disown_stream_run(graph_store: Store, root: str) -> None:
 
 
 def can_stop_halfway(graph: TaskGraph) -> bool:
-    return len(graph.tasks) > 1 or len(graph.root.statements) > 1 or bool(graph.root.properties.assertions)
+    return graph.has_children or len(graph.root.statements) > 1 or bool(graph.root.properties.assertions)

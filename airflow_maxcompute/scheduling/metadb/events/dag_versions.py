@@ -22,14 +22,16 @@ from airflow_maxcompute.scheduling.metadb.new_runs import start_owed_run
 from airflow_maxcompute.scheduling.metadb.next_runs import set_next_run
 from airflow_maxcompute.scheduling.metadb.pools import ensure_graph_pool
 from airflow_maxcompute.scheduling.metadb.reused_names import forget_namesake_children
-from airflow_maxcompute.scheduling.metadb.state_stores import graph_store, read_records
+from airflow_maxcompute.scheduling.metadb.state_stores import graph_store, read_records, replace_records
 from airflow_maxcompute.scheduling.names import TAG
 from airflow_maxcompute.tasks.model.graph import TaskGraph
 from airflow_maxcompute.tasks.state.dates import fill_ledger
+from airflow_maxcompute.tasks.state.excerpts import EXCERPT_SUFFIX, OUTLINE_SUFFIX
 from airflow_maxcompute.tasks.state.ledger import ledger_journal
 from airflow_maxcompute.tasks.state.roster import ROSTER_SUFFIX, Roster, roster_journal
 from airflow_maxcompute.tasks.state.status import status_journal
 from airflow_maxcompute.tasks.state.stream_runs import STREAM_RUN_SUFFIX, StreamRun, StreamRunJournal
+from airflow_maxcompute.tasks.versioning.excerpts import excerpts_of
 from airflow_maxcompute.tasks.versioning.graph_versions import follow_tasks, follow_timing
 from airflow_maxcompute.tasks.versioning.handovers import Handovers
 from airflow_maxcompute.tasks.versioning.moves import Moves
@@ -99,6 +101,7 @@ def _follow(graph: TaskGraph, version: str, session: Session) -> None:
     is_retimed = follow_timing(store, graph, _last_scheduled(graph, replaced, session), now)
     with roster_journal(store, graph.name) as roster:
         roster.version = version
+    replace_records(graph.name, (EXCERPT_SUFFIX, OUTLINE_SUFFIX), excerpts_of(store, graph), session)
     if is_retimed and not graph.is_watched:
         due = roster.first_tick
         # The runs of a deleted task of the same name already have those logical dates, and Airflow allows one

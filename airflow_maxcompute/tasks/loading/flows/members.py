@@ -113,10 +113,12 @@ def _with_settings(blank: TaskDefinition, section: Section) -> TaskDefinition:
 
 
 def _declared_uses(step: StepSettings) -> list[Use]:
-    return [
-        *(Use(Action.READ, table, place) for table, place in step.reads.items()),
-        *(Use(Action.WRITE, table, place) for table, place in step.writes.items()),
-    ]
+    uses = []
+    for action, tables in ((Action.READ, step.reads), (Action.WRITE, step.writes)):
+        for text, place in tables.items():
+            table, *partition = text.split("/")
+            uses.append(Use(action, table, place, frozenset(partition)))
+    return uses
 
 
 def _check_python(name: str, code: str, start: Location, section: Section) -> None:

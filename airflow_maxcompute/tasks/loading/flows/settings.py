@@ -37,7 +37,7 @@ _PREFIXES = {
 _TOML_PLACE = re.compile(r" \(at (?:line (\d+), column (\d+)|end of document)\)")
 _KEY_PART = r"""(?:[\w-]+|"[^"\n]*"|'[^'\n]*')"""
 _LINE = re.compile(rf"\s*+(\[)?\s*+({_KEY_PART}(?:\s*\.\s*{_KEY_PART})*)\s*[\]=]")
-_TABLE = re.compile(r"(?:[\w.]|\$\{[\w.-]+\})+")
+_TABLE = re.compile(r"(?:[\w.]|\$\{[\w.-]+\})+(?:/\w+(?:=[^/]+)?)*")
 _OF_A_STEP = ("step", "file", "reads", "writes")
 
 
@@ -76,7 +76,10 @@ class Settings:
 
 
 def read_settings(path: Path, shown: str) -> Settings:
-    text = read_sql_file(path, shown)
+    return parse_settings(read_sql_file(path, shown), shown)
+
+
+def parse_settings(text: str, shown: str) -> Settings:
     try:
         document = _parse(text, shown)
         return _Reader(text, shown).settings(document)
@@ -175,10 +178,14 @@ class _Reader:
         return dict.fromkeys(map(str.rstrip, names), self._locate(path))
 
     def _tables(self, path: _Key, value: object) -> dict[str, Location]:
-        names = {name.replace("`", "").lower(): place for name, place in self._names(path, value).items()}
+        names = {
+            re.sub("[`'\"]", "", name).lower(): place for name, place in self._names(path, value).items()
+        }
         for name, place in names.items():
             if not _TABLE.fullmatch(name):
-                raise semantic_error(f'{name!r} is no table\'s name; write them as ["a", "project.b"]', place)
+                raise semantic_error(
+                    f'{name!r} is no table\'s name; write them as ["a", "project.b/ds=${{bizdate}}"]', place
+                )
         return names
 
     def _patterns(self, path: _Key, value: object) -> GitIgnoreSpec:

@@ -15,8 +15,6 @@ from typing import NamedTuple
 import msgspec
 from platformdirs import user_cache_path
 
-import airflow_maxcompute
-
 
 class Verdict(NamedTuple):
     is_compiled: bool
@@ -62,6 +60,6 @@ class Verdicts:
 
 @cache
 def _engine_version() -> str:
-    # The files' times, since an editable install changes without a new number.
-    sources = sorted(Path(airflow_maxcompute.__file__).parent.rglob("*.py"))
+    # The times of this package's files, since an editable install changes without a new number.
+    sources = sorted(Path(__file__).parents[3].rglob("*.py"))
     return digest(version("duckdb"), version("sqlglot"), [file.stat().st_mtime_ns for file in sources])
