@@ -187,6 +187,15 @@ def standalone_commands() -> list[Command]:
         ),
         Command("sql", SQL_HELP, "sql:sql_on_emulator", [*SQL_OPTIONS, home]),
         Command(
+            "import",
+            "turn a DataWorks export into a folder of flows",
+            "importing:import_folder",
+            [
+                Option("export", metavar="EXPORT", type=_path, help="a zip, a folder, or one document"),
+                Option("folder", metavar="FOLDER", type=_path, help="a new or empty folder for the flows"),
+            ],
+        ),
+        Command(
             "check",
             "find the faults and hazards in a folder of task files, offline",
             "check:check",
