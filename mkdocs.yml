@@ -22,6 +22,7 @@ nav:
   - How-to:
       - how-to/deploy.md
       - how-to/go-live.md
+      - how-to/move-from-dataworks.md
       - how-to/wait-for-late-data.md
       - how-to/repair-a-date.md
       - how-to/send-alerts-to-chat.md
@@ -33,6 +34,9 @@ nav:
       - reference/waits.md
       - reference/backfills.md
       - reference/dataworks.md
+      - reference/steps.md
+      - reference/import.md
+      - reference/pull.md
       - reference/airflow.md
       - reference/pages.md
       - reference/commands.md
