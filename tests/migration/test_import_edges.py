@@ -124,7 +124,7 @@ def test_a_step_stands_for_an_output_that_the_export_lacks(maxcompute, tmp_path)
 
 def test_a_virtual_node_stays_unless_it_only_starts_its_cycle(tmp_path):
     nodes = [
-        Node("start", None, kind="VIRTUAL"),
+        Node("start", "DROP TABLE t;", kind="VIRTUAL"),
         Node("a", after=["start"]),
         Node("done", None, ["a"], kind="VIRTUAL"),
         Node("gate", None, kind="VIRTUAL"),
@@ -132,7 +132,7 @@ def test_a_virtual_node_stays_unless_it_only_starts_its_cycle(tmp_path):
     ]
     result = Imported(tmp_path, nodes)
     assert (result.loaded.virtual, result.waits("hours")) == ({"done", "gate"}, ["gate"])
-    assert result.listed("as its root now does") == "start"
+    assert result.listed("as its root now does") == result.listed("text in a virtual node") == "start"
 
 
 def test_manual_nodes_are_ordered_only_among_themselves(tmp_path):

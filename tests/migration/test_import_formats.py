@@ -2,6 +2,9 @@
 
 import errno
 import json
+import os
+import subprocess
+import sys
 import zipfile
 from pathlib import Path
 
@@ -60,7 +63,7 @@ wait_for = ["订单"]
 ONE = as_json(document([Node("a")]))
 
 
-@pytest.mark.parametrize("is_zipped", [False, True])
+@pytest.mark.parametrize("is_zipped", [pytest.param(False, marks=pytest.mark.slow), True])
 @pytest.mark.parametrize("write", made_up.FORMATS)
 def test_each_format_gives_the_same_files(tmp_path, write, is_zipped):
     result = Imported(tmp_path, zipped(write(NODES), tmp_path / "a.zip") if is_zipped else write(NODES))
@@ -124,6 +127,22 @@ def test_a_zip_may_have_unmarked_names_and_the_litter_of_macos(tmp_path, encodin
     result = Imported(tmp_path, path)
     assert {*result.files} == {"业务/a.sql", "业务/flow.toml", "import-report.md"}
     assert "belong to no node" not in result.report
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems take only names in Unicode")
+def test_a_folder_may_have_the_gbk_names_that_unzip_leaves(tmp_path):
+    folder = os.fsdecode("业务".encode("gbk"))
+    assert "业务/a.sql" in Imported(tmp_path, {f"{folder}/a.json": ONE.replace("业务流程", "top")}).files
+
+
+@pytest.mark.slow
+def test_a_name_that_the_locale_cannot_write_is_refused(tmp_path):
+    export = saved(made_up.json_documents([Node("订单")]), tmp_path / "export")
+    command = [sys.executable, "-m", "airflow_maxcompute", "import", export, tmp_path / "tasks"]
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    done = subprocess.run(command, env=os.environ | ascii_only, capture_output=True, text=True)
+    is_refused = "set LC_ALL=C.UTF-8" in done.stderr and not (tmp_path / "tasks").exists()
+    assert is_refused if sys.platform == "linux" else done.returncode == 0
 
 
 def test_sql_in_another_encoding_is_copied_as_it_is_and_reported(tmp_path):

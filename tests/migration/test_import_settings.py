@@ -82,13 +82,16 @@ def test_a_workflow_s_nodes_take_its_cycle_state_and_parameters(tmp_path):
     ]
     script = {"parameters": [{"name": "region", "value": "cn", "scope": "Workflow"}]}
     trigger = {"type": "Scheduler", "cron": "00 00 03 * * ?", "timezone": "UTC", "recurrence": "Skip"}
-    strategy = {"timeout": 90, "timeoutUnit": "MINUTES"}
-    document = workflow_document("shop", nodes, script=script, trigger=trigger, strategy=strategy)
+    strategy = {"timeout": 90, "timeoutUnit": "MINUTES", "failureStrategy": "Break"}
+    document = workflow_document(
+        "shop", nodes, script=script, trigger=trigger, strategy=strategy, description="Sales"
+    )
     result = Imported(tmp_path, {"shop.json": as_json(document)})
     assert result.task("a").parameters == {"workflow.region": "cn", "region": "cn", "own": "cn_1"}
     assert (schedules(result)["a"], schedules(result)["b"]) == ("daily at 03:00", "daily at 05:00")
     assert (result.settings()["timezone"], result.settings()["timeout"]) == ("UTC", "90 minutes")
     assert result.task("b").properties.dry_run
+    assert (result.task("shop").comment, result.listed("first failure")) == ("Sales", "a, b")
     assert result.listed("workflow's schedule") == "a"
 
 

@@ -77,6 +77,8 @@ def read_package(files: Files) -> Workspace:
         elif name.name != "project.xml":
             continue
         files.use(name)
+    if workspace.nodes:
+        workspace.left_out.append(("The time zone, which a package lacks, and is taken to be", USUAL_ZONE))
     return workspace
 
 

@@ -14,6 +14,7 @@ from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import IO
 
+from airflow_maxcompute.errors import Error
 from airflow_maxcompute.migration.exports.workspace import refusal
 
 MAX_FILES = 200_000
@@ -116,21 +117,30 @@ def _limited(path: Path, found: Iterator[tuple[Name, _Opener]]) -> dict[Name, _O
         if openers.setdefault(name, opener) is not opener:
             raise refusal(str(path), f"this holds two files called {name}; export it again")
     if len(openers) > MAX_FILES:
-        raise refusal(str(path), f"this holds over {MAX_FILES:,} files; export fewer nodes")
+        raise _too_many(path)
     return openers
+
+
+def _too_many(path: Path) -> Error:
+    return refusal(str(path), f"this holds over {MAX_FILES:,} files; export fewer nodes")
 
 
 def _in_folder(path: Path) -> Iterator[tuple[Name, _Opener]]:
     def fail(error: OSError) -> None:
         raise error
 
+    found: list[Path] = []
     for parent, folders, files in os.walk(path, onerror=fail):
         folders[:] = [folder for folder in folders if folder not in _LITTER]
         for entry in (Path(parent, name) for name in (*folders, *files)):
             if entry.is_symlink():
                 raise refusal(str(entry), "this is a link, which could lead anywhere; copy its target here")
-            if entry.is_file():
-                yield _name(entry.relative_to(path).as_posix()), partial(_open, entry)
+            found += [entry] if entry.is_file() else []
+        if len(found) > MAX_FILES:
+            raise _too_many(path)
+    # `unzip` leaves the names as they were in the zip.
+    names = _decoded([os.fsencode(entry.relative_to(path)) for entry in found])
+    return ((_name(name), partial(_open, entry)) for name, entry in zip(names, found, strict=True))
 
 
 def _opened_zip(path: Path) -> zipfile.ZipFile:
@@ -141,19 +151,22 @@ def _opened_zip(path: Path) -> zipfile.ZipFile:
 
 
 def _in_zip(path: Path, archive: zipfile.ZipFile) -> Iterator[tuple[Name, _Opener]]:
-    entries = [entry for entry in archive.infolist() if not entry.filename.endswith(("/", "\\"))]
+    entries = archive.infolist()
     # zipfile inflates the other methods without a limit, however little is asked for.
     if any(entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for entry in entries):
         raise refusal(
             str(path), "this zip is not compressed in the usual way; unpack it, and give the folder"
         )
     unmarked = [entry for entry in entries if not entry.flag_bits & _UTF8_NAME_FLAG]
-    decoded = dict(zip(unmarked, _decoded([each.filename.encode("cp437") for each in unmarked]), strict=True))
+    decoded = dict(
+        zip(unmarked, _decoded([each.orig_filename.encode("cp437") for each in unmarked]), strict=True)
+    )
     for entry in entries:
-        name = _name(decoded.get(entry, entry.filename))
+        name = _name(text := decoded.get(entry, entry.filename))
         if name.is_absolute() or ".." in name.parts:
             raise refusal(str(path), f"the entry {name} points outside the zip; export it again")
-        yield name, partial(archive.open, entry)
+        if not text.endswith(("/", "\\")):
+            yield name, partial(archive.open, entry)
 
 
 def _decoded(names: list[bytes]) -> list[str]:

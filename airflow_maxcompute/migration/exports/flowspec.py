@@ -166,6 +166,7 @@ class _Reader:
             [*filter(None, [part.text("id")]), *fields.outputs_of(part)],
             fields.inputs_of(part),
             _shared_parameters(spec) | {f"workflow.{key}": value for key, value in own.items()},
+            part.text("description").strip(),
         )
         command = script.part("runtime").text("command") or layouts.command_beside(self._files, name)
         is_manual |= "manual" in f"{command} {part.text('type')}".lower()

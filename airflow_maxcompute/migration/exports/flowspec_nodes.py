@@ -105,7 +105,7 @@ def fill_node(node: Node, part: Part, workflow: Part, is_manual: bool) -> None:
 def parameters_in(variables: Iterable[Part]) -> dict[str, str]:
     parameters: dict[str, str] = {}
     for variable in variables:
-        if variable.text("type") == "NoKvVariableExpression" or variable.text("name") in ("", "-"):
+        if variable.text("type") == "NoKvVariableExpression" or variable.text("name").strip() in ("", "-"):
             parameters |= split_parameters(variable.text("value"))
         else:
             parameters[variable.text("name").strip()] = variable.text("value")
@@ -180,6 +180,8 @@ def _fill_strategy(node: Node, owners: list[Part]) -> None:
     def number(key: str) -> int:
         return whole_number(key, owner_of(key).text(key))
 
+    if owner_of("failureStrategy").text("failureStrategy").lower() == "break":
+        node.remarks.append("A workflow's stop at the first failure in any branch is not carried")
     mode = owner_of("rerunMode").text("rerunMode")
     node.may_rerun_failed, node.may_rerun_succeeded = one_of("rerunMode", mode, _RERUNS)
     node.retries, node.priority = number("rerunTimes"), number("priority")

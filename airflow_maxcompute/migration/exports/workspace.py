@@ -42,6 +42,7 @@ class Workflow:
     outputs: list[str] = field(default_factory=list)
     dependencies: list[Dependency] = field(default_factory=list)
     parameters: dict[str, str] = field(default_factory=dict)
+    description: str = ""
 
 
 @dataclass(eq=False)

@@ -18,5 +18,5 @@ def import_export(export: Path, folder: Path) -> str:
     plan = plan_of(read_export(export))
     problems = reconcile(plan)
     report = report_of(plan, problems)
-    write_files(folder, {**files_of(plan), REPORT_FILE: report.encode()})
+    write_files(folder, {**files_of(plan), REPORT_FILE: report.encode(errors="backslashreplace")})
     return report

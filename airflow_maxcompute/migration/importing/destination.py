@@ -36,5 +36,8 @@ def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
                     undo.callback(path.unlink)
                     file.write(content)
             undo.pop_all()
+    except UnicodeEncodeError:
+        detail = "this name cannot be written in the system's encoding; set LC_ALL=C.UTF-8, and import again"
+        raise refusal(name, detail) from None
     except OSError as error:
         raise refusal(str(path), f"this cannot be written: {error.strerror}; nothing was imported") from None

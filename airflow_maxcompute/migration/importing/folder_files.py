@@ -35,6 +35,7 @@ def _settings(flow: Flow) -> str:
     top: dict[str, Any] = {
         "schedule": schedules.most_common(1)[0][0] if schedules else Manual.text,
         "timezone": flow.zone,
+        "comment": flow.tasks[-1].node.workflow.description,
         "start_date": flow.start and str(flow.start),
         "end_date": flow.end and str(flow.end),
     }
@@ -60,7 +61,9 @@ def _own_keys(task: Task, top: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
         # Without retries, their delay does not matter.
         unset = top.keys() - keys.keys() - ({"retry_delay"} if "schedule_strategy" not in keys else set())
         keys |= {key: value for key, value in _SHARED.items() if key in unset}
-    return ((key, value) for key, value in keys.items() if key not in top or top[key] != value)
+    return (
+        (key, value) for key, value in keys.items() if key == "comment" or key not in top or top[key] != value
+    )
 
 
 def _shared_parameters(flow: Flow) -> dict[str, str]:

@@ -80,7 +80,7 @@ class Plan:
     tables: dict[str, bytes]
     """The files of DDL, by their paths."""
     left_out: list[tuple[str, str]]
-    folded: list[Node] = field(default_factory=list)
+    folded: list[Task] = field(default_factory=list)
     """The virtual nodes whose place a flow's root has taken."""
 
     @property

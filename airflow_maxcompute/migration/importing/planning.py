@@ -158,7 +158,9 @@ def _fold_starts(plan: Plan) -> None:
                 and all(each in members and each.cron == task.cron for each in followers)
             ):
                 flow.tasks.remove(task)
-                plan.folded.append(task.node)
+                plan.folded.append(task)
+                task.name = task.node.name
+                task.note(Topic.CHANGED, "These virtual nodes only started a flow, as its root now does")
                 for child in followers:
                     child.parents.remove(task)
 

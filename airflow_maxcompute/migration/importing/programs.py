@@ -81,6 +81,7 @@ def add_files(task: Task) -> None:
                 "name": inner.name,
                 "type": inner.kind,
                 "file": file,
+                "state": "frozen" if inner.is_frozen else "dry run" if inner.is_dry_run else "live",
                 "parameters": inner.parameters,
                 "outputs": [*filter(None, dict.fromkeys([inner.id, *inner.outputs]))],
                 "after": [*dict.fromkeys(each.target for each in inner.dependencies)],

@@ -39,15 +39,11 @@ def report_of(plan: Plan, problems: Sequence[Problem]) -> str:
 
 def _by_topic(plan: Plan) -> dict[Topic, dict[str, list[str]]]:
     found: dict[Topic, dict[str, list[str]]] = {topic: defaultdict(list) for topic in Topic}
-    for task in plan.tasks:
+    for task in (*plan.tasks, *plan.folded):
         for topic, text, subject in _entries(task):
             found[topic][text].append(subject)
     for kind, name in plan.left_out:
         found[Topic.LEFT_OUT][kind].append(name)
-    for node in plan.folded:
-        found[Topic.CHANGED]["These virtual nodes only started a flow, as its root now does"].append(
-            node.name
-        )
     for flow in plan.flows:
         if flow.name != flow.title.lower():
             found[Topic.CHANGED]["These flows have new names"].append(f"{flow.name} ({flow.title})")
