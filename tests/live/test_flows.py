@@ -28,6 +28,9 @@ def test_the_demo_flow_runs_on_its_schedule_and_its_files_are_tasks_like_any_oth
     assert run["run_type"] == "scheduled"
     assert up.values("SELECT * FROM ads_city_rank") == [(1, "Frankfurt", 50), (2, "Hangzhou", 30)]
     assert len(up.sql("SHOW HISTORY FOR TASK dwd_paid_order_di")) == 5
+    logs = [file.read_text() for file in (up.home / "airflow" / "logs" / "dag_id=ranking").rglob("*.log")]
+    assert sum("no other file of its flow" in log for log in logs) >= 5
+    assert not any("the rest of the flow" in log for log in logs)
 
     up.sql("ALTER TASK ads_city_rank SUSPEND")
     assert up.statuses()["ads_city_rank"] == "SUSPENDED"

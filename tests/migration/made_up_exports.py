@@ -47,11 +47,12 @@ class Node:
         return f"{self.workflow}/{self.name}".encode().hex()
 
 
-def sync(reader, writer):
+def sync(reader, writer, partition=None):
     ends = [("reader", *reader), ("writer", *writer)]
     steps = [
         {"category": side, "stepType": kind, "parameter": {"table": table}} for side, kind, table in ends
     ]
+    steps[1]["parameter"]["partition"] = partition
     return json.dumps({"type": "job", "steps": steps})
 
 

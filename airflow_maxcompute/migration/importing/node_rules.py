@@ -19,7 +19,7 @@ class Awaited(NamedTuple):
 
 
 def synced_tables(node: Node) -> tuple[list[str], list[str]]:
-    """Return the MaxCompute tables that a sync node reads, and those that it writes."""
+    """Return the MaxCompute tables that a sync node reads, and those it writes, with their partition."""
     rules = _object(_parsed(node))
     ends = [(step.get("category"), step) for step in _objects(rules.get("steps"))]
     # The older form has one object for each end.
@@ -27,10 +27,21 @@ def synced_tables(node: Node) -> tuple[list[str], list[str]]:
     reads, writes = list[str](), list[str]()
     for side, end in ends:
         if str(end.get("stepType") or end.get("plugin")).lower() in ("odps", "maxcompute"):
-            given = _object(end.get("parameter")).get("table")
-            tables = given if isinstance(given, list) else [given]
-            (reads if side == "reader" else writes).extend(each for each in tables if isinstance(each, str))
+            given = _object(end.get("parameter"))
+            tables = given["table"] if isinstance(given.get("table"), list) else [given.get("table")]
+            names = [each for each in tables if isinstance(each, str)]
+            if side == "reader":
+                reads += names
+            else:
+                writes += [name + _partition(given.get("partition")) for name in names]
     return reads, writes
+
+
+def _partition(given: object) -> str:
+    """Turn `ds='${bizdate}',hh=00` into `/ds=${bizdate}/hh=00`, and anything else into nothing."""
+    parts = re.split("[,/]", re.sub(r"""['"\s]""", "", given)) if isinstance(given, str) else []
+    is_plain = all(re.fullmatch(r"\w+=(?:[\w-]|\$\{[\w.]+\})+", part) for part in parts)
+    return "".join(f"/{part}" for part in parts) if is_plain else ""
 
 
 def awaited_table(node: Node, main_source: str) -> Awaited | None:

@@ -113,8 +113,11 @@ def _make_step(task: Task) -> None:
         for use in table_uses(statements or []):
             (writes if use.action in WRITES else reads if use.action is Action.READ else []).append(use.table)
     for key, tables in (("reads", [*reads, *node.reads]), ("writes", writes)):
-        if names := sorted({table.lower() for table in tables if _TABLE.fullmatch(table)}):
-            task.keys[key] = names
+        if names := sorted({each.lower() for each in tables if _TABLE.fullmatch(each.partition("/")[0])}):
+            # An output may name the table again, without its partition.
+            task.keys[key] = [
+                name for name in names if not any(each.startswith(f"{name}/") for each in names)
+            ]
 
 
 def _suffix(node: Node) -> str:

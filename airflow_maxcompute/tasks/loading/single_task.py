@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -20,6 +21,8 @@ from airflow_maxcompute.tasks.state.excerpts import (
     TasksOnDemand,
     content_digest,
 )
+
+log = logging.getLogger(__name__)
 
 
 def read_single_task(
@@ -49,11 +52,13 @@ def read_single_task(
         return None
 
     def whole() -> TaskGraph:
+        log.info("Reading the rest of the flow")
         folder = read_folder(path, shown_as, timezone, root.name, params, bound=bound)
         if not (folder.graphs and name in folder.graphs[0].tasks):
             cause = next(map(str, folder.errors), "its file is gone")
             raise ProgrammingError(f"task {name} is no longer in the flow {root.name}: {cause}")
         return folder.graphs[0]
 
+    log.info("Read %s, and no other file of its flow", file.shown)
     tasks = TasksOnDemand({root.name: root, name: excerpt.completed(own)}, whole)
     return ExcerptedGraph(tasks, timezone, outline=outline, excerpt=excerpt)
