@@ -16,9 +16,10 @@ from tabulate import tabulate
 from airflow_maxcompute.errors import Error, Location
 from airflow_maxcompute.sql.tokens import printable
 from airflow_maxcompute.tasks.dependencies.warehouse import Node, Warehouse
-from airflow_maxcompute.tasks.loading.folder import Problem, TaskFolder, read_folder
+from airflow_maxcompute.tasks.loading.folder import TaskFolder, read_folder
 from airflow_maxcompute.tasks.loading.hazards import find_hazards
 from airflow_maxcompute.tasks.loading.hazards.verdicts import Verdicts
+from airflow_maxcompute.tasks.loading.problems import Problem
 from airflow_maxcompute.tasks.loading.pulled import NOTHING_PULLED, read_pulled
 from airflow_maxcompute.tasks.model.definition import PYODPS, TaskDefinition
 from airflow_maxcompute.tasks.model.graph import TaskGraph, own_priority

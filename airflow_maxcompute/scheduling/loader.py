@@ -34,8 +34,9 @@ from airflow_maxcompute.scheduling.steps.bound_steps import sound_steps
 from airflow_maxcompute.scheduling.stored_tasks import load_stored_tasks, stored_excerpts, stored_keys
 from airflow_maxcompute.scheduling.task_dag import as_code, single_task_dag, task_dag
 from airflow_maxcompute.scheduling.unsupported_settings import setup_fault
-from airflow_maxcompute.tasks.loading.folder import Problem, TaskFolder, read_folder
+from airflow_maxcompute.tasks.loading.folder import TaskFolder, read_folder
 from airflow_maxcompute.tasks.loading.pending_edits import await_applied_edits
+from airflow_maxcompute.tasks.loading.problems import Problem
 from airflow_maxcompute.tasks.loading.single_task import read_single_task
 from airflow_maxcompute.tasks.model.calendars import require_zone
 from airflow_maxcompute.tasks.model.registration import RegisteredGraph, Registration, registered_graphs

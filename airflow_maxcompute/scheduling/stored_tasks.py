@@ -12,7 +12,7 @@ from airflow.sdk.execution_time.context import AssetStateStoreAccessor
 
 from airflow_maxcompute.errors import Error, Location, OperationalError
 from airflow_maxcompute.scheduling.names import VARIABLE_PREFIX, is_key_of_graph, state_asset_name
-from airflow_maxcompute.tasks.loading.folder import Problem
+from airflow_maxcompute.tasks.loading.problems import Problem
 from airflow_maxcompute.tasks.model.registration import Registration
 from airflow_maxcompute.tasks.state.excerpts import Excerpt, Outline, read_excerpt, read_outline
 

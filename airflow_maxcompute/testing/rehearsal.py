@@ -22,7 +22,8 @@ from airflow_maxcompute.sql.split import split
 from airflow_maxcompute.tasks.admin.graph_run import TaskRun
 from airflow_maxcompute.tasks.admin.routing import SchedulingBackend
 from airflow_maxcompute.tasks.loading.apply import Verdict
-from airflow_maxcompute.tasks.loading.folder import Problem, TaskFolder, read_folder
+from airflow_maxcompute.tasks.loading.folder import TaskFolder, read_folder
+from airflow_maxcompute.tasks.loading.problems import Problem
 from airflow_maxcompute.tasks.loading.pulled import Pulled, read_pulled
 from airflow_maxcompute.tasks.model.calendars import require_zone
 from airflow_maxcompute.tasks.model.declarations import Declaration

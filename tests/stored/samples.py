@@ -27,7 +27,8 @@ from airflow_maxcompute.scheduling.names import state_asset_name, variable_key
 from airflow_maxcompute.scheduling.notifications import Outbox
 from airflow_maxcompute.sql.split import split
 from airflow_maxcompute.sql.task_statements import parse_task_statement
-from airflow_maxcompute.tasks.loading.folder import Problem, read_folder
+from airflow_maxcompute.tasks.loading.folder import read_folder
+from airflow_maxcompute.tasks.loading.problems import Problem
 from airflow_maxcompute.tasks.model.alert_kinds import AlertKind
 from airflow_maxcompute.tasks.model.definition import define
 from airflow_maxcompute.tasks.model.graph import TaskGraph

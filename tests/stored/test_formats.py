@@ -16,7 +16,7 @@ from airflow_maxcompute.dbapi import Connection
 from airflow_maxcompute.engine import Emulator
 from airflow_maxcompute.errors import InterfaceError, Location
 from airflow_maxcompute.scheduling.names import state_asset_name, variable_key
-from airflow_maxcompute.tasks.loading.folder import Problem
+from airflow_maxcompute.tasks.loading.problems import Problem
 from airflow_maxcompute.tasks.model import stored
 from airflow_maxcompute.tasks.model.registration import Registration, registered_graphs
 from airflow_maxcompute.tasks.running.plan import Plan

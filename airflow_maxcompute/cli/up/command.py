@@ -30,7 +30,8 @@ from airflow_maxcompute.dbapi import connect
 from airflow_maxcompute.errors import Error, InterfaceError, OperationalError, ProgrammingError
 from airflow_maxcompute.home import check_format, name_project, project_in
 from airflow_maxcompute.tasks.loading.apply import Verdict
-from airflow_maxcompute.tasks.loading.folder import Problem, TaskFolder, read_folder
+from airflow_maxcompute.tasks.loading.folder import TaskFolder, read_folder
+from airflow_maxcompute.tasks.loading.problems import Problem
 from airflow_maxcompute.tasks.loading.pulled import read_pulled
 from airflow_maxcompute.wire.address import find_server
 

@@ -8,7 +8,7 @@ from graphlib import TopologicalSorter
 
 from airflow_maxcompute.migration.importing.loaded import Loaded
 from airflow_maxcompute.migration.importing.plan import Plan, Task, Topic, reachable
-from airflow_maxcompute.tasks.loading.folder import Problem
+from airflow_maxcompute.tasks.loading.problems import Problem
 from airflow_maxcompute.tasks.model.properties import SELF
 
 

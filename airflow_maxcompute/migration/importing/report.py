@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from airflow_maxcompute.migration.importing.plan import Plan, Task, Topic
 from airflow_maxcompute.sql.tokens import printable
-from airflow_maxcompute.tasks.loading.folder import Problem
+from airflow_maxcompute.tasks.loading.problems import Problem
 from airflow_maxcompute.tasks.model.definition import PYODPS
 
 REPORT_FILE = "import-report.md"

@@ -28,7 +28,7 @@ from airflow_maxcompute.scheduling.task_operator import TaskOperator
 from airflow_maxcompute.scheduling.unsupported_settings import require_supported_setup
 from airflow_maxcompute.tasks.admin.protocol import Task
 from airflow_maxcompute.tasks.dependencies.warehouse import Warehouse
-from airflow_maxcompute.tasks.loading.folder import Problem
+from airflow_maxcompute.tasks.loading.problems import Problem
 from airflow_maxcompute.tasks.model.graph import TaskGraph
 from airflow_maxcompute.tasks.model.registration import RegisteredGraph, Registration, registered_graphs
 from airflow_maxcompute.tasks.state.status import STATUS_SUFFIX, Status, StatusRecord

@@ -8,15 +8,13 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
-from typing import Literal
 
 from airflow_maxcompute.errors import Error, Location, semantic_error
 from airflow_maxcompute.sql.jobs import assignments, sets_a_flag
 from airflow_maxcompute.sql.split import Statement, split
 from airflow_maxcompute.sql.task_statements import CreateTask, parse_task_statement
-from airflow_maxcompute.sql.tokens import printable
 from airflow_maxcompute.tasks.dependencies.faults import wait_faults
 from airflow_maxcompute.tasks.dependencies.warehouse import Warehouse
 from airflow_maxcompute.tasks.loading.flows import Flow, FlowFile, find_flows, load_flow
@@ -26,6 +24,7 @@ from airflow_maxcompute.tasks.loading.given_parameters import (
     with_parameters,
     without_parameters,
 )
+from airflow_maxcompute.tasks.loading.problems import Problem, without_secrets
 from airflow_maxcompute.tasks.loading.sql_files import (
     FLOW_FILE,
     WordSearch,
@@ -33,35 +32,15 @@ from airflow_maxcompute.tasks.loading.sql_files import (
     flow_file_above,
     is_sql_file,
     read_sql_file,
-    salvage_text,
 )
 from airflow_maxcompute.tasks.loading.writers import WriterIndex
 from airflow_maxcompute.tasks.model.declarations import Declaration, parse_declaration
 from airflow_maxcompute.tasks.model.definition import TaskDefinition, define
 from airflow_maxcompute.tasks.model.graph import TaskGraph, build_graphs
-from airflow_maxcompute.tasks.model.masked_tasks import secrets_of_tasks
-from airflow_maxcompute.tasks.model.masking import Secrets
 
 _SEARCH_ROUNDS = 10
 # Rough, for files that the parser has refused.
 _TASK_NAME = re.compile(r"\bTASK\s+(?:IF\s+NOT\s+EXISTS\s+)?`?(\w+)", re.IGNORECASE)
-
-
-@dataclass(frozen=True)
-class Problem:
-    location: Location
-    message: str
-    severity: Literal["error", "warning"] = "error"
-
-    @classmethod
-    def of(cls, error: Error, file: str) -> Problem:
-        return cls(error.location or Location(1, 1, file), error.detail)
-
-    def sort_key(self) -> tuple[str, int, int]:
-        return self.location.file or "", self.location.line, self.location.column
-
-    def __str__(self) -> str:
-        return f"{self.location}: {self.severity}: {printable(self.message)}"
 
 
 @dataclass
@@ -179,7 +158,11 @@ def read_folder(
         errors += _unknown_names(content, known, bound or (), Location(1, 1, name(str(path))))
         graphs = [warehouse.with_raised_priorities(graph.name) for graph in graphs]
     problems = [*content.problems, *(Problem.of(error, str(path)) for error in errors)]
-    problems = [*_without_secrets(problems, content, path, shown_as or path, given)] if problems else []
+    problems = (
+        [*without_secrets(problems, (*content.tasks, *content.held), path, shown_as or path, given)]
+        if problems
+        else []
+    )
     problems.sort(key=Problem.sort_key)
     wanted = [graph for graph in graphs if only in (None, graph.name)]
     if given:
@@ -208,32 +191,6 @@ def _suggestion(name: str, known: Collection[str]) -> str:
 
 def _changed(graphs: list[TaskGraph], change: Callable[[TaskDefinition], TaskDefinition]) -> list[TaskGraph]:
     return [replace(each, tasks={name: change(task) for name, task in each.tasks.items()}) for each in graphs]
-
-
-def _without_secrets(
-    problems: list[Problem], content: _Content, path: Path, shown_as: Path, given: Mapping[str, str]
-) -> Iterator[Problem]:
-    """Mask the problems' messages, which may quote a secret of the file or flow, or the faulty line."""
-    of_flows = secrets_of_tasks([task for task in (*content.tasks, *content.held) if task.flow])
-
-    @cache
-    def read(file: str) -> tuple[list[str], Secrets]:
-        try:
-            text = salvage_text(str(path / os.path.relpath(file, shown_as)))
-        except ValueError:
-            text = ""
-        written = Secrets.of_file(text)
-        filling = [given[name] for name in written.parameters & given.keys()]
-        return text.splitlines(), written.including(
-            [*of_flows.values, *Secrets.of([], given).values, *filling]
-        )
-
-    for problem in problems:
-        place = problem.location
-        lines, known = read(place.file or "")
-        # A secret's name may be on the line before.
-        guessed = Secrets.of_malformed("\n".join(lines[max(place.line - 2, 0) : place.line]))
-        yield replace(problem, message=guessed.including(known.values).hide(problem.message))
 
 
 def _files_of_graph(root: str, search: WordSearch, content: _Content) -> Iterator[str]:

@@ -8,7 +8,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from airflow_maxcompute.errors import Location
-from airflow_maxcompute.tasks.loading.folder import Problem, TaskFolder
+from airflow_maxcompute.tasks.loading.folder import TaskFolder
 from airflow_maxcompute.tasks.loading.hazards.backfills import backfill_hazards
 from airflow_maxcompute.tasks.loading.hazards.compiling import compile_folder
 from airflow_maxcompute.tasks.loading.hazards.consumers import starving_consumers
@@ -22,6 +22,7 @@ from airflow_maxcompute.tasks.loading.hazards.stream_filters import date_filters
 from airflow_maxcompute.tasks.loading.hazards.survey import Hazard, Survey
 from airflow_maxcompute.tasks.loading.hazards.taken_names import taken_names
 from airflow_maxcompute.tasks.loading.hazards.verdicts import Verdicts
+from airflow_maxcompute.tasks.loading.problems import Problem
 from airflow_maxcompute.tasks.loading.pulled import NOTHING_PULLED, Pulled
 from airflow_maxcompute.tasks.loading.sql_files import salvage_text
 
