@@ -35,6 +35,10 @@ _SUSPECT = re.compile(
 _FORMAT = re.compile(r"yyy|add_months|(?:yy|mm|dd|hh(?:24|12)?|mi|ss)+$", re.IGNORECASE)
 _BUILT_IN = re.compile(r"biz_?(?:da|mon|hour|time)|cyc_?t|gmt_?d|bdp\.system\.", re.IGNORECASE)
 _DATE_NAME = re.compile(r"\w*(?:date|day|month|hour|time)\d*|ds|dt|pt", re.IGNORECASE)
+# Not `$time` or `$is_first_day`, which event trackers use as plain names.
+_SHELLS_DATE = re.compile(
+    r"(?!\w*update$)\w*date\d*|(?:yester|to|start_?|end_?)?day|(?:\w+_)?(?:ds|dt|pt)", re.IGNORECASE
+)
 _ID = re.compile(r"(?:job|node|task)id", re.IGNORECASE)
 _DATES = ("bizdate", "bizmonth", "cyctime", "gmtdate")
 _NO_IDS = "DataWorks' $jobid, $nodeid and $taskid have no value here"
@@ -115,7 +119,8 @@ def _is_meant(suspect: re.Match[str], names: Collection[str]) -> bool:
         return opener[0] in _BRACES or is_named or is_date_format(word)
     if suspect.string.endswith(".", 0, suspect.start()):
         return False  # A key in a JSON path, as in `$.properties.$city`.
-    return is_named or word.lower().startswith("yyyy") or bool(suspect["sign"] and _DATE_NAME.fullmatch(word))
+    is_date = _DATE_NAME.fullmatch(word) if suspect["sign"] else _SHELLS_DATE.fullmatch(word)
+    return is_named or word.lower().startswith("yyyy") or bool(is_date)
 
 
 def _fix(suspect: re.Match[str], names: Collection[str]) -> str:

@@ -22,6 +22,7 @@ from airflow_maxcompute.sql.tokens import (
 
 # An escape is matched first, so `\${x}` in a string is plain text.
 _REFERENCE = re.compile(r"""\\.|\$\{([^{}\s'";]+)\}""", re.DOTALL)
+_RAW_REFERENCE = re.compile(r"""\$\{([^{}\s'";]+)\}""")
 _CONSTANT = re.compile(r"[0-9]+(\.[0-9]+)?([LSYDF]|BD)?|true|false|null", re.IGNORECASE)
 _NEGATIVE = re.compile(r"-[0-9]+(\.[0-9]+)?")
 _DOTTED_NAME = re.compile(r"[^\W\d]\w*(\.[^\W\d]\w*){0,2}")
@@ -45,7 +46,8 @@ def references(sql: str) -> Iterator[tuple[str, Location]]:
     """Yield each parameter's name, and its place."""
     source = Source(sql)
     for token in tokens_with_parameters(source):
-        for match in _REFERENCE.finditer(token.text):
+        pattern = _RAW_REFERENCE if token.kind is Kind.STRING and is_raw(token.text) else _REFERENCE
+        for match in pattern.finditer(token.text):
             if match[1]:
                 yield match[1], source.locate(token.start + match.start())
 

@@ -112,7 +112,8 @@ class Warehouse:
         """Return the task or, for a flow's root, the whole flow: that root stands for its files."""
         graph = self.graphs[node.root]
         is_flow = node.name == node.root and graph.root.flow is not None
-        return [Node(node.root, name) for name in (graph.main_tasks if is_flow else [node.name])]
+        files = (name for name, task in graph.main_tasks.items() if not task.is_join)
+        return [Node(node.root, name) for name in (files if is_flow else [node.name])]
 
     def waits(self, node: Node) -> tuple[Wait, ...]:
         if node not in self._waits:

@@ -57,7 +57,11 @@ def _with_downstream(snapshot: Snapshot, seeds: Ticks, is_wanted: _IsWanted) -> 
     while frontier:
         _require_within_limit(count)
         ticks = sorted(frontier.pop(node := next(iter(frontier))))
-        children = [Node(node.root, name) for name in warehouse.graphs[node.root].children(node.name)]
+        graph = warehouse.graphs[node.root]
+        names = graph.children(node.name)
+        # A join may be newer than these ticks, and then is not wanted itself.
+        names += [each for name in names if graph.tasks[name].is_join for each in graph.children(name)]
+        children = [Node(node.root, name) for name in names]
         reached: list[tuple[Node, Iterable[datetime]]] = [
             *((child, [tick for tick in ticks if is_wanted(child, tick)]) for child in children),
             *(

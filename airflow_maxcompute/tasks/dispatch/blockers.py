@@ -59,7 +59,8 @@ def blockers_of(
 
 
 def parents_in_the_way(snapshot: Snapshot, node: Node, tick: datetime) -> list[Blocker]:
-    parents = [Node(node.root, parent) for parent in snapshot.warehouse.task(node).after]
+    graph = snapshot.warehouse.graphs[node.root]
+    parents = [Node(node.root, parent) for parent in graph.parents_past_joins(node.name)]
     return [
         Blocker(parent.name, parent, span)
         for parent in parents
@@ -72,7 +73,7 @@ def is_skipped_upstream(snapshot: Snapshot, node: Node, tick: datetime) -> bool:
     warehouse = snapshot.warehouse
     task = warehouse.task(node)
     parents = (warehouse.task(Node(node.root, parent)) for parent in task.needs or task.after)
-    if any(parent.body.text or parent.program for parent in parents):
+    if any(parent.body.text or parent.program or parent.is_join for parent in parents):
         return False
     states = set()
     for wait in warehouse.waits(node):

@@ -105,7 +105,7 @@ class _Dispatcher:
             state, parents = self._snapshot.progress(node).state_of(tick), self._graph.tasks[name].after
             is_held = not held.isdisjoint(parents)
             if is_held or not self._is_candidate(node, tick, wanted):
-                if is_held or state not in (None, *SETTLED):
+                if is_held or not (state in (None, *SETTLED) or self._graph.tasks[name].is_join):
                     held.add(name)
                 elif state is TickState.SKIPPED:
                     skipped.add(name)

@@ -149,8 +149,9 @@ def read_folder(
     _drop_duplicates(content)
     graphs, errors = build_graphs(content.tasks, timezone, content.broken)
     if only is None and content.flow_files:
-        complete = WriterIndex(graphs, content.flow_files, content.derived).completed
-        graphs, content.held = _changed(graphs, complete), [*map(complete, content.held)]
+        writers = WriterIndex(graphs, content.flow_files, content.derived)
+        graphs, content.held = _changed(graphs, writers.completed), [*map(writers.completed, content.held)]
+        content.problems += [Problem.of(guess, str(path), "warning") for guess in writers.guesses]
     if only is None:
         warehouse = Warehouse(graphs)
         known = {*content.broken, *(task.name for task in content.tasks)}
@@ -219,7 +220,7 @@ def _parse_flow(
     loaded, settings = load_flow(flow, timezone, declared, given, bound), flow.settings_file.shown
     # Each file repeats the fault of a setting that it inherits.
     problems = [*dict.fromkeys(Problem.of(error, settings) for error in loaded.errors)]
-    problems += [replace(Problem.of(error, settings), severity="warning") for error in loaded.warnings]
+    problems += [Problem.of(error, settings, "warning") for error in loaded.warnings]
     for file, advice in flow.passed_over.items():
         message = f"this file does not run, since {advice}, or add it to 'ignore'"
         problems.append(Problem(Location(1, 1, file), message, "warning"))

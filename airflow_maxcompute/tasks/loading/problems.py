@@ -18,16 +18,18 @@ from airflow_maxcompute.tasks.model.definition import TaskDefinition
 from airflow_maxcompute.tasks.model.masked_tasks import secrets_of_tasks
 from airflow_maxcompute.tasks.model.masking import Secrets
 
+Severity = Literal["error", "warning"]
+
 
 @dataclass(frozen=True)
 class Problem:
     location: Location
     message: str
-    severity: Literal["error", "warning"] = "error"
+    severity: Severity = "error"
 
     @classmethod
-    def of(cls, error: Error, file: str) -> Problem:
-        return cls(error.location or Location(1, 1, file), error.detail)
+    def of(cls, error: Error, file: str, severity: Severity = "error") -> Problem:
+        return cls(error.location or Location(1, 1, file), error.detail, severity)
 
     def sort_key(self) -> tuple[str, int, int]:
         return self.location.file or "", self.location.line, self.location.column

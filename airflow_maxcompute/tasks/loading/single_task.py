@@ -45,9 +45,11 @@ def read_single_task(
         return None
     file, settings = (File(path / each, text) for each, text in zip(inner, shown, strict=True))
     try:
-        own = without_parameters(read_single_member(name, file, settings, root.name, given, bound), given)
+        # No digest can show that a secret was taken from the wrong table of flow.toml.
+        own = read_single_member(name, file, settings, root.name, given, bound, excerpt.has_secret_setting)
     except Error:
         return None
+    own = without_parameters(own, given)
     if content_digest(masked_tasks({name: own})[name], outline.secret_parameters) != excerpt.digest:
         return None
 

@@ -21,7 +21,6 @@ _SQL_SUFFIXES = (".sql", ".osql", ".hql", SCRIPT_SUFFIX, ".sql.txt")
 _SUFFIX = re.compile(r"(?:\.sql(?=\.txt$))?\.[^./\\]*$", re.IGNORECASE)
 # Windows saves GBK's later characters under the older names too.
 _SUPERSETS = {"utf-8": UTF_8, "gb2312": "gb18030", "gbk": "gb18030"}
-_SIGN_OF_UTF_8 = re.compile("^\ufeff|[\u3000-\u9fff]")
 
 
 def is_sql_file(name: str) -> bool:
@@ -50,9 +49,6 @@ def read_sql_file(path: Path, name: str | None = None, encoding: str | None = No
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise ProgrammingError(f"the file is over {MAX_FILE_BYTES >> 20} MB; split it", location=start)
-        if encoding not in (None, UTF_8) and _is_chinese_in_utf_8(path.read_bytes()):
-            fix = f'add encoding = "utf-8" under its [tasks.NAME] in {FLOW_FILE}'
-            raise ProgrammingError(f"this file is UTF-8, unlike what its flow says; {fix}", location=start)
         return path.read_text(encoding=encoding or UTF_8)
     except OSError as error:
         raise ProgrammingError(f"the file cannot be read: {error.strerror}", location=start) from error
@@ -71,11 +67,11 @@ def _encoding_fault(encoding: str | None) -> str:
     return f"this is not UTF-8 text (GBK or UTF-16, perhaps); save the file as UTF-8{key}"
 
 
-def _is_chinese_in_utf_8(content: bytes) -> bool:
-    """Such bytes are often valid in GBK too, where they would spell other characters without an error."""
+def may_be_utf_8(path: Path) -> bool:
+    """Tell whether a file has UTF-8 beyond ASCII. That is often valid GBK too, for other characters."""
     try:
-        return bool(_SIGN_OF_UTF_8.search(content.decode()))
-    except UnicodeDecodeError:
+        return not path.read_bytes().decode().isascii()
+    except (OSError, UnicodeDecodeError):
         return False
 
 

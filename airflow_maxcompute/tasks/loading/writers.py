@@ -10,6 +10,7 @@ from datetime import timedelta
 from enum import IntEnum
 from typing import NamedTuple
 
+from airflow_maxcompute.errors import Error, semantic_error
 from airflow_maxcompute.sql.analysis.lineage import (
     may_be_among,
     may_be_same_table,
@@ -70,8 +71,10 @@ class WriterIndex:
         self._tasks: dict[str, tuple[str, bool]] = {}
         """The graph of each task that can be waited for, and whether it works on the business date."""
         footprints = {name: file.footprint for name, file in files.items()}
-        self._footprints = without_frozen_work(footprints, {name for name in files if files[name].is_frozen})
+        self._footprints = without_frozen_work(footprints)
         self._definitions = {name: task for graph in graphs for name, task in graph.tasks.items()}
+        self.guesses: list[Error] = []
+        """The rings that could have been broken at another wait just as well."""
         self._found: dict[str, dict[Writer, bool]] = {}
         for name, file in files.items():
             if file.keeps_ledger:
@@ -88,18 +91,20 @@ class WriterIndex:
         found = self._writers(task)
         for writer in [writer for writer, is_excluded in found.items() if is_excluded]:
             if task.name in self._upstream(writer.task):
+                if task.name not in self._upstream(writer.task, follows_excluded=False):
+                    self.guesses.append(_guess(task, writer))
                 del found[writer]
         return replace(task, lineage=replace(task.lineage, writers=tuple(sorted(found))))
 
-    def _upstream(self, name: str) -> Iterator[str]:
+    def _upstream(self, name: str, follows_excluded: bool = True) -> Iterator[str]:
         """Yield all that a task waits for, in any graph."""
         seen, waiting = {name}, [name]
         while waiting:
             if task := self._definitions.get(waiting.pop()):
                 named = task.properties.wait_for
-                others = (
-                    (each.task for each in self._writers(task)) if named is None else map(short_name, named)
-                )
+                writers = self._writers(task)
+                inferred = (each.task for each in writers if follows_excluded or not writers[each])
+                others = inferred if named is None else map(short_name, named)
                 parents = {*task.after, *others} - seen
                 yield from parents
                 seen |= parents
@@ -158,6 +163,15 @@ class WriterIndex:
                 only_shares_it = kind.manner is _Manner.APPENDS and len(own) == len(manners)
                 if not own or (kind.manner < min(own) and not only_shares_it):
                     yield from ((name, spelt, is_dated) for name, is_dated in writes)
+
+
+def _guess(task: TaskDefinition, writer: Writer) -> Error:
+    detail = (
+        f"tasks {task.name} and {writer.task} wait for each other's tables, and several files exclude "
+        f'one. This one was chosen to run first; if that is right, add not_after = ["{writer.task}"] for it '
+        "in flow.toml, and otherwise give that key to another"
+    )
+    return semantic_error(detail, task.location)
 
 
 def _footprint(task: TaskDefinition) -> Footprint:

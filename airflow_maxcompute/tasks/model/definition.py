@@ -162,6 +162,11 @@ class TaskDefinition:
         return parse_properties(self.property_texts)
 
     @property
+    def is_join(self) -> bool:
+        """Whether a flow added the task, just to stand for the edges from its parents to its children."""
+        return bool(self.flow and self.after) and self.lineage is None and not self.body.text
+
+    @property
     def hints(self) -> dict[str, str]:
         return {**self.flags, **self.properties.hints}
 

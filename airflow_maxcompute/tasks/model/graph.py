@@ -69,7 +69,15 @@ class TaskGraph:
         return {name: task for name, task in self.tasks.items() if not task.is_finalizer}
 
     def finalized(self, names: Collection[str]) -> tuple[str, ...]:
-        """Return the `only` of a run for these main tasks and the finalizer. It is empty if that is all."""
+        """Return the `only` of a run for these main tasks and the finalizer. It is empty if that is all.
+
+        A join between two of them is added, since nothing else would keep their order.
+        """
+        wanted = {*names}
+        joins = {parent for name in names for parent in self.tasks[name].after if self.tasks[parent].is_join}
+        names = self.in_order(
+            wanted | {each for each in joins if not wanted.isdisjoint(self.tasks[each].after)}
+        )
         return () if len(names) == len(self.main_tasks) else (*names, *filter(None, [self.finalizer]))
 
     @cached_property
@@ -142,6 +150,10 @@ class TaskGraph:
 
     def children(self, name: str) -> list[str]:
         return list(self._children.get(name, ()))
+
+    def parents_past_joins(self, name: str) -> list[str]:
+        parents = (self.tasks[parent] for parent in self.tasks[name].after)
+        return [each for task in parents for each in (task.after if task.is_join else [task.name])]
 
     def ancestors(self, name: str) -> list[str]:
         return self._reached(name, self._parents)

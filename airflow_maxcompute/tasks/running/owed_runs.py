@@ -98,11 +98,7 @@ def _obstacle(
     earlier = {each: ledgers[each].state_of(tick) for each in graph.ancestors(name) if each not in ready}
     if graph.is_skipped_with(name, [each for each, state in earlier.items() if state is TickState.SKIPPED]):
         return TickState.SKIPPED
-    parents = [*graph.tasks[name].after]
-    # A parent that is newer than the tick, such as a join, stands for its own parents.
-    for parent in parents:
-        if parent in earlier and earlier[parent] is None:
-            parents += graph.tasks[parent].after.keys() - parents
+    parents = graph.parents_past_joins(name)
     if any(earlier.get(parent) is TickState.WAITING for parent in parents):
         return TickState.WAITING
     if any(earlier.get(parent) in INCOMPLETE for parent in parents):

@@ -139,7 +139,7 @@ def shown_ledger(
 
     ledger = own_ledger(name)
     if graph.root.flow and name == graph.name:
-        files = list(map(own_ledger, graph.descendants(name)))
+        files = [own_ledger(each) for each in graph.descendants(name) if not graph.tasks[each].is_join]
         for span in sorted(
             (span for file in files for span in file.spans), key=lambda span: span.state.severity
         ):

@@ -43,6 +43,7 @@ class Excerpt:
     """Without what the worker reads for itself: its SQL, code and properties."""
     digest: str
     """Of what is left out."""
+    has_secret_setting: bool
     priority: int
     follows_condition: bool
     since: datetime | None

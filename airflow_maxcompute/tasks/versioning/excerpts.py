@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from airflow_maxcompute.tasks.model.definition import TaskDefinition
 from airflow_maxcompute.tasks.model.graph import TaskGraph
 from airflow_maxcompute.tasks.model.masking import MASK
+from airflow_maxcompute.tasks.model.properties import PARAMETER_PREFIX
 from airflow_maxcompute.tasks.running.missing_writers import lacks_writer, writers_journal
 from airflow_maxcompute.tasks.state.excerpts import (
     EXCERPT_SUFFIX,
@@ -36,6 +38,7 @@ def excerpts_of(graph_store: Store, masked: TaskGraph) -> dict[str, Outline | Ex
         name + EXCERPT_SUFFIX: Excerpt(
             without_content(task),
             content_digest(task, secret),
+            _has_secret_setting(task, secret),
             masked.priority(name),
             masked.follows_condition(name),
             roster.members[name].since,
@@ -44,3 +47,9 @@ def excerpts_of(graph_store: Store, masked: TaskGraph) -> dict[str, Outline | Ex
         # Whether a missing writer has since been waived is for the whole flow to say.
         if task.lineage and not lacks_writer(writers, task)
     }
+
+
+def _has_secret_setting(masked: TaskDefinition, secret_parameters: set[str]) -> bool:
+    texts = masked.property_texts
+    others = (texts[key] for key in texts if not key.startswith(PARAMETER_PREFIX))
+    return not secret_parameters.isdisjoint(masked.parameters) or any(MASK in text for text in others)

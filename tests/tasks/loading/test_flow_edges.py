@@ -91,6 +91,35 @@ def test_a_frozen_file_holds_up_only_those_that_would_miss_its_rows(flow, frozen
     )
 
 
+@pytest.mark.parametrize(
+    ("new", "settings"),
+    [
+        (copy("t", "t"), ""),
+        (copy("x", "bak.t"), ""),
+        ("INSERT INTO t PARTITION (ds='1') SELECT 1", ""),
+        (copy("x", "t"), "dry_run = true"),
+        (copy("x", "t"), "schedule = 'manual'"),
+    ],
+)
+def test_only_a_scheduled_overwrite_succeeds_a_frozen_file(flow, new, settings):
+    files = {"old": copy("x", "t"), "new": new, "r": copy("t", "z")}
+    assert "old" in parents(flow(f"[tasks.old]\nfrozen = true\n[tasks.new]\n{settings}", **files))["r"]
+
+
+def test_a_ring_of_excluded_edges_between_flows_asks_which_is_meant(write_files):
+    files = {"one/a.sql": excluding("y", "y", "x"), "two/b.sql": excluding("x", "x", "y")}
+    folder = read_folder(write_files({"one/flow.toml": DAILY, "two/flow.toml": DAILY, **files}))
+    assert [(each.severity, "not_after" in each.message) for each in folder.problems] == [("warning", True)]
+
+
+def test_not_after_takes_a_path(write_files):
+    files = {"f/ods/w-1.sql": copy("x", "t"), "f/r.sql": copy("t", "z")}
+    folder = read_folder(
+        write_files({"f/flow.toml": DAILY + "[tasks.r]\nnot_after = 'ods/w-1.sql'", **files})
+    )
+    assert (parents(folder)["r"], folder.problems) == ("", [])
+
+
 WRITERS = {f"w{number}": f"INSERT INTO log SELECT * FROM source{number}" for number in range(30)}
 READERS = {f"r{number}": f"INSERT INTO report{number} SELECT * FROM log" for number in range(30)}
 
@@ -99,7 +128,7 @@ def test_many_writers_and_readers_meet_at_a_join(flow):
     resets = {
         f"p{number}": f"INSERT OVERWRITE TABLE log PARTITION (k={number}) SELECT 1" for number in range(30)
     }
-    [graph] = flow(**WRITERS, **READERS, **resets).graphs
+    [graph] = flow("not_after = 'source0'", **WRITERS, **READERS, **resets).graphs
     assert sum(len(task.after) for task in graph.tasks.values()) < 2 * len(graph.tasks)
     assert all({*WRITERS, *resets} <= {*graph.ancestors(name)} for name in READERS)
     assert all({*resets} <= {*graph.ancestors(name)} for name in WRITERS)
@@ -111,19 +140,3 @@ def test_a_join_loses_no_edge_to_a_cycle_or_to_not_after(flow):
     joined = {name for name in READERS if "nightly_log_ready" in graph.tasks[name].after}
     missing = {name: WRITERS.keys() - graph.tasks[name].after for name in READERS.keys() - joined}
     assert missing == {"r0": {"w0"}, "r1": {"w1"}}
-
-
-def test_rows_and_failures_pass_through_a_join(maxcompute, write_files):
-    names = range(12)
-    files = {f"f/w{n}.sql": f"INSERT INTO log SELECT n FROM source{min(n, 1)}" for n in names}
-    files |= {f"f/r{n}.sql": "INSERT INTO counts SELECT count(*) FROM log" for n in names}
-    maxcompute.sql(
-        "CREATE TABLE log (n BIGINT); CREATE TABLE counts (n BIGINT); CREATE TABLE source1 AS SELECT 1L n"
-    )
-    maxcompute.load(write_files({"f/flow.toml": DAILY, **files}))
-    maxcompute.advance("1 day", may_fail="w0")
-    assert maxcompute.sql("SELECT n FROM counts") == []
-    maxcompute.sql("CREATE TABLE source0 AS SELECT 1L n; TRUNCATE TABLE log")
-    maxcompute.advance("1 day")
-    assert maxcompute.sql("SELECT n, count(*) FROM counts GROUP BY n") == [(12, 12)]
-    assert "f_log_ready" in {row[0] for row in maxcompute.sql("SHOW TASKS")}

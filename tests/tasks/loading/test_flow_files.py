@@ -1,6 +1,7 @@
 """Which files of a flow run, and what is said of the others."""
 
 import json
+from datetime import datetime
 
 import pytest
 
@@ -51,7 +52,19 @@ def test_a_copy_under_another_suffix_does_not_run_beside_its_original(flow):
     assert "it has the name of f/a.sql" in said(folder)["a.sql.txt"]
 
 
-@pytest.mark.parametrize("name", ["clean.py", "load.sh", "sync.json", "report.txt", "dwd/no_suffix"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "clean.py",
+        "load.sh",
+        "sync.json",
+        "report.txt",
+        "test_load.py",
+        "a.ddl",
+        "api.spec.yaml",
+        "dwd/no_suffix",
+    ],
+)
 def test_a_file_that_may_be_a_node_is_named(flow, name):
     folder = flow({"a.sql": "SELECT 1", name: "x"})
     assert ([*tasks(folder)], folder.errors) == (["a"], [])
@@ -59,14 +72,19 @@ def test_a_file_that_may_be_a_node_is_named(flow, name):
 
 
 def test_data_notes_tests_and_the_loader_are_not_named(flow):
-    names = ["rows.csv", "README.md", "README", "a.sql~", "a.sql.bak", "test_a.py", "Thumbs.db", ".DS_Store"]
-    loader = {"loader.py": "load_task_dags('.')"}
+    names = ["rows.csv", "README.md", "README", "a.sql~", "a.sql.bak", "Thumbs.db", ".DS_Store"]
+    loader = {"loader.py": "load_task_dags('.')", "test_a.py": "def test_a(maxcompute): ..."}
     assert flow({"a.sql": "SELECT 1", **dict.fromkeys(names, "x"), **loader}).problems == []
 
 
 @pytest.mark.parametrize(
     "patterns",
-    ['["scratch/", "*.py", "old_*"]', '["scratch\\\\*", "./x.py", "**/old_*.sql"]', '["*", "!/a.sql"]'],
+    [
+        '["scratch/", "*.py", "old_*"]',
+        '["scratch\\\\*", "./x.py", "**/old_*.sql"]',
+        '["*", "!/a.sql"]',
+        '"scratch/, x.py, dwd"',
+    ],
 )
 def test_ignored_files_neither_run_nor_are_named(flow, patterns):
     others = {"scratch/a.sql": "DROP TABLE t", "scratch/flow.toml": DAILY, "dwd/old_b.sql": "?", "x.py": ""}
@@ -120,6 +138,7 @@ def test_a_flow_names_its_encoding(flow, saved, named):
         (CHINESE.encode("gb18030"), "", 'add encoding = "gbk"'),
         # These bytes are valid GBK too, for other characters.
         ("SELECT '杭州'".encode(), 'encoding = "gbk"', "this file is UTF-8"),
+        ("SELECT '25°C'".encode(), 'encoding = "gbk"', "this file is UTF-8"),
         ("SELECT 1".encode("utf-8-sig"), 'encoding = "gbk"', "this file is UTF-8"),
         (CHINESE.encode("utf-16"), 'encoding = "gbk"', "not text in its flow's encoding"),
         (b"SELECT 1", 'encoding = "base64"', "give an encoding such as"),
@@ -181,8 +200,26 @@ def test_an_unbound_step_holds_up_just_its_descendants(flow):
         ),
         ({"s.sql": "SELECT 1"}, '[tasks.s]\nwrites = ["t"]', None, "not SQL; add step"),
         ({}, '[tasks.s]\nstep = "DI"\nwrites = "a b"', None, "no table's name"),
+        ({}, '[tasks.s]\nstep = "DI"\nwrites = "${table}"', None, "${table} has no value"),
+        ({}, '[tasks.s]\nstep = "DI"\nwrites = "t/ds=$bizdate"', None, "$bizdate has no value"),
         ({}, '[tasks.sync]\nstep = "DI"', ["sync", "snyc"], "did you mean sync?"),
     ],
 )
 def test_a_bad_step_is_an_error(flow, files, settings, bound, cause):
     assert [cause in error.message for error in flow(files, settings, bound=bound).errors] == [True]
+
+
+@pytest.mark.parametrize("key", ['"del.sql"', '"holo/del.sql"', "del"])
+def test_a_file_that_a_step_names_in_any_way_is_not_sent_as_sql(flow, key):
+    folder = flow({"holo/del.sql": "DELETE FROM t"}, f'[tasks.{key}]\nstep = "HOLO"')
+    assert [(task.body.text, task.program.code) for task in tasks(folder).values()] == [("", "DELETE FROM t")]
+
+
+@pytest.mark.parametrize("text", ["$do_date", "$start_date", "$day", "$dt"])
+def test_a_shells_date_variable_is_not_sent_as_text(flow, text):
+    assert [text in error.message for error in flow({"a.sql": f"SELECT '{text}'"}).errors] == [True]
+
+
+def test_a_backslash_in_a_raw_string_hides_no_parameter(flow):
+    [task] = tasks(flow({"a.sql": r"SELECT R'(C:\${bizdate})', '$os', '$time', '$update'"})).values()
+    assert task.body.fill(task.values(datetime(2026, 3, 2))).startswith(r"SELECT 'C:\\20260301'")

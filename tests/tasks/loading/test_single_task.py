@@ -139,3 +139,9 @@ def test_a_reader_whose_writer_is_gone_gets_no_excerpt(flow):
     (flow.path / "f/first.sql").unlink()
     flow.parse(TICK)
     assert flow.records.keys() == {"f.outline", "score.excerpt", "sync.excerpt"}
+
+
+def test_a_secret_comes_from_the_tasks_own_table_however_that_is_spelt(flow, write_files):
+    write_files({"f/flow.toml": SETTINGS + '[tasks."\\u0066irst".params]\nkey = "its-own-secret"'})
+    flow.parse(TICK)
+    assert flow.single("first").tasks["first"].parameters["key"] == "its-own-secret"

@@ -79,3 +79,13 @@ def test_the_cache_holds_no_sql_and_may_be_damaged(write_files, tmp_path, monkey
     assert "hunter2" not in file.read_text()
     file.write_text("[1")
     assert (check(path), len(first.warnings)) == (first, 1)
+
+
+@pytest.mark.parametrize("column", ["current_timestamp()", "named_struct('select', 1)"])
+def test_a_table_of_any_type_is_there_for_an_edited_reader(write_files, column):
+    maker = (
+        f"SET odps.sql.type.system.odps2=false; DROP TABLE IF EXISTS t; CREATE TABLE t AS SELECT {column} a"
+    )
+    check(write_files(SETTINGS | {"f/t.sql": maker, "f/r.sql": "SELECT a FROM t"}))
+    warnings = check(write_files({"f/r.sql": "SELECT missing FROM t"})).warnings
+    assert any("column missing" in each.message for each in warnings)

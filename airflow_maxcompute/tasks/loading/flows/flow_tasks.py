@@ -46,7 +46,6 @@ class FlowFile(NamedTuple):
     after: Collection[str]
     """The files of other cycles that its `after` names."""
     not_after: Collection[str]
-    is_frozen: bool
 
 
 @dataclass
@@ -84,6 +83,7 @@ def load_flow(
         return LoadedFlow(errors=[settings])
     settings = replace(settings, top=replace(settings.top, given=as_properties(given, settings.top.location)))
     sections, errors = _sections(flow, settings)
+    settings = replace(settings, top=_with_files_named(flow, settings.top))
     own = Cycle(flow.name, settings.schedule)
     reader = MemberReader(settings.top, own, timezone, bound)
     members = {name: reader.read(name, file, sections.get(name)) for name, file in flow.files.items()}
@@ -96,7 +96,7 @@ def load_flow(
     loaded.tasks += roots.values()
     loaded.roots = {own.name, *(member.cycle.name for member in members.values())}
     loaded.derived = derived = views_and_streams(texts, declared)
-    nodes = nodes_of(texts, derived, {name: member.cycle.name for name, member in members.items()})
+    nodes = nodes_of(texts, derived, {name: member.cycle for name, member in members.items()})
     loaded.files = _outlines(members, nodes, graphs)
     loaded.strangers = _names_of_no_table(texts, nodes)
     order = Order(nodes)
@@ -130,7 +130,8 @@ def load_flow(
 
 def _join_task(name: str, join: Join, place: Location) -> TaskDefinition:
     comment = f"Stands between the many files that use {join.table}"
-    return TaskDefinition(name, place, Fragment("", place), comment=comment, flow=join.graph)
+    body, silent = Fragment("", place), {"alerts": ""}
+    return TaskDefinition(name, place, body, comment=comment, property_texts=silent, flow=join.graph)
 
 
 def _names_of_no_table(texts: Mapping[str, ParsedFile], nodes: Mapping[str, Node]) -> dict[str, Location]:
@@ -183,7 +184,6 @@ def _outlines(
             {} if isinstance(member.task, Error) else member.task.parameters,
             [each for each in member.text.section.after or () if nodes[each].graph != member.cycle.name],
             nodes[name].not_after,
-            nodes[name].is_frozen,
         )
         for name, member in members.items()
     }
@@ -240,8 +240,15 @@ def _sections(flow: Flow, settings: Settings) -> tuple[dict[str, Section], list[
         for name in find(written, section.location):
             if name in sections:
                 errors.append(semantic_error(f"task {name} has two tables; merge them", section.location))
-            sections[name] = replace(section, after=after)
+            sections[name] = _with_files_named(flow, replace(section, after=after))
     return sections, errors
+
+
+def _with_files_named(flow: Flow, section: Section) -> Section:
+    """Put tasks' names in place of the paths in `not_after`. Its other entries may be tables."""
+    entries = section.not_after or {}
+    named = {("/" in text and flow.task_named(text)) or text: place for text, place in entries.items()}
+    return replace(section, not_after=named) if named else section
 
 
 def _lasting_tables(text: ParsedFile, task: TaskDefinition) -> Iterator[Declaration]:

@@ -96,11 +96,13 @@ class _Folder:
     def set_aside_steps(self) -> None:
         """Take the steps' code out of the members. Without `file`, it is the file of the step's name."""
         sections = {} if isinstance(self.settings, Error) else self.settings.tasks
-        steps = {as_name(written): section.step for written, section in sections.items() if section.step}
+        steps = {task_name(written): section.step for written, section in sections.items() if section.step}
         namesakes = defaultdict(list)
         for file in self.members if steps else ():
             if is_sql_file(file) or not is_harmless(file):
-                namesakes[as_name(without_suffix(file).rpartition(os.sep)[2])].append(file)
+                inner = without_suffix(file[len(_parent(self.head)) + 1 :])
+                for spelling in {as_name(inner), as_name(inner.rpartition(os.sep)[2])}:
+                    namesakes[spelling].append(file)
         for name, step in steps.items():
             usual = namesakes[name][0] if len(namesakes[name]) == 1 else self.head
             self.steps[name] = str(Path(_parent(self.head), step.file)) if step.file else usual
@@ -181,7 +183,7 @@ def _flow(folder: _Folder, name: str, files: Mapping[str, str], show: Callable[[
     if not isinstance(settings, Error):
         name = as_name(settings.name or name)
         for written, section in settings.tasks.items():
-            if section.step and (file := files.get(as_name(written))):
+            if section.step and (file := files.get(task_name(written))):
                 detail = f"{show(file)} is a task of this name too; rename one of the two, or ignore the file"
                 settings = semantic_error(detail, section.location)
     if export := folder.export_file():

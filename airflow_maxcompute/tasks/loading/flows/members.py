@@ -24,7 +24,14 @@ from airflow_maxcompute.tasks.loading.flows.layout import File
 from airflow_maxcompute.tasks.loading.flows.nodes import ParsedFile
 from airflow_maxcompute.tasks.loading.flows.roots import check_name, inherited_by_files
 from airflow_maxcompute.tasks.loading.flows.settings import Section, StepSettings
-from airflow_maxcompute.tasks.loading.sql_files import SCRIPT_SUFFIX, UTF_8, read_sql_file, salvage_text
+from airflow_maxcompute.tasks.loading.sql_files import (
+    SCRIPT_SUFFIX,
+    UTF_8,
+    may_be_utf_8,
+    read_sql_file,
+    salvage_text,
+)
+from airflow_maxcompute.tasks.model.date_expressions import BUILT_INS
 from airflow_maxcompute.tasks.model.definition import PYODPS, Fragment, Program, TaskDefinition, alter
 from airflow_maxcompute.tasks.model.schedules import parse_schedule
 
@@ -58,6 +65,8 @@ class MemberReader:
         try:
             if own.clauses.schedule:
                 cycle = self._cycle(own.clauses.schedule)
+            if not own.encoding and section.encoding != UTF_8 and file.shown != top.location.file:
+                _refuse_utf_8(file)
             if section.step:
                 task = self._define_step(file, name, section, section.step, cycle)
             else:
@@ -92,6 +101,7 @@ class MemberReader:
         program = Program(PYODPS if step.kind.lower() == PYODPS else step.kind, code)
         blank = TaskDefinition(name, start, Fragment("", start), flow=cycle.name, program=program)
         task = _with_settings(blank, section)
+        _check_parameters(step, [*BUILT_INS, *task.properties.parameters])
         if (
             (self.bound is not None and name in self.bound)
             or task.properties.frozen
@@ -108,6 +118,15 @@ class MemberReader:
         return task
 
 
+def _refuse_utf_8(file: File) -> None:
+    if may_be_utf_8(file.path):
+        detail = (
+            'this file is UTF-8, it seems, unlike its flow; add encoding = "utf-8", or else the flow\'s, '
+            "under its [tasks.NAME] in flow.toml"
+        )
+        raise semantic_error(detail, Location(1, 1, file.shown))
+
+
 def _with_settings(blank: TaskDefinition, section: Section) -> TaskDefinition:
     return alter(blank, replace(section.clauses, schedule=None, properties=section.properties))
 
@@ -119,6 +138,16 @@ def _declared_uses(step: StepSettings) -> list[Use]:
             table, *partition = text.split("/")
             uses.append(Use(action, table, place, frozenset(partition)))
     return uses
+
+
+def _check_parameters(step: StepSettings, known: Collection[str]) -> None:
+    """Refuse a name that nothing fills, since the table would then match no file's."""
+    names = {name.lower() for name in known}
+    for text, place in (*step.reads.items(), *step.writes.items()):
+        for match in re.finditer(r"\$(?:\{([^{}]*)\}|[^/]*)", text):
+            if match[1] not in names:
+                fix = "write a parameter as ${name}, and define it under [params]"
+                raise semantic_error(f"{match[0]} has no value; {fix}", place)
 
 
 def _check_python(name: str, code: str, start: Location, section: Section) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -11,12 +12,14 @@ from airflow_maxcompute.sql.analysis.table_uses import Action, Use, table_uses
 from airflow_maxcompute.sql.exports import directives
 from airflow_maxcompute.sql.split import Statement, split
 from airflow_maxcompute.sql.tokens import Source
+from airflow_maxcompute.tasks.loading.flows.cycles import Cycle
 from airflow_maxcompute.tasks.loading.flows.layout import task_name
 from airflow_maxcompute.tasks.loading.flows.order import Node
 from airflow_maxcompute.tasks.loading.flows.settings import Section
-from airflow_maxcompute.tasks.loading.flows.table_access import footprint_of
+from airflow_maxcompute.tasks.loading.flows.table_access import Activity, footprint_of
 from airflow_maxcompute.tasks.model.declarations import Declaration
 from airflow_maxcompute.tasks.model.properties import PARAMETER_PREFIX, is_assertion
+from airflow_maxcompute.tasks.model.schedules import Manual
 from airflow_maxcompute.tasks.model.table_names import Resolver
 
 
@@ -36,9 +39,8 @@ def views_and_streams(
 
 
 def nodes_of(
-    texts: Mapping[str, ParsedFile], derived: Mapping[str, Sequence[str]], graphs: Mapping[str, str]
+    texts: Mapping[str, ParsedFile], derived: Mapping[str, Sequence[str]], cycles: Mapping[str, Cycle]
 ) -> dict[str, Node]:
-    """:param graphs: The graph that each file is in."""
     statements = [statement for text in texts.values() for statement in text.statements]
     functions = {name for statement in statements if (name := _function_created(statement))}
     nodes = {}
@@ -62,18 +64,21 @@ def nodes_of(
         settles_cycles = text.is_salvaged or text.section.after is not None
         nodes[name] = Node(
             text.source.file or name,
-            footprint,
+            replace(footprint, activity=_activity(text.section, cycles[name])),
             after | (text.section.after or {}),
             settles_cycles,
-            graphs[name],
+            cycles[name].name,
             {*map(task_name, text.section.not_after or ())},
-            _is_frozen(text.section),
         )
     return nodes
 
 
-def _is_frozen(section: Section) -> bool:
-    return "frozen" in section.properties and section.properties["frozen"].value.strip().lower() == "true"
+def _activity(section: Section, cycle: Cycle) -> Activity:
+    switches = {key for key, given in section.properties.items() if given.value.strip().lower() == "true"}
+    if "frozen" in switches:
+        return Activity.FROZEN
+    is_manual = cycle.schedule.value.strip().lower() == Manual.text
+    return Activity.IDLE if is_manual or "dry_run" in switches else Activity.SCHEDULED
 
 
 def parameters_of(section: Section) -> dict[str, str]:

@@ -39,7 +39,6 @@ class Node:
     graph: str
     """Only files of one graph are put in order."""
     not_after: Collection[str] = ()
-    is_frozen: bool = False
 
 
 class Join(NamedTuple):
@@ -84,8 +83,7 @@ class Order:
         }
         graphs: dict[str, dict[str, Footprint]] = defaultdict(dict)
         footprints = {name: node.footprint for name, node in nodes.items()}
-        frozen = {name for name, node in nodes.items() if node.is_frozen}
-        for name, footprint in without_frozen_work(footprints, frozen).items():
+        for name, footprint in without_frozen_work(footprints).items():
             graphs[nodes[name].graph][name] = footprint
         shared = [accesses for files in graphs.values() for accesses in accesses_by_table(files)]
         for accesses in shared:
@@ -114,7 +112,8 @@ class Order:
         reads = {name: access.read for name, access in accesses.items() if access.read and not access.writes}
         join = self._join({name: _Edge(accesses[name].first.location) for name in producers}, reads, accesses)
         for name, read in reads.items():
-            for producer in [join] if join and not self._nodes[name].not_after else producers:
+            is_joined = join and self._edges[join].keys().isdisjoint(self._nodes[name].not_after)
+            for producer in [join] if join and is_joined else producers:
                 self._add_read(producer, name, read)
 
     def _add_read(self, parent: str, child: str, read: Use) -> None:
@@ -230,8 +229,10 @@ class Order:
                 continue
             # Only a child among these ancestors could close a cycle, so the others need no search.
             upstream = set(self.ancestors(earlier))
-            plain = {child for child in later if child not in upstream and not self._nodes[child].not_after}
             edges = {name: _Edge(accesses[name].first.location, is_order_only=True) for name in earlier}
+            plain = {
+                name for name in later if edges.keys().isdisjoint(self._nodes[name].not_after)
+            } - upstream
             join = self._join(edges, plain, accesses)
             for child in later:
                 if child in upstream:

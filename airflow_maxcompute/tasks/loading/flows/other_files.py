@@ -12,19 +12,18 @@ IMPORT_ADVICE = (
     "`airflow-maxcompute import EXPORT FOLDER` reads; run that, and load the folder that it writes"
 )
 
-_OF_AN_EXPORT = re.compile(
-    r".+\.(?:schedule|spec)\.(?:json|ya?ml)|.+\.flow|spec\.format|(?:workflow|project)\.xml", re.DOTALL
-)
+_OF_AN_EXPORT = re.compile(r".+\.schedule\.json|.+\.flow|spec\.format|(?:workflow|project)\.xml", re.DOTALL)
 _SPEC_KIND = re.compile(r"""\bkind["']?\s*:\s*["']?(?:Cycle|Manual|Trigger)?(?:Workflow|Node)\b""")
 _SPEC_CONTENT = re.compile(r"""\b(?:nodes|workflows)["']?\s*:""")
+_TEST_OR_LOADER = re.compile(r"load_task_dags|def test\w*\([^)]*\bmaxcompute\b")
 _DATA_AND_NOTES = (
-    *(".csv", ".tsv", ".parquet", ".xls", ".xlsx", ".ddl"),
+    *(".csv", ".tsv", ".parquet", ".xls", ".xlsx"),
     *(".md", ".rst", ".pdf", ".doc", ".docx", ".png", ".jpg", ".jpeg", ".gif", ".svg"),
     *(".pyc", ".log", ".bak", ".orig", ".swp", ".tmp", "~"),
 )
 _OF_THE_REPOSITORY = re.compile(
     r"(?:readme|license|changelog|requirements)(?:\.txt)?|makefile|pyproject\.toml|thumbs\.db|desktop\.ini"
-    r"|__init__\.py|conftest\.py|test_.*\.py"
+    r"|__init__\.py|conftest\.py|pulled\.ddl"
 )
 
 
@@ -33,7 +32,8 @@ def is_of_an_export(file: str) -> bool:
     if _OF_AN_EXPORT.fullmatch(name):
         return True
     text = salvage_text(file) if name.endswith((".json", ".yaml", ".yml")) else ""
-    return bool(_SPEC_KIND.search(text) and _SPEC_CONTENT.search(text))
+    is_of_a_node = name.endswith(".spec.json") or _SPEC_KIND.search(text)
+    return bool(is_of_a_node and _SPEC_CONTENT.search(text))
 
 
 def is_harmless(file: str) -> bool:
@@ -41,7 +41,7 @@ def is_harmless(file: str) -> bool:
     name = _name(file)
     if name.endswith(_DATA_AND_NOTES) or _OF_THE_REPOSITORY.fullmatch(name):
         return True
-    return name.endswith(".py") and "load_task_dags" in salvage_text(file)
+    return name.endswith(".py") and bool(_TEST_OR_LOADER.search(salvage_text(file)))
 
 
 def _name(file: str) -> str:

@@ -189,7 +189,7 @@ class _Reader:
         return names
 
     def _patterns(self, path: _Key, value: object) -> GitIgnoreSpec:
-        texts = [self._text(path, each) for each in (value if isinstance(value, list) else [value])]
+        texts = self._names(path, value)
         try:
             # A backslash is Windows' separator far more often than it is git's escape.
             return GitIgnoreSpec.from_lines(

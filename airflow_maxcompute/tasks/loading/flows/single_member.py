@@ -20,7 +20,13 @@ _HEADER = re.compile(r"\n(?=[ \t]*\[)")
 
 
 def read_single_member(
-    name: str, file: File, settings_file: File, graph: str, given: Mapping[str, str], bound: Collection[str]
+    name: str,
+    file: File,
+    settings_file: File,
+    graph: str,
+    given: Mapping[str, str],
+    bound: Collection[str],
+    reads_all_settings: bool,
 ) -> TaskDefinition:
     """Return a task with no parents, and with wrong places in flow.toml.
 
@@ -28,8 +34,10 @@ def read_single_member(
     """
     inner = as_name(without_suffix(os.path.relpath(file.path, settings_file.path.parent)))
     spellings = [name, inner, as_name(without_suffix(file.path.name))]
-    text = _with_tables_of(read_sql_file(*settings_file), spellings)
-    settings = parse_settings(text, settings_file.shown)
+    text = read_sql_file(*settings_file)
+    settings = parse_settings(
+        text if reads_all_settings else _with_tables_of(text, spellings), settings_file.shown
+    )
     top = replace(settings.top, given=as_properties(given, settings.top.location))
     sections = {task_name(written): section for written, section in settings.tasks.items()}
     section = next((sections[each] for each in spellings if each in sections), None)

@@ -5,11 +5,18 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from enum import IntEnum
+from enum import Enum, IntEnum, auto
 from functools import cached_property
 
-from airflow_maxcompute.sql.analysis.lineage import may_be_among, short_name
+from airflow_maxcompute.sql.analysis.lineage import may_be_among, outside_reads, short_name
 from airflow_maxcompute.sql.analysis.table_uses import WRITES, Action, Use
+
+
+class Activity(Enum):
+    SCHEDULED = auto()
+    IDLE = auto()
+    """The file is a dry run, or runs only by hand."""
+    FROZEN = auto()
 
 
 @dataclass(frozen=True)
@@ -24,6 +31,7 @@ class Footprint:
     """What `not_after` names."""
     spellings: Mapping[str, str] = field(default_factory=dict)
     """Each table's name as the file spells it, by its filled-in name."""
+    activity: Activity = Activity.SCHEDULED
 
     @cached_property
     def reads(self) -> list[Use]:
@@ -58,20 +66,32 @@ def lasting_writes(footprint: Footprint) -> list[Use]:
     return writes
 
 
-def without_frozen_work(files: Mapping[str, Footprint], frozen: Collection[str]) -> dict[str, Footprint]:
-    """Leave each frozen file only the writes that no live file makes too, since those alone go missing."""
-
-    def target(use: Use) -> tuple[str, frozenset[str]]:
-        return short_name(use.table), frozenset(use.partition)
-
-    live = (file for name, file in files.items() if frozen and name not in frozen)
-    made = {target(use) for file in live for use in lasting_writes(file)}
-    missed = {
-        name: [use for use in lasting_writes(files[name]) if target(use) not in made] for name in frozen
+def without_frozen_work(files: Mapping[str, Footprint]) -> dict[str, Footprint]:
+    """Leave each frozen file only the writes that no other file replaces, since those alone go missing."""
+    frozen = {name: file for name, file in files.items() if file.activity is Activity.FROZEN}
+    live = (file for file in files.values() if frozen and file.activity is Activity.SCHEDULED)
+    replaced = {target for file in live for target in _filled_afresh(file)}
+    return {**files} | {
+        name: replace(file, uses=[use for use in lasting_writes(file) if _target(use) not in replaced])
+        for name, file in frozen.items()
     }
-    return {
-        name: replace(file, uses=missed[name]) if name in missed else file for name, file in files.items()
-    }
+
+
+def _filled_afresh(file: Footprint) -> set[tuple[str, frozenset[str]]]:
+    """Return the tables and partitions that a file empties and fills, without reading them."""
+    read = {short_name(use.table) for use in outside_reads(file.uses)}
+    # A CLEAR of no partition is a DELETE.
+    emptying = (
+        use
+        for use in file.uses
+        if use.action is Action.RESET or (use.action is Action.CLEAR and use.partition)
+    )
+    written = (use for use in lasting_writes(file) if short_name(use.table) not in read)
+    return {*map(_target, emptying)} & {*map(_target, written)}
+
+
+def _target(use: Use) -> tuple[str, frozenset[str]]:
+    return use.table, use.partition
 
 
 class Role(IntEnum):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
@@ -20,6 +21,10 @@ from airflow_maxcompute.tasks.loading.hazards.verdicts import Verdict, Verdicts,
 
 # The tables are empty, so only a query that generates its own rows runs long, and by then it has compiled.
 _PATIENCE_SECONDS = 10
+# The types that can be declared just as they are printed, under any flags.
+_PLAIN_TYPE = re.compile(
+    r"(?:ARRAY|MAP|\w*INT|FLOAT|DOUBLE|DECIMAL|STRING|\w*CHAR|BOOLEAN|DATE(?:TIME)?|TIMESTAMP|[<>(), \d])+"
+)
 _KEEPING_DEFINITIONS = QUERY_OR_DML_OPENERS | {"TRUNCATE"}
 
 
@@ -65,7 +70,8 @@ class DeferredProject:
             self._everything = digest(self._everything, job.sql)
         if table and verdict and verdict.columns:
             # An edit of the query that leaves its columns as they were is no news to the table's readers.
-            job = replace(job, sql=f"CREATE TABLE IF NOT EXISTS {quote_dotted(table)} ({verdict.columns})")
+            sql = f"CREATE TABLE IF NOT EXISTS {quote_dotted(table)} ({verdict.columns})"
+            job = replace(job, sql=sql, hints={**job.hints, "odps.sql.type.system.odps2": "true"})
             names = {short_name(table)}
             key = digest(job.sql, self._definitions.get(short_name(table)))
         if kinds:
@@ -119,7 +125,9 @@ class DeferredProject:
             result = run_job(self._backend, replace(job, sql=f"SELECT * FROM {quote_dotted(table)} LIMIT 0"))
         except Error:
             return None
-        return ", ".join(f"{quote_name(name)} {kind}" for name, kind in result.columns) if result else None
+        if not result or not all(_PLAIN_TYPE.fullmatch(kind) for _, kind in result.columns):
+            return None
+        return ", ".join(f"{quote_name(name)} {kind}" for name, kind in result.columns)
 
 
 def _object_kind(statement: Statement) -> str | None:
