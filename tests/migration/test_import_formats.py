@@ -151,7 +151,7 @@ def test_sql_in_another_encoding_is_copied_as_it_is_and_reported(tmp_path):
         tmp_path, made_up.flow_files([Node("a")]) | {"Business Flow/shop/MaxCompute/a.sql": code}
     )
     assert result.files["shop/a.sql"] == code
-    assert 'encoding = "gbk"' in result.listed("shop/a.sql:1:9")
+    assert (result.loaded.errors, result.listed("not UTF-8")) == ([], "a")
 
 
 def test_no_name_leads_out_of_the_folder_or_is_taken_twice(tmp_path):

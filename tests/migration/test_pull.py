@@ -213,3 +213,12 @@ def test_tables_are_pulled_by_an_account_that_may_not_read_the_flags(production,
     [failure] = production.pull(folder).failures
     assert failure.startswith("Could not pull the flags")
     assert pulled_names(folder) == ["t"]
+
+
+def test_a_field_of_a_struct_may_be_named_by_a_keyword(production, write_files, rehearse):
+    production.run(
+        "SETPROJECT odps.sql.type.system.odps2=true; CREATE TABLE t (a ARRAY<STRUCT<x:INT,`from`:STRING>>)"
+    )
+    folder = write_files(flow(a="SELECT a FROM t"))
+    assert production.pull(folder).failures == []
+    assert rehearse(folder)("SELECT a[0].`from` FROM t") == []

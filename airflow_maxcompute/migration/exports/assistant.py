@@ -22,6 +22,8 @@ from airflow_maxcompute.migration.exports.workspace import (
     Dependency,
     Link,
     Node,
+    Table,
+    Topic,
     Trigger,
     Workflow,
     Workspace,
@@ -117,10 +119,7 @@ def _read_workflow(workspace: Workspace, files: Files, name: Name) -> None:
 def _add_table(workspace: Workspace, table: Element, source: str, usual_name: str) -> None:
     name = table.get("name") or usual_name
     try:
-        if ddl := _text(table, "ddl"):
-            workspace.tables[name] = ddl
-        else:
-            workspace.left_out.append(("Tables without DDL", name))
+        workspace.add_table(Table(name, _text(table, "ddl"), table.get("engineType", "")))
     except ValueError as error:
         raise refusal(source, str(error)) from None
 
@@ -167,14 +166,13 @@ def _fill_schedule(node: Node, element: Element, is_manual: bool) -> None:
     node.retry_delay = timedelta(milliseconds=number("taskRerunInterval")) or None
     extra = _json_object("extraConfig", element.get("extraConfig") or "{}")
     set_timeout(node, extra.pop("timeout", ""), extra.pop("timeoutUnit", ""))
-    node.remarks += [
-        f"The setting {key[:40]} is not carried" for key in extra if extra[key] not in ("", "false")
-    ]
+    for key in (key for key in extra if extra[key] not in ("", "false")):
+        node.remark(Topic.LEFT_OUT, f"The setting {key[:40]} is not carried")
     if is_manual or use.startswith("MANUAL"):
         return
     if use not in ("SCHEDULED", "SKIP") or not cron:
         cause = f"The useType is {use[:40]}" if cron else "The export gives no schedule"
-        node.remarks.append(f"{cause}, so these run only by hand")
+        node.remark(Topic.CHANGED, f"{cause}, so these run only by hand")
         return
     start, end = (
         day_of(key, element.get(key, ""), USUAL_ZONE) for key in ("startEffectDate", "endEffectDate")

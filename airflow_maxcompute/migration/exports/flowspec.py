@@ -13,7 +13,17 @@ from airflow_maxcompute.migration.exports import flowspec_layouts as layouts
 from airflow_maxcompute.migration.exports import flowspec_nodes as fields
 from airflow_maxcompute.migration.exports.documents import Part, objects_in, read_documents
 from airflow_maxcompute.migration.exports.files import Files, Name
-from airflow_maxcompute.migration.exports.workspace import Dependency, Node, Workflow, Workspace, refusal
+from airflow_maxcompute.migration.exports.twins import merge_twin
+from airflow_maxcompute.migration.exports.workspace import (
+    Dependency,
+    Node,
+    Remark,
+    Table,
+    Topic,
+    Workflow,
+    Workspace,
+    refusal,
+)
 
 _LEFT_OUT = {
     "fileResources": "Resources",
@@ -44,7 +54,7 @@ class _Waiting(NamedTuple):
     source: str
     id: str
     dependencies: list[Dependency]
-    remarks: list[str]
+    remarks: list[Remark]
     neighbours: list[Node]
     lone: list[Node]
     """The document's only node, if it has just one."""
@@ -91,6 +101,8 @@ class _Reader:
         self._by_folder: dict[Name, _Scope] = {}
         self._by_name: dict[str, _Scope] = {}
         self._waiting: list[_Waiting] = []
+        self._lone: set[Node] = set()
+        """The nodes that have a document to themselves."""
         self._by_id: dict[str, _Scope] = {}
         """Each workflow, by its name, its outputs and its path in the console."""
         self._aliases: dict[tuple[str, str], str] = {}
@@ -135,7 +147,8 @@ class _Reader:
             each._replace(target=self._aliases.get((entry.source, each.target), each.target))
             for each in entry.dependencies
         ]
-        nodes = [node for node in entry.neighbours if node.id == entry.id] or anywhere
+        near = [node for node in entry.neighbours if node.id == entry.id]
+        nodes = [node for node in near if node in entry.lone] or near or anywhere
         nodes = nodes or [node for node in entry.neighbours if node.name == entry.id]
         if not nodes and entry.id in self._by_id:
             self._by_id[entry.id].workflow.dependencies += dependencies
@@ -154,9 +167,9 @@ class _Reader:
                 if key == "fileResources" and (file := name.with_name(layouts.stem_of(name) or "-")) != name:
                     self.code_files.add(file)
                     self._files.use(file)
-        for item in (*objects_in(spec.fields.get("artifacts")), *objects_in(spec.fields.get("tables"))):
-            if ddl := (table := Part(item, spec.spec)).text("ddl"):
-                self._workspace.tables[table.text("name") or table.text("guid") or table.text("id")] = ddl
+        artifacts = [each for each in objects_in(spec.fields.get("artifacts")) if each.get("ddl")]
+        for item in (*artifacts, *objects_in(spec.fields.get("tables"))):
+            self._workspace.add_table(_table(Part(item, spec.spec)))
 
     def _read_workflow(self, name: Name, spec: Part, part: Part, is_manual: bool) -> _Scope:
         script = part.part("script", "scripts")
@@ -229,11 +242,11 @@ class _Reader:
             self._read_body(node, name, part, scope, is_lone)
         # A workflow or a loop may list a node that also has a folder, with the fuller description.
         for twin in [each for each in scope.members if (each.id, each.name) == (node.id, node.name)]:
-            if twin.code is not None and node.code not in (None, twin.code):
-                raise ValueError(f"{twin.source} describes this node too, with other code; remove one")
-            node.code = twin.code if node.code is None else node.code
-            node.dependencies += twin.dependencies
-            scope.members.remove(twin)
+            # Without an id, nodes in two subfolders may just have the same name.
+            if part.text("id") or (is_lone and twin not in self._lone):
+                merge_twin(node, twin)
+                scope.members.remove(twin)
+        self._lone.update([node] if is_lone else [])
         scope.members.append(node)
         return node
 
@@ -247,7 +260,9 @@ class _Reader:
             self._files.use(file)
             code = self._files.read(file)
             if code.strip() and script.text("content") and code.split() != (node.code or b"").split():
-                node.remarks.append("The document holds other code than the file beside it, which was taken")
+                node.remark(
+                    Topic.CHANGED, "The document holds other code than the file beside it, which was taken"
+                )
             node.code = code if code.strip() or node.code is None else node.code
 
     def _read_body(self, node: Node, name: Name, part: Part, outer: _Scope, is_lone: bool) -> None:
@@ -258,6 +273,16 @@ class _Reader:
             self._by_folder[layouts.folder_of_members(self._files, name)] = scope
         for body in map(part.part, fields.CONTAINERS):
             self._read_nodes(name, body, [*body.parts("nodes"), *filter(None, [body.part("while")])], scope)
+
+
+def _table(part: Part) -> Table:
+    guid = part.text("guid")
+    engine = part.text("engineType") or part.text("calcEngine")
+    return Table(
+        part.text("name") or guid or part.text("id"),
+        part.text("ddl") or part.part("script", "scripts").text("content"),
+        engine or (guid.partition(".")[0] if guid.count(".") > 1 else ""),
+    )
 
 
 def _shared_parameters(spec: Part) -> dict[str, str]:

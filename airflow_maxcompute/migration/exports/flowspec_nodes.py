@@ -16,7 +16,15 @@ from airflow_maxcompute.migration.exports.values import (
     whole_number,
     zone_of,
 )
-from airflow_maxcompute.migration.exports.workspace import Dependency, Link, Node, Trigger
+from airflow_maxcompute.migration.exports.workspace import (
+    MAXCOMPUTE,
+    Dependency,
+    Link,
+    Node,
+    Remark,
+    Topic,
+    Trigger,
+)
 
 CONTAINERS = {
     "do-while": "CONTROLLER_CYCLE",
@@ -92,11 +100,15 @@ def fill_node(node: Node, part: Part, workflow: Part, is_manual: bool) -> None:
         for key in ("recurrence", "recurrenceType")
     }
     node.is_frozen, node.is_dry_run = "frozen" in states, "dry" in states
-    if not is_manual and "manual" not in states:
-        node.trigger = _trigger(node, part.part("trigger", "triggers"), workflow.part("trigger", "triggers"))
+    own, shared = part.part("trigger", "triggers"), workflow.part("trigger", "triggers")
+    node.is_manual = is_manual or "manual" in states or own.text("type").lower() == "manual"
+    if not node.is_manual:
+        node.trigger = _trigger(node, own, shared)
+    elif shared.text("cron") and not is_manual:
+        node.remark(Topic.CHANGED, "These run only by hand, though their workflow has a schedule")
     _fill_strategy(node, [part, part.part("strategy"), workflow.part("strategy"), workflow])
     node.remarks += [
-        f"The setting {key[:40]} is not carried"
+        Remark(Topic.LEFT_OUT, f"The setting {key[:40]} is not carried")
         for key, value in part.fields.items()
         if value and value != "false" and key not in _CONTROLS and key not in _KNOWN.split()
     ]
@@ -121,12 +133,15 @@ def inputs_of(part: Part) -> list[Dependency]:
     return [Dependency(Link.NORMAL, name) for name in _output_names(part.part("inputs")) if name]
 
 
-def dependencies_in(part: Part) -> Iterator[tuple[str, list[Dependency], list[str]]]:
+def dependencies_in(part: Part) -> Iterator[tuple[str, list[Dependency], list[Remark]]]:
     """Yield each waiting node's id, what it waits for, and remarks on that."""
     for entry in (*part.parts("dependencies"), *part.parts("flow")):
         depends = entry.parts("depends")
         unknown = {key for each in depends for key in each.fields if each.fields[key]} - _KNOWN_IN_DEPENDENCY
-        remarks = [f"A dependency's setting {key[:40]} is not carried" for key in sorted(unknown)]
+        remarks = [
+            Remark(Topic.LEFT_OUT, f"A dependency's setting {key[:40]} is not carried")
+            for key in sorted(unknown)
+        ]
         yield entry.name_in("nodeId"), [*map(_dependency, depends)], remarks
 
 
@@ -144,7 +159,7 @@ def _output_names(side: Part) -> list[str]:
 
 def _tables(side: Part) -> list[str]:
     guids = [each.text("guid").partition(".") for each in side.parts("tables", "artifacts")]
-    return [table for engine, _, table in guids if engine.lower() in ("odps", "maxcompute")]
+    return [table for engine, _, table in guids if engine.lower() in MAXCOMPUTE]
 
 
 def _is_passed_in(variable: Part) -> bool:
@@ -158,12 +173,16 @@ def _trigger(node: Node, own: Part, shared: Part) -> Trigger:
     if kind != "scheduler" or not cron:
         if kind != "manual":
             cause = "The export gives no schedule" if kind == "scheduler" else f"The trigger is {kind[:40]}"
-            node.remarks.append(f"{cause}, so these run only by hand")
+            node.remark(Topic.CHANGED, f"{cause}, so these run only by hand")
         return Trigger()
     if own.text("cron").split() not in ([], cron.split()):
-        node.remarks.append("These follow their workflow's schedule, and not the cron that they carry too")
+        node.remark(
+            Topic.CHANGED, "These follow their workflow's schedule, and not the cron that they carry too"
+        )
     if trigger.text("calendarId"):
-        node.remarks.append("The scheduling calendar is not in the export, so these run on its days off too")
+        node.remark(
+            Topic.CHANGED, "The scheduling calendar is not in the export, so these run on its days off too"
+        )
     zone = zone_of(trigger.text("timezone") or own.text("timezone"))
     start, end = (
         [day for each in (own, shared) if (day := day_of(key, each.text(key), zone))]
@@ -181,7 +200,7 @@ def _fill_strategy(node: Node, owners: list[Part]) -> None:
         return whole_number(key, owner_of(key).text(key))
 
     if owner_of("failureStrategy").text("failureStrategy").lower() == "break":
-        node.remarks.append("A workflow's stop at the first failure in any branch is not carried")
+        node.remark(Topic.LEFT_OUT, "A workflow's stop at the first failure in any branch is not carried")
     mode = owner_of("rerunMode").text("rerunMode")
     node.may_rerun_failed, node.may_rerun_succeeded = one_of("rerunMode", mode, _RERUNS)
     node.retries, node.priority = number("rerunTimes"), number("priority")

@@ -8,11 +8,11 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from datetime import date, datetime, timedelta
-from itertools import count
+from itertools import count, pairwise
 from typing import TypeVar
 from zoneinfo import ZoneInfo
 
-from airflow_maxcompute.migration.exports.workspace import USUAL_ZONE, Node
+from airflow_maxcompute.migration.exports.workspace import USUAL_ZONE, Guess, Node, Topic
 from airflow_maxcompute.time_zones import zone_named
 
 _T = TypeVar("_T")
@@ -22,6 +22,14 @@ _ZONES_OF_OFFSETS = {"+8:00": USUAL_ZONE, "+5:30": "Asia/Kolkata", "+0:00": "UTC
 _UNITS = {"seconds": timedelta(seconds=1), "minutes": timedelta(minutes=1), "hours": timedelta(hours=1)}
 _MOST_HOURS = 168
 _SYNC_OPTIONS = re.compile(r'(?:^|\s)-p\s*"([^"]*)"')
+_WORD = re.compile(r"""(?:\$\[[^\[\]=]*+\]|\$\{[^{}=]*+\}|"[^"]*+"|'[^']*+'|\S)++""")
+_NAME = re.compile(r"[\w.-]+")
+# Chinese keyboards type a full-width sign.
+_NAMED = re.compile(r"([\w.-]+)[=\uff1d](.*)", re.DOTALL)
+_SIGNS = ("=", "\uff1d")
+_DATE = re.compile(r"\$\[[^\[\]]*+\]|\$\{[^{}]*+\}")
+# As in `a=$[yyyymmdd];b=2`.
+_RUNS_ON = re.compile(r"[^=]*[;,\uff0c\uff1b]\w+=")
 
 
 def whole_number(key: str, text: str) -> int:
@@ -73,16 +81,37 @@ def set_timeout(node: Node, text: str, unit: str) -> None:
     if not unit:
         # Alibaba's documents disagree on the unit. Its console takes at most 168 hours.
         unit = "hours" if amount <= _MOST_HOURS else "seconds"
-        node.remarks.append(f"The timeout {amount} has no unit, and was read as {unit}")
+        node.remark(Topic.CHANGED, f"The timeout {amount} has no unit, and was read as {unit}")
     node.timeout = min(amount, 999_999) * one_of("timeoutUnit", unit, _UNITS)
 
 
 def split_parameters(text: str) -> dict[str, str]:
     """Split `a=1 b=2`, or a sync node's `-p"-Da=1 -Db=2"`. Values without a name are numbered from 1."""
     text = _SYNC_OPTIONS.sub(lambda match: re.sub(r"(^|\s)-D", " ", match[1]), text)
-    positions, parameters = count(1), {}
-    for word in text.split():
-        name, sign, value = word.partition("=")
-        is_named = sign and re.fullmatch(r"[\w.-]+", name)
-        parameters[name if is_named else str(next(positions))] = value if is_named else word
+    positions, parameters, last = count(1), dict[str, str](), ""
+    for word in _words(text):
+        named = _NAMED.fullmatch(word)
+        if last and not named and not word.startswith("-"):
+            # In `city=Hong Kong`, the last word could also be a value without a name.
+            parameters[last] = Guess(f"{parameters[last]} {word}")
+            continue
+        name, value = named.groups() if named else (str(next(positions)), word)
+        has_space = len(_DATE.sub("", value).split()) > 1
+        runs_on = _RUNS_ON.match(value) and "://" not in value
+        is_clear = parameters.get(name, value) == value and not (has_space or runs_on)
+        parameters[name], last = value if is_clear else Guess(value), name if named else ""
     return parameters
+
+
+def _words(text: str) -> list[str]:
+    """Split at spaces, but not within a date or quotes, nor around the sign of `a = 1`."""
+    words: list[str] = []
+    for word, following in pairwise([*_WORD.findall(text), ""]):
+        before = words[-1] if words else ""
+        is_name = _NAMED.match(word) or following.startswith(_SIGNS)
+        lacks_value = before.endswith(_SIGNS) and _NAME.fullmatch(before[:-1])
+        if (word.startswith(_SIGNS) and _NAME.fullmatch(before)) or (lacks_value and not is_name):
+            words[-1] += word
+        else:
+            words.append(word)
+    return words

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date, timedelta
 from enum import Enum, auto
@@ -11,6 +12,38 @@ from airflow_maxcompute.errors import Error, ProgrammingError
 from airflow_maxcompute.sql.tokens import printable
 
 USUAL_ZONE = "Asia/Shanghai"
+MAXCOMPUTE = ("odps", "maxcompute")
+
+
+class Topic(Enum):
+    """The sections of the report."""
+
+    TO_DECIDE = "To decide before the first run"
+    TO_BIND = "Steps to bind"
+    LEFT_OUT = "Not carried"
+    CHANGED = "Changed or assumed"
+    EDGES = "Where the drawn edges and the SQL differ"
+
+
+class Remark(NamedTuple):
+    topic: Topic
+    text: str
+
+
+class Guess(str):
+    """A parameter's value that could also be read in another way."""
+
+    __slots__ = ()
+
+
+class Table(NamedTuple):
+    name: str
+    ddl: str
+    engine: str = ""
+
+    @property
+    def is_maxcompute(self) -> bool:
+        return self.engine.lower() in ("", *MAXCOMPUTE)
 
 
 class Link(Enum):
@@ -64,6 +97,8 @@ class Node:
     dependencies: list[Dependency] = field(default_factory=list)
     reads: list[str] = field(default_factory=list)
     writes: list[str] = field(default_factory=list)
+    is_manual: bool = False
+    """Whether the export says so, and does not just lack a schedule."""
     is_frozen: bool = False
     is_dry_run: bool = False
     may_rerun_failed: bool = True
@@ -74,8 +109,24 @@ class Node:
     priority: int = 1
     inner: list[Node] = field(default_factory=list)
     """The body of a loop."""
-    remarks: list[str] = field(default_factory=list)
+    remarks: list[Remark] = field(default_factory=list)
     """What the reader had to assume or leave out, for the report."""
+
+    def remark(self, topic: Topic, text: str) -> None:
+        self.remarks.append(Remark(topic, text))
+
+    @property
+    def encoding(self) -> str | None:
+        """That of its code. GB18030 includes GBK, in which editors on Chinese Windows save."""
+        for encoding in ("utf-8", "gb18030"):
+            with suppress(UnicodeError):
+                (self.code or b"").decode(encoding)
+                return encoding
+        return None
+
+    @property
+    def text(self) -> str:
+        return (self.code or b"").decode(self.encoding or "utf-8", "replace").removeprefix("\ufeff")
 
     @property
     def body(self) -> list[Node]:
@@ -86,10 +137,15 @@ class Node:
 @dataclass
 class Workspace:
     nodes: list[Node] = field(default_factory=list)
-    tables: dict[str, str] = field(default_factory=dict)
-    """Each table's DDL."""
+    tables: list[Table] = field(default_factory=list)
     left_out: list[tuple[str, str]] = field(default_factory=list)
     """The kind and the name of each thing that has no place in a flow."""
+
+    def add_table(self, table: Table) -> None:
+        if table.ddl.strip():
+            self.tables.append(table)
+        else:
+            self.left_out.append(("Tables without DDL", table.name))
 
 
 def refusal(place: str, detail: str) -> Error:

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from graphlib import CycleError
 
-from airflow_maxcompute.migration.exports.workspace import Dependency, Link, Workflow, refusal
-from airflow_maxcompute.migration.importing.plan import Task, Topic, in_order
+from airflow_maxcompute.migration.exports.workspace import Dependency, Link, Topic, Workflow, refusal
+from airflow_maxcompute.migration.importing.plan import Task, in_order, reachable
+from airflow_maxcompute.migration.importing.schedules import EVERY_DAY
 
 # A workspace's root succeeds as each day begins, so nothing has to wait for it.
-_WORKSPACE_ROOT = re.compile(r"[^.]+_root|([^.]+)\.\1_root", re.IGNORECASE)
+_WORKSPACE_ROOT = re.compile(r"(?:([^.]+)\.)?([^.]+)_root")
 
 Outside = dict[Task, list[Dependency]]
 
@@ -43,6 +44,29 @@ def draw_edges(tasks: Sequence[Task]) -> Outside:
     return edges.outside
 
 
+def bridge_days_off(tasks: Sequence[Task], outside: Outside) -> None:
+    """Give a weekly or monthly node's children its parents. On its days off it is a dry run that waits."""
+    position = {task: index for index, task in enumerate(tasks)}
+    for task in in_order(tasks):
+        days = (EVERY_DAY, _days(task))
+
+        def resting(child: Task, days: tuple[str, str] = days) -> list[Task]:
+            return [each for each in child.parents if _days(each) not in days]
+
+        for between in sorted(reachable(resting(task), resting), key=position.__getitem__):
+            outside[task] += [each for each in outside.get(between, ()) if each.link is Link.NORMAL]
+            for above in between.parents:
+                if _days(above) != _days(between) and above not in task.parents:
+                    task.parents.append(above)
+                    text = "These also wait for the parents of a weekly or monthly parent, for its days off"
+                    task.note(Topic.CHANGED, text, above)
+        outside[task] = [*dict.fromkeys(outside[task])]
+
+
+def _days(task: Task) -> str:
+    return task.cron.days if task.cron else EVERY_DAY
+
+
 class _Edges:
     def __init__(self, tasks: Sequence[Task]) -> None:
         self.outside: Outside = defaultdict(list)
@@ -58,6 +82,9 @@ class _Edges:
             for output in {name.strip().lower() for each in (node, *node.body) for name in each.outputs}:
                 self._by_output[output].append(task)
             self._without_outputs[node.name.lower()] += [] if node.outputs else [task]
+        self._projects = Counter(output.partition(".")[0] for output in self._by_output if "." in output)
+        """No export names its project, but outputs start with it."""
+        self._most = max(self._projects.values(), default=0)
         for output, owners in self._by_output.items():
             for task in owners if len(owners) > 1 else ():
                 text = "These have the same output, and all of them run. Delete any that is only a copy"
@@ -82,13 +109,24 @@ class _Edges:
             elif dependency.link is Link.CHILDREN:
                 self.awaiting_children.append((task, itself))
             elif not (found := self._find(task, dependency.target)):
-                self.outside[task] += [] if _WORKSPACE_ROOT.fullmatch(dependency.target) else [dependency]
+                self._add_missing(task, dependency)
             elif dependency.link is Link.OTHER:
                 task.previous += found
             else:
                 task.parents += [each for each in found if each is not task]
                 if task in found:
                     task.note(Topic.LEFT_OUT, "An input that is the node's own output")
+
+    def _add_missing(self, task: Task, dependency: Dependency) -> None:
+        root = _WORKSPACE_ROOT.fullmatch(dependency.target.strip().lower())
+        if not root or root[1] not in (None, root[2]):
+            self.outside[task].append(dependency)
+        elif not (root[1] or self._projects):
+            task.note(
+                Topic.CHANGED, f"The missing output {dependency.target} is taken for the workspace's root"
+            )
+        elif not (root[1] or root[2] in self._projects):
+            self.outside[task].append(dependency)
 
     def of_body(self, task: Task) -> list[Dependency]:
         """Return what the nodes within a node wait for outside it."""
@@ -103,11 +141,13 @@ class _Edges:
 
     def _find(self, task: Task, target: str) -> list[Task]:
         key = target.strip().lower()
+        project, _, name = key.rpartition(".")
+        is_ours = not project or self._projects[project] == self._most
         # DataWorks gives a node that names no output the output PROJECT.NAME.
         found = (
             self._by_output.get(key)
             or self._by_id.get(key)
-            or self._without_outputs.get(key.rpartition(".")[2], [])
+            or (self._without_outputs.get(name, []) if is_ours else [])
         )
         # Documents that are written by hand use the same ids in each workflow.
         return [each for each in found if each.node.workflow is task.node.workflow] or found

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import tomlkit
 
-from airflow_maxcompute.migration.importing.parameters import names_used
 from airflow_maxcompute.migration.importing.plan import Flow, Plan, Task
 from airflow_maxcompute.tasks.loading.sql_files import FLOW_FILE
-from airflow_maxcompute.tasks.model.masking import is_secret_name
 from airflow_maxcompute.tasks.model.properties import KEYS
 from airflow_maxcompute.tasks.model.schedules import Manual
 
@@ -20,6 +19,8 @@ _SHARED = {"schedule_strategy": 0, "retry_delay": "", "timeout": "", "baseline":
 # The loader takes these, under [params], for settings that have slipped below the table's header.
 _LIKE_SETTINGS = KEYS | {"comment", "name", "virtual", "when", "ignore", "encoding", "not_after", "schedule"}
 _LONGEST_LINE = 100
+# Without braces too, since the loader refuses `$name` once it is a parameter.
+_MENTION = re.compile(r"\$\{\s*([^{}\s]+)|\$(\w+)")
 
 
 def files_of(plan: Plan) -> dict[str, bytes]:
@@ -69,18 +70,22 @@ def _own_keys(task: Task, top: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
 def _shared_parameters(flow: Flow) -> dict[str, str]:
     """Return the values that several tasks share, and that no other task would start to use."""
     counts = Counter(item for task in flow.tasks for item in task.parameters.items())
-    needed_unset = {name for task in flow.tasks for name in names_used(task) - task.parameters.keys()}
-    # Every step is handed all the parameters at the top.
+    needed_unset = {name for task in flow.tasks for name in _names_mentioned(task) - task.parameters.keys()}
     steps = [task for task in flow.tasks if task.is_step]
     shared: dict[str, str] = {}
     for (name, value), count in counts.most_common():
-        is_private = name.isdecimal() or is_secret_name(name) or name == "bizdate"
-        if is_private and any(name not in step.parameters for step in steps):
+        # Every step is handed all the parameters at the top.
+        if any(name not in step.parameters for step in steps):
             continue
         is_plain = name.lower() not in _LIKE_SETTINGS and not name.startswith("odps.")
         if count > 1 and is_plain and name not in needed_unset:
             shared.setdefault(name, value)
     return dict(sorted(shared.items()))
+
+
+def _names_mentioned(task: Task) -> set[str]:
+    text = "\n".join([task.text, *task.parameters.values()])
+    return {braced or bare for braced, bare in _MENTION.findall(text)}
 
 
 def _lines(keys: Mapping[str, Any], prefix: str = "") -> str:

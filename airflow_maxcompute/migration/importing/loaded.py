@@ -9,6 +9,7 @@ from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from zoneinfo import ZoneInfo
 
 from airflow_maxcompute.migration.importing.destination import write_files
 from airflow_maxcompute.migration.importing.folder_files import files_of
@@ -74,15 +75,25 @@ class Loaded:
         windows = list(self._windows(task, writer))
         return bool(windows) and all(
             not paired or (inferred and inferred.first <= paired.first and inferred.last >= paired.last)
-            for inferred, paired in windows
+            for _, inferred, paired in windows
         )
 
     def naming_waits_longer(self, task: Task, writer: Task) -> bool:
         """Tell whether `wait_for` would wait for a later tick of a writer than the inferred wait does."""
         windows = self._windows(task, writer)
-        return any(paired and inferred and paired.last > inferred.last for inferred, paired in windows)
+        return any(paired and inferred and paired.last > inferred.last for _, inferred, paired in windows)
 
-    def _windows(self, task: Task, writer: Task) -> Iterator[tuple[Window | None, Window | None]]:
+    def held_until(self, task: Task, writer: Task) -> str:
+        """Return the time of day of a writer's tick that the inferred wait is for, if it is the later one."""
+        if not (task in self and (upstream := self._node(writer))):
+            return ""
+        schedule = self._warehouse.graphs[upstream.root].timing.grid.schedule
+        for tick, inferred, _ in self._windows(task, writer):
+            if inferred and (last := schedule.latest_tick(inferred.last)) and last > tick:
+                return f"{last.astimezone(ZoneInfo(task.node.trigger.zone)):%H:%M}"
+        return ""
+
+    def _windows(self, task: Task, writer: Task) -> Iterator[tuple[datetime, Window | None, Window | None]]:
         node, upstream, lineage = self._node(task), self._node(writer), self._definitions[task].lineage
         writes = [
             each for each in (lineage.writers if lineage else ()) if each.task == writer.name and each.table
@@ -98,7 +109,11 @@ class Loaded:
         # The writer may have no tick on those days.
         that_day = ticks_on(own, own.day(theirs.schedule.next_tick(_SAMPLE_START)))
         for tick in (*ticks, *that_day[:1], *that_day[-1:]):
-            yield self._warehouse.window(node, inferred, tick), self._warehouse.window(node, paired, tick)
+            yield (
+                tick,
+                self._warehouse.window(node, inferred, tick),
+                self._warehouse.window(node, paired, tick),
+            )
 
     def _node(self, task: Task) -> Node | None:
         return self._warehouse.find(task.name, "")

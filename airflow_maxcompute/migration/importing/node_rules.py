@@ -7,7 +7,7 @@ import re
 from datetime import timedelta
 from typing import Any, NamedTuple
 
-from airflow_maxcompute.migration.exports.workspace import Node
+from airflow_maxcompute.migration.exports.workspace import MAXCOMPUTE, Node
 from airflow_maxcompute.sql.tokens import quote_string
 from airflow_maxcompute.tasks.model.properties import USUAL_WAIT_TIMEOUT, spell_duration
 
@@ -26,7 +26,7 @@ def synced_tables(node: Node) -> tuple[list[str], list[str]]:
     ends += [(side, _object(end)) for side, end in _object(rules.get("configuration")).items()]
     reads, writes = list[str](), list[str]()
     for side, end in ends:
-        if str(end.get("stepType") or end.get("plugin")).lower() in ("odps", "maxcompute"):
+        if str(end.get("stepType") or end.get("plugin")).lower() in MAXCOMPUTE:
             given = _object(end.get("parameter"))
             tables = given["table"] if isinstance(given.get("table"), list) else [given.get("table")]
             names = [each for each in tables if isinstance(each, str)]
@@ -38,10 +38,9 @@ def synced_tables(node: Node) -> tuple[list[str], list[str]]:
 
 
 def _partition(given: object) -> str:
-    """Turn `ds='${bizdate}',hh=00` into `/ds=${bizdate}/hh=00`, and anything else into nothing."""
+    """Turn `ds='${bizdate}',hh=00` into `/ds=${bizdate}/hh=00`."""
     parts = re.split("[,/]", re.sub(r"""['"\s]""", "", given)) if isinstance(given, str) else []
-    is_plain = all(re.fullmatch(r"\w+=(?:[\w-]|\$\{[\w.]+\})+", part) for part in parts)
-    return "".join(f"/{part}" for part in parts) if is_plain else ""
+    return "".join(f"/{part}" for part in parts if part)
 
 
 def awaited_table(node: Node, main_source: str) -> Awaited | None:
@@ -49,13 +48,13 @@ def awaited_table(node: Node, main_source: str) -> Awaited | None:
     rule = _object(_parsed(node))
     kind = _object(rule.get("condition")).get("kind")
     engine, _, qualified = str(rule.get("tableGuid") or "").partition(".")
-    is_ours = str(rule.get("dataSourceType") or engine).lower() in ("maxcompute", "odps")
+    is_ours = str(rule.get("dataSourceType") or engine).lower() in MAXCOMPUTE
     source = rule.get("dataSource") or node.data_source or main_source
     # The project's name differs between development and production, so one's own is better left out.
     is_own = source == main_source and qualified.partition(".")[0] in ("", source)
     table = (rule.get("table") or qualified.partition(".")[2]) if is_own else qualified
-    values = [each.get("value") for each in _objects(rule.get("partitions"))]
-    if not (is_ours and kind in ("PARTITION_EXISTS", "TABLE_EXISTS") and table):
+    values = [each.get("value") for each in _objects(rule.get("partitions")) if kind == "PARTITION_EXISTS"]
+    if not (is_ours and table and (values or kind == "TABLE_EXISTS")):
         return None
     if not all(isinstance(each, str) and each for each in (table, *values)):
         return None
@@ -89,7 +88,7 @@ def _limit(config: dict[str, Any]) -> timedelta | None:
 
 def _parsed(node: Node) -> object:
     try:
-        return json.loads(node.code or b"", parse_int=str)
+        return json.loads(node.text, parse_int=str)
     except (ValueError, RecursionError):
         return None
 

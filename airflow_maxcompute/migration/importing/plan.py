@@ -5,22 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import date
-from enum import Enum
 from graphlib import TopologicalSorter
 from typing import Any, NamedTuple
 
-from airflow_maxcompute.migration.exports.workspace import Node
+from airflow_maxcompute.migration.exports.workspace import Node, Topic
 from airflow_maxcompute.migration.importing.schedules import Cron
-
-
-class Topic(Enum):
-    """The sections of the report."""
-
-    TO_DECIDE = "To decide before the first run"
-    TO_BIND = "Steps to bind"
-    LEFT_OUT = "Not carried"
-    CHANGED = "Changed or assumed"
-    EDGES = "Where the drawn edges and the SQL differ"
 
 
 class Note(NamedTuple):
@@ -50,6 +39,15 @@ class Task:
     def note(self, topic: Topic, text: str, detail: str | Task = "") -> None:
         self.notes.append(Note(topic, text, detail))
 
+    def freeze(self, reason: str, detail: str | Task = "") -> None:
+        self.keys["frozen"] = True
+        self.note(Topic.TO_DECIDE, reason, detail)
+
+    @property
+    def is_frozen(self) -> bool:
+        """Whether it was frozen in DataWorks, or by the import."""
+        return "frozen" in self.keys
+
     @property
     def is_step(self) -> bool:
         return "step" in self.keys
@@ -58,7 +56,7 @@ class Task:
     def text(self) -> str:
         """Its code, and any conditions, as far as a search for ASCII words needs them."""
         conditions = (self.keys.get(key, "") for key in ("when", "wait_until"))
-        codes = ((node.code or b"").decode(errors="replace") for node in (self.node, *self.node.body))
+        codes = (node.text for node in (self.node, *self.node.body))
         return "\n".join([*codes, *conditions])
 
 

@@ -8,15 +8,28 @@ from datetime import date
 from itertools import chain
 
 from airflow_maxcompute.migration.exports import node_types
-from airflow_maxcompute.migration.exports.workspace import Link, Node, Trigger, Workflow, Workspace, refusal
+from airflow_maxcompute.migration.exports.workspace import (
+    Link,
+    Node,
+    Topic,
+    Trigger,
+    Workflow,
+    Workspace,
+    refusal,
+)
 from airflow_maxcompute.migration.importing import programs
-from airflow_maxcompute.migration.importing.drawn_edges import Outside, draw_edges
+from airflow_maxcompute.migration.importing.drawn_edges import Outside, bridge_days_off, draw_edges
 from airflow_maxcompute.migration.importing.names import FLOW_BYTES, Names, numbered, plain_name
 from airflow_maxcompute.migration.importing.parameters import carry_parameters
-from airflow_maxcompute.migration.importing.plan import Flow, Plan, Task, Topic
-from airflow_maxcompute.migration.importing.properties import carry_date_ranges, carry_properties
+from airflow_maxcompute.migration.importing.plan import Flow, Plan, Task
+from airflow_maxcompute.migration.importing.properties import (
+    carry_date_ranges,
+    carry_properties,
+    inherit_date_ranges,
+)
 from airflow_maxcompute.migration.importing.schedules import cycle_in, in_words, parse_cron
 from airflow_maxcompute.migration.importing.shared_cycles import share_cycles
+from airflow_maxcompute.migration.importing.step_tables import carry_step_tables
 from airflow_maxcompute.tasks.loading.flows.layout import as_name
 from airflow_maxcompute.tasks.model.schedules import Manual
 
@@ -28,22 +41,21 @@ def plan_of(workspace: Workspace) -> Plan:
     # Sorted, so that a workspace gives the same files in whichever format and order it comes.
     tasks = [*map(_task, sorted(workspace.nodes, key=lambda node: (node.workflow.name, node.name)))]
     outside, flows = draw_edges(tasks), _flows(tasks)
-    sources = Counter(node.data_source for node in workspace.nodes if node.kind in programs.ON_MAXCOMPUTE)
-    main_source = next((name for name, _ in sources.most_common() if name), "")
+    main_source = programs.main_source_of(workspace.nodes)
     for task in tasks:
         programs.choose_program(task, main_source)
         programs.hold_branches(task)
         carry_properties(task)
         carry_parameters(task)
+    carry_step_tables(tasks)
+    _drop_futile_edges(flows, outside)
+    inherit_date_ranges(tasks)
     for flow in flows:
         carry_date_ranges(flow)
-    _drop_futile_edges(flows, outside)
+    bridge_days_off(tasks, outside)
     share_cycles(flows)
-    names = Names()
-    tables = {
-        f"{TABLES_FOLDER}/{names.claim(name)}.sql": _encoded(ddl) for name, ddl in workspace.tables.items()
-    }
-    plan = Plan(flows, len(tasks), tables, workspace.left_out)
+    plan = Plan(flows, len(tasks), {}, workspace.left_out)
+    _add_tables(plan, workspace)
     for flow in flows:
         _add_outside_steps(flow, outside)
     _fold_starts(plan)
@@ -56,14 +68,20 @@ def plan_of(workspace: Workspace) -> Plan:
     return plan
 
 
-def _encoded(text: str) -> bytes:
-    return text.encode(errors="replace")
+def _add_tables(plan: Plan, workspace: Workspace) -> None:
+    names = Names()
+    for table in dict.fromkeys(workspace.tables):
+        path = f"{TABLES_FOLDER}/{names.claim(table.name)}{'.sql' if table.is_maxcompute else '.txt'}"
+        plan.tables[path] = table.ddl.encode(errors="replace")
+        plan.left_out += (
+            [] if table.is_maxcompute else [("Another engine's DDL, which is kept as text", path)]
+        )
 
 
 def _task(node: Node) -> Task:
     task, trigger = Task(node, None), node.trigger
     for remark in node.remarks:
-        task.note(Topic.LEFT_OUT if remark.endswith("not carried") else Topic.CHANGED, remark)
+        task.note(*remark)
     if trigger.cron is None:
         return task
     try:

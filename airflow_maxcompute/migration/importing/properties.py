@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from datetime import timedelta
+from collections.abc import Sequence
+from datetime import date, timedelta
 
-from airflow_maxcompute.migration.importing.plan import Flow, Task, Topic
+from airflow_maxcompute.migration.exports.workspace import Topic
+from airflow_maxcompute.migration.importing.plan import Flow, Task, in_order
 from airflow_maxcompute.tasks.model.date_expressions import BUILT_INS
 from airflow_maxcompute.tasks.model.priority import BASELINES, DEFAULT_BASELINE
 from airflow_maxcompute.tasks.model.properties import MAX_RETRIES, spell_duration
@@ -19,10 +21,7 @@ def carry_properties(task: Task) -> None:
     if node.description.strip():
         task.keys["comment"] = node.description.strip()
     if node.is_frozen:
-        task.keys["frozen"] = True
-        task.note(
-            Topic.TO_DECIDE, "These were frozen. As in DataWorks, they fail and hold up their descendants"
-        )
+        task.freeze("These were frozen. As in DataWorks, they fail and hold up their descendants")
     elif node.is_dry_run:
         task.keys["dry_run"] = True
     if not task.keys.get("virtual"):
@@ -53,6 +52,27 @@ def _carry_tries(task: Task) -> None:
 
 def _duration(duration: timedelta) -> str:
     return spell_duration(min(max(duration, _SECOND), _LONGEST))
+
+
+def inherit_date_ranges(tasks: Sequence[Task]) -> None:
+    """Narrow each node's range to its parents'. Otherwise only a child in the same cycle would be skipped."""
+    for task in in_order(tasks):
+        own = task.node.trigger
+        for parent in task.parents:
+            start, end = parent.node.trigger.start, parent.node.trigger.end
+            if start and start > (own.start or date.min):
+                text = (
+                    "These start with a parent's date range. To run sooner, remove the edge and their start"
+                )
+                task.note(Topic.TO_DECIDE, text, f"{parent.node.name} on {start}")
+            if end and end < (own.end or date.max):
+                text = "These stop when a parent's date range ends. To go on, remove the edge and their end"
+                task.note(Topic.TO_DECIDE, text, f"{parent.node.name} on {end}")
+        triggers = [each.node.trigger for each in (task, *task.parents)]
+        task.node.trigger = own._replace(
+            start=max((each.start for each in triggers if each.start), default=None),
+            end=min((each.end for each in triggers if each.end), default=None),
+        )
 
 
 def carry_date_ranges(flow: Flow) -> None:

@@ -6,8 +6,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from graphlib import TopologicalSorter
 
+from airflow_maxcompute.migration.exports.workspace import Topic
 from airflow_maxcompute.migration.importing.loaded import Loaded
-from airflow_maxcompute.migration.importing.plan import Plan, Task, Topic, reachable
+from airflow_maxcompute.migration.importing.plan import Plan, Task, reachable
 from airflow_maxcompute.tasks.loading.problems import Problem
 from airflow_maxcompute.tasks.model.properties import SELF
 
@@ -76,7 +77,7 @@ class _Edges:
         for task in self._tasks:
             for each in (*task.parents, *task.previous):
                 followers[each].append(task)
-        self._frozen = reachable((each for each in self._tasks if each.node.is_frozen), followers.__getitem__)
+        self._frozen = reachable((each for each in self._tasks if each.is_frozen), followers.__getitem__)
 
     def load(self) -> Loaded:
         for task in self._tasks:
@@ -115,6 +116,7 @@ class _Edges:
             if not (after := [each for each in self._after.pop(task) if each not in implied]):
                 continue
             self._after[task] = after
+        self._after = {task: after for task, after in self._after.items() if after}
         self._name_other_cycles(loaded)
 
     def restore(self, loaded: Loaded, first: Loaded) -> bool:
@@ -157,6 +159,13 @@ class _Edges:
         for parent in (each for each in self._added[task] if each in parents or each in writers):
             if parent in writers and "wait_for" in task.edges and parent not in self._writers[task]:
                 text = "These read what another task writes at a later time, and as drawn do not wait for it"
+            elif time := loaded.held_until(task, parent):
+                late = (
+                    "These start later than before, as they wait for a task whose table they read, which "
+                    "nobody drew. If they need none of that day's rows, name it in `not_after`"
+                )
+                task.note(Topic.TO_DECIDE, late, f"{parent.name} at {time}")
+                text = "These now also wait for a task whose table they read, which nobody drew"
             elif parent in tables or parent in writers:
                 text = "These now also wait for a task whose table they read, which nobody drew"
             else:
@@ -192,10 +201,12 @@ class _Edges:
             return "only for its previous cycle, as drawn"
         if parent in self._frozen and task not in self._frozen:
             return "since it is frozen, or follows a frozen node"
-        if parent.node.is_dry_run:
+        if "dry_run" in parent.keys:
             return "since it is a dry run"
         if (end := parent.node.trigger.end) and end < (task.node.trigger.end or end.max):
             return "since its date range ends first"
+        if (start := parent.node.trigger.start) and start > (task.node.trigger.start or start.min):
+            return "since its date range starts later"
         return None
 
     def _is_before(self, task: Task, other: Task) -> bool:

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from airflow_maxcompute.migration.importing.plan import Plan, Task, Topic
+from airflow_maxcompute.migration.exports.workspace import Topic
+from airflow_maxcompute.migration.importing.plan import Plan, Task
+from airflow_maxcompute.migration.importing.secrets import files_with_secrets
 from airflow_maxcompute.sql.tokens import printable
 from airflow_maxcompute.tasks.loading.problems import Problem
 from airflow_maxcompute.tasks.model.definition import PYODPS
@@ -44,6 +46,9 @@ def _by_topic(plan: Plan) -> dict[Topic, dict[str, list[str]]]:
             found[topic][text].append(subject)
     for kind, name in plan.left_out:
         found[Topic.LEFT_OUT][kind].append(name)
+    for path in files_with_secrets(plan):
+        text = "These files seem to hold a password or a key; take it out before you commit the folder"
+        found[Topic.TO_DECIDE][text].append(path)
     for flow in plan.flows:
         if flow.name != flow.title.lower():
             found[Topic.CHANGED]["These flows have new names"].append(f"{flow.name} ({flow.title})")
@@ -56,7 +61,7 @@ def _by_topic(plan: Plan) -> dict[Topic, dict[str, list[str]]]:
 
 def _entries(task: Task) -> Iterator[tuple[Topic, str, str]]:
     if task.keys.get("step", PYODPS) != PYODPS:
-        idle = " (once it is live)" if task.keys.get("frozen") or task.keys.get("dry_run") else ""
+        idle = " (once it is live)" if task.is_frozen or task.keys.get("dry_run") else ""
         yield Topic.TO_BIND, task.keys["step"], task.name + idle
     details = defaultdict(list)
     for topic, text, detail in task.notes:

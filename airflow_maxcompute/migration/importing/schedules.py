@@ -9,11 +9,10 @@ from itertools import pairwise
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from croniter import croniter
-
 from airflow_maxcompute.errors import START, Error
 from airflow_maxcompute.sql.reader import Property
 from airflow_maxcompute.tasks.loading.flows.cycles import Cycle, cycle_of
+from airflow_maxcompute.tasks.model.calendars import expand_cron
 from airflow_maxcompute.tasks.model.schedules import Manual, parse_schedule
 
 EVERY_DAY = "* * *"
@@ -85,8 +84,8 @@ def parse_cron(text: str) -> Parsed:
 
 def _shortest(place: int, field: str) -> str:
     """Give a field the one spelling that all those with its values share."""
-    expanded, nth = croniter.expand(" ".join(field if each == place else "*" for each in range(5)))
-    if nth or "w" in field.replace("wed", ""):
+    expanded, special = expand_cron(" ".join(field if each == place else "*" for each in range(5)))
+    if special:
         return field
     values = expanded[place]
     numbers = [each for each in values if isinstance(each, int)]
@@ -124,7 +123,7 @@ def _period(cron: Cron, zone: str) -> int | None:
     """Return the minutes of the interval that has the same ticks. Intervals count from 1970, in UTC."""
     if (cron.hours, cron.days) != ("*", EVERY_DAY):
         return None
-    minutes = croniter.expand(f"{cron.minutes} * * * *")[0][0]
+    minutes = expand_cron(f"{cron.minutes} * * * *")[0][0]
     offsets = [ZoneInfo(zone).utcoffset(datetime(2026, month, 1)) or timedelta() for month in (1, 7)]
     period = 1 if minutes == ["*"] else 60 // len(minutes)
     is_even = minutes in (["*"], list(range(0, 60, period))) and period < 60 and not 60 % period

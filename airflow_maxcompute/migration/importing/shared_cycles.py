@@ -7,7 +7,8 @@ from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from typing import NamedTuple
 
-from airflow_maxcompute.migration.importing.plan import Flow, Task, Topic, in_order
+from airflow_maxcompute.migration.exports.workspace import Topic
+from airflow_maxcompute.migration.importing.plan import Flow, Task, in_order
 from airflow_maxcompute.migration.importing.schedules import EVERY_DAY
 from airflow_maxcompute.tasks.model.date_fields import CLOCK, fields_shown
 

@@ -12,7 +12,7 @@ from functools import cache
 from airflow_maxcompute.backend import Backend, Job, run_job
 from airflow_maxcompute.errors import NotSupportedError, ProgrammingError
 from airflow_maxcompute.remote.metadata import Clustering, ColumnFacts, TableFacts
-from airflow_maxcompute.sql.column_types import parse_type
+from airflow_maxcompute.sql.column_types import ColumnType, parse_type
 from airflow_maxcompute.sql.split import split
 from airflow_maxcompute.sql.tokens import quote_name, quote_string
 from airflow_maxcompute.tasks.loading.pulled import parse_pulled
@@ -105,7 +105,8 @@ class Definer:
 
     def _try_type(self, name: str) -> bool:
         try:
-            self._create(f"CREATE TABLE IF NOT EXISTS airflow_maxcompute_trial (c {parse_type(name)})")
+            column = _column(ColumnFacts("c", name))
+            self._create(f"CREATE TABLE IF NOT EXISTS airflow_maxcompute_trial ({column})")
         except (ProgrammingError, NotSupportedError):
             return False
         return True
@@ -131,10 +132,17 @@ def _table_sql(name: str, facts: TableFacts) -> str:
 
 
 def _column(column: ColumnFacts) -> str:
-    words = [quote_name(column.name), str(parse_type(column.type))]
+    words = [quote_name(column.name), _type_sql(parse_type(column.type))]
     words += [] if column.nullable else ["NOT NULL"]
     words += ["DEFAULT", _without_secrets(column.default)] if column.default else []
     return " ".join(words) + _comment(column.comment)
+
+
+def _type_sql(of: ColumnType) -> str:
+    """Quote each field of a STRUCT, since its name may be a keyword."""
+    names = [f"{quote_name(name)}:" for name in of.field_names] or [""] * len(of.items)
+    items = [name + _type_sql(item) for name, item in zip(names, of.items, strict=True)]
+    return f"{of.name}<{','.join(items)}>" if items else str(of)
 
 
 def _clustering(clustering: Clustering) -> str:

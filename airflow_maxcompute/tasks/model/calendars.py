@@ -22,6 +22,12 @@ CALENDAR_EXAMPLES = (
 Direction = Literal[1, -1]
 
 _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_NUMBERS = {
+    **{name[:3]: number % 7 for number, name in enumerate(_WEEKDAYS, 1)},
+    **dict(zip(("jan", "feb", "mar", "apr", "may", "jun"), count(1))),
+    **dict(zip(("jul", "aug", "sep", "oct", "nov", "dec"), count(7))),
+}
+_RANGE = re.compile(r"\b([0-9]{1,9}|[a-z]{3})-([0-9]{1,9}|[a-z]{3})\b(?:/0*[1-9][0-9]*\b)?")
 _LEAP_YEAR = 2000
 _LONGEST_CLOCK_CHANGE = timedelta(hours=3)
 
@@ -38,9 +44,31 @@ class _Cron:
     def times(self, around: datetime, direction: Direction) -> Iterator[datetime]:
         from croniter import croniter  # Imported late: most workers never need it.
 
-        times = croniter(self.expression, around)
+        times = croniter(_without_equal_ends(self.expression), around)
         while True:
             yield times.get_next(datetime) if direction > 0 else times.get_prev(datetime)
+
+
+def expand_cron(expression: str) -> tuple[list[list[int | str]], str]:
+    """Return the values of each of five fields, and a text for any nth or nearest weekdays."""
+    from croniter import croniter  # Imported late: most workers never need it.
+
+    fields, nth = croniter.expand(_without_equal_ends(expression))
+    # croniter follows 15W, the weekday nearest to the 15th, but expands it to a plain 15.
+    nearest = "w" if "w" in expression.lower().split()[2] else ""
+    return [[*values] for values in fields], (repr(sorted(nth.items())) if nth else "") + nearest
+
+
+def _without_equal_ends(expression: str) -> str:
+    """Write a range such as 8-8 as its one value, since croniter takes it for the whole field."""
+
+    def shorten(match: re.Match[str]) -> str:
+        low, high = (int(end) if end.isdecimal() else _NUMBERS.get(end, end) for end in match.groups())
+        # Sunday is both 7 and 0, so 7-0 is one day, while 0-7 is the week.
+        is_sunday = (low, high) == (7, 0) and " " not in expression[match.end() :]
+        return match[1] if low == high or is_sunday else match[0]
+
+    return _RANGE.sub(shorten, expression.lower())
 
 
 @dataclass(frozen=True)

@@ -128,3 +128,20 @@ def test_a_bad_schedule_gets_its_fix(text, advice):
     with pytest.raises(ProgrammingError) as refusal:
         parse_schedule(text)
     assert advice in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("fields", "expected"),
+    [
+        ("30 8-8 * * *", ["03-01 08:30", "03-02 08:30"]),
+        ("5-05/2 8-08/1,9-9 * * *", ["03-01 08:05", "03-01 09:05"]),
+        ("0 2 3-3 Apr-4 *", ["04-03 02:00", "04-03 02:00"]),
+        ("0 2 * * 1-MON", ["03-02 02:00", "03-09 02:00"]),
+        ("0 2 * * 7-0", ["03-01 02:00", "03-08 02:00"]),
+        ("0 2 * * 0-7", ["03-01 02:00", "03-02 02:00"]),
+        # 15 March 2026 is a Sunday.
+        ("0 2 15W * *", ["03-16 02:00", "04-15 02:00"]),
+    ],
+)
+def test_a_range_with_equal_ends_is_one_value_and_w_is_the_nearest_weekday(fields, expected):
+    assert [tick[5:16] for tick in ticks(f"USING CRON {fields}", "2026-03-01 00:00", 2)] == expected

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from airflow_maxcompute.sql.reader import Property
 from airflow_maxcompute.tasks.loading.flows.layout import as_name
-from airflow_maxcompute.tasks.model.calendars import Calendar
+from airflow_maxcompute.tasks.model.calendars import Calendar, expand_cron
 from airflow_maxcompute.tasks.model.schedules import Interval, parse_schedule
 
 _WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
@@ -58,17 +58,15 @@ def _spelling(given: Property, zone: str | None) -> tuple[str, str]:
 
 
 def _cron_fields(expression: str) -> list[str]:
-    """Return the values of each field, with ranges and steps written out, and then any nth weekdays."""
-    from croniter import croniter  # Imported late: most workers never need it.
-
-    fields, nth = croniter.expand(expression)
-    return [*(",".join(map(str, values)) for values in fields), repr(sorted(nth.items())) if nth else ""]
+    """Return the values of each field, with ranges and steps written out, and then any special weekdays."""
+    fields, special = expand_cron(expression)
+    return [*(",".join(map(str, values)) for values in fields), special]
 
 
 def _in_words(fields: list[str]) -> str | None:
     """Return the plain schedule that has the ticks of these cron fields, if there is one."""
-    minute, hour, day, month, weekdays, nth = fields
-    if nth or month != "*" or not minute.isdecimal():
+    minute, hour, day, month, weekdays, special = fields
+    if special or month != "*" or not minute.isdecimal():
         return None
     if hour == day == weekdays == "*":
         return f"hourly at :{int(minute):02}"
