@@ -6,6 +6,7 @@ Airflow stores this module's import path in its database.
 from __future__ import annotations
 
 from collections.abc import AsyncIterator
+from functools import partial
 from pkgutil import resolve_name
 from typing import Any
 
@@ -16,6 +17,8 @@ ENDED = "maxcompute/ended"
 
 # What the triggerer sets on a trigger that it has built.
 _GIVEN = ("task_instance", "trigger_id", "triggerer_job_id", "timeout_after")
+# What picks its triggerer: the first in Airflow 3.3, and the others in 3.4.
+_OF_ITS_QUEUE = ("supports_triggerer_queue", "trigger_queue_inherited_from_task", "queue")
 
 
 class StepTrigger(BaseTrigger):
@@ -28,7 +31,8 @@ class StepTrigger(BaseTrigger):
     def of(cls, trigger: BaseTrigger) -> StepTrigger:
         classpath, kwargs = trigger.serialize()
         own = cls(classpath, **kwargs)
-        own.supports_triggerer_queue = trigger.supports_triggerer_queue
+        for name in filter(partial(hasattr, trigger), _OF_ITS_QUEUE):
+            setattr(own, name, getattr(trigger, name))
         return own
 
     def serialize(self) -> tuple[str, dict[str, Any]]:
