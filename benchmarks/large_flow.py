@@ -1,6 +1,7 @@
 """What one task's worker and a second `check` cost, as a flow grows tenfold."""
 
 import json
+import logging
 import os
 import resource
 import subprocess
@@ -21,6 +22,7 @@ _SMALL, _LARGE = 200, 2000
 def figures() -> Iterator[Figure]:
     with tempfile.TemporaryDirectory() as scratch:
         os.environ |= {"AIRFLOW_HOME": scratch, "XDG_CACHE_HOME": scratch}
+        logging.disable(logging.INFO)
         small, large = (Path(scratch, str(count), "flow") for count in (_SMALL, _LARGE))
         write_flow(small, _SMALL)
         edited = write_flow(large, _LARGE)[_LARGE // 10]

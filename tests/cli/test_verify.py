@@ -13,6 +13,8 @@ from airflow_maxcompute.cli.verify.command import verify
 from airflow_maxcompute.remote.backend import RemoteBackend
 from tests.faults import Reply, refusal
 
+pytestmark = pytest.mark.slow
+
 STREAM_CASE = "a statement that fails"
 
 

@@ -32,6 +32,7 @@ class Supervisor:
 
 
 @pytest.mark.covers("metadb.state_stores AssetScope TaskScope get_state_backend TaskStateStoreModel")
+@pytest.mark.slow
 def test_what_a_worker_records_is_read_from_the_database(airflow, server, monkeypatch):
     address = server.address
     connection = {"conn_type": "odps", "host": address.endpoint, "schema": address.project}

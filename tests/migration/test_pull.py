@@ -21,6 +21,7 @@ def tables(*names):
     return "".join(f"CREATE TABLE {name} (n BIGINT);" for name in names)
 
 
+@pytest.mark.slow
 def test_each_table_that_is_needed_and_not_created_is_pulled_without_a_job(production, write_files):
     needed = "altered asked awaited checked held in_view latest read step_in step_out target truncated when_t"
     production.run(tables(*needed.split(), "own", "made", "unrelated", "gone"))

@@ -23,6 +23,8 @@ from airflow_maxcompute.sql.flags import WHEN_CHECK
 from airflow_maxcompute.tunnel import Target
 from tests.server.clients import read_counts, send_signed
 
+pytestmark = pytest.mark.slow
+
 HOUR = 3600
 MILD = ServiceConditions(seed=1, latency_scale=0, reset_rate=0)
 INSERT = "INSERT INTO plain VALUES (1)"

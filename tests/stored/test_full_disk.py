@@ -16,6 +16,8 @@ from airflow_maxcompute.engine.store import database
 from airflow_maxcompute.tasks.running.runner import is_final
 from airflow_maxcompute.tunnel import Target
 
+pytestmark = pytest.mark.slow
+
 CAUSE = os.strerror(errno.EFBIG)
 SMALL_LOG = {"checkpoint_threshold": "256KB"}
 

@@ -8,6 +8,8 @@ import pytest
 from airflow_maxcompute.engine.store.transaction import Transaction
 from airflow_maxcompute.sql.split import split
 
+pytestmark = pytest.mark.slow
+
 TPCH_TABLES = Path(__file__).with_name("tpch_tables.sql")
 TPCH_QUERIES = Path(__file__).parents[3] / "benchmarks" / "tpch.sql"
 

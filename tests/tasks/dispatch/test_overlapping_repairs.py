@@ -4,6 +4,8 @@ import pytest
 
 from tests.tasks.dispatch.warehouses import RUNNING_TOTAL, TWO_FLOWS, copy, flow
 
+pytestmark = pytest.mark.slow
+
 ONE_FLOW = {
     "a/flow.toml": flow("daily at 02:00"),
     "a/dwd.sql": copy("dwd", "src"),

@@ -8,6 +8,8 @@ from airflow_maxcompute import connect
 from airflow_maxcompute.cli.up.applier import Applier
 from airflow_maxcompute.tasks.loading.folder import read_folder
 
+pytestmark = pytest.mark.slow
+
 TABLE = "CREATE TABLE t (id BIGINT NOT NULL PRIMARY KEY) TBLPROPERTIES ('transactional'='true');"
 STREAM = "CREATE STREAM s ON TABLE t VERSION AS OF 1 STRMPROPERTIES ('read_mode'='append');"
 TASK = "CREATE TASK copy SCHEDULE='1 minute' AS {};".format

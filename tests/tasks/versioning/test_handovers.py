@@ -16,6 +16,8 @@ from tests.tasks.staging import (
     one_task,
 )
 
+pytestmark = pytest.mark.slow
+
 OTHER_STREAM = """
     CREATE STREAM s2 ON TABLE src VERSION AS OF 1 STRMPROPERTIES ('read_mode'='append');
     CREATE TABLE stage2 (id BIGINT); CREATE TABLE facts2 (id BIGINT);
