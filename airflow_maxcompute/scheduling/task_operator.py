@@ -84,7 +84,7 @@ class TaskOperator(BaseMaxComputeOperator):
     ) -> None:
         definition = registration.definition
         name, properties = definition.name, definition.properties
-        written = [] if properties.frozen or properties.dry_run else definition.tables_written
+        written = [] if properties.is_inert else definition.tables_written
         own = {"execution_timeout": properties.timeout, "pool": properties.pool}
         super().__init__(
             task_id=name,

@@ -10,14 +10,12 @@ from typing import Any
 import tomlkit
 
 from airflow_maxcompute.migration.importing.plan import Flow, Plan, Task
+from airflow_maxcompute.tasks.loading.flows.roots import is_like_a_setting
 from airflow_maxcompute.tasks.loading.sql_files import FLOW_FILE
-from airflow_maxcompute.tasks.model.properties import KEYS
 from airflow_maxcompute.tasks.model.schedules import Manual
 
 # Each key that may stand at the top, with the value that takes it away from one task.
 _SHARED = {"schedule_strategy": 0, "retry_delay": "", "timeout": "", "baseline": 1}
-# The loader takes these, under [params], for settings that have slipped below the table's header.
-_LIKE_SETTINGS = KEYS | {"comment", "name", "virtual", "when", "ignore", "encoding", "not_after", "schedule"}
 _LONGEST_LINE = 100
 # Without braces too, since the loader refuses `$name` once it is a parameter.
 _MENTION = re.compile(r"\$\{\s*([^{}\s]+)|\$(\w+)")
@@ -77,7 +75,7 @@ def _shared_parameters(flow: Flow) -> dict[str, str]:
         # Every step is handed all the parameters at the top.
         if any(name not in step.parameters for step in steps):
             continue
-        is_plain = name.lower() not in _LIKE_SETTINGS and not name.startswith("odps.")
+        is_plain = not is_like_a_setting(name) and name.lower() != "schedule"
         if count > 1 and is_plain and name not in needed_unset:
             shared.setdefault(name, value)
     return dict(sorted(shared.items()))

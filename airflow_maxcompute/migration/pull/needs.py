@@ -6,7 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime, time, timedelta
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ from airflow_maxcompute.sql.split import Statement, split
 from airflow_maxcompute.tasks.loading.folder import TaskFolder
 from airflow_maxcompute.tasks.loading.pulled import FullName, Pulled
 from airflow_maxcompute.tasks.model.date_expressions import holds_date
-from airflow_maxcompute.tasks.model.graph import TaskGraph
+from airflow_maxcompute.tasks.model.graph import TaskGraph, graph_of_held
 from airflow_maxcompute.tasks.running.plan import Plan
 
 DAYS = 3
@@ -57,11 +57,7 @@ class Needs:
     def __init__(self, folder: TaskFolder, naming: Pulled, now: datetime, zone: str) -> None:
         self._naming = naming
         self.declared = set(map(naming.name_of, folder.declarations))
-        graphs = [*folder.graphs]
-        graphs += [
-            TaskGraph({task.name: replace(task, after={}, schedule_text="daily at 00:00")}, zone)
-            for task in folder.held
-        ]
+        graphs = [*folder.graphs, *(graph_of_held(task, zone) for task in folder.held)]
         runs = {name: self._runs(graph, name, now) for graph in graphs for name in graph.tasks}
         self._creators: dict[FullName, set[str]] = defaultdict(set)
         for task, days in runs.items():
@@ -108,8 +104,7 @@ class Needs:
                 dates = [text.lower() for key, text in plan.texts.items() if holds_date(expressions[key])]
                 if not any(date in use.name.table for use in days[-1] for date in dates):
                     break
-        properties = graph.tasks[task].properties
-        if properties.frozen or properties.dry_run:
+        if graph.tasks[task].properties.is_inert:
             return [[use._replace(is_optional=True) for use in day if not use.creates] for day in days]
         return days
 

@@ -28,8 +28,7 @@ class StepOperator(TaskOperator):
         super().__init__(**kwargs | task_settings(code))
         self._code = code
         self._resumption: Resumption | None = None
-        properties = self.registration.definition.properties
-        if isinstance(code, BaseOperator) and not (properties.frozen or properties.dry_run):
+        if isinstance(code, BaseOperator) and not self.registration.definition.properties.is_inert:
             self.inlets, self.outlets = [*self.inlets, *code.inlets], [*self.outlets, *code.outlets]
 
     def resume_execution(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, time, timedelta
 from difflib import get_close_matches
 from functools import cached_property, reduce
@@ -239,6 +239,11 @@ class TaskGraph:
             return None
         moment = moment if isinstance(moment, datetime) else datetime.combine(moment, time_of_day)
         return moment.replace(tzinfo=moment.tzinfo or self.zone(self.name)).astimezone(UTC)
+
+
+def graph_of_held(task: TaskDefinition, timezone: str) -> TaskGraph:
+    """Return a graph of just this task, for one whose real graph is held up by a bad file."""
+    return TaskGraph({task.name: replace(task, after={}, schedule_text="daily at 00:00")}, timezone)
 
 
 def own_priority(task: TaskDefinition) -> int:

@@ -73,6 +73,11 @@ class Properties:
     """The queries, by their whole keys: `assert.NAME` or `warn.NAME`."""
 
     @property
+    def is_inert(self) -> bool:
+        """Whether the task sends nothing, because it is frozen or a dry run."""
+        return self.frozen or self.dry_run
+
+    @property
     def keys_needing_ledger(self) -> list[str]:
         return [key for key in NEEDING_LEDGER if getattr(self, key) not in (None, ())]
 

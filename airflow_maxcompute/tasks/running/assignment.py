@@ -71,11 +71,7 @@ class Assigner:
         finally:
             journal.save()
         properties = self.graph.tasks[self.name].properties
-        if (
-            self.graph.root.flow
-            and isinstance(assigned, Work)
-            and not (properties.frozen or properties.dry_run)
-        ):
+        if self.graph.root.flow and isinstance(assigned, Work) and not properties.is_inert:
             require_writers(self.graph_store, self.graph, self.name)
         return assigned
 

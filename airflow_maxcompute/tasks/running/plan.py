@@ -49,9 +49,7 @@ class Plan:
 
     @property
     def is_inert(self) -> bool:
-        """Whether the task sends nothing, because it is frozen or a dry run."""
-        properties = self.definition.properties
-        return properties.frozen or properties.dry_run
+        return self.definition.properties.is_inert
 
     @cached_property
     def dating_tick(self) -> datetime:

@@ -45,7 +45,7 @@ def ancestors_to_rerun(
 
 
 def can_run_twice(task: TaskDefinition) -> bool:
-    if task.properties.frozen or task.properties.dry_run or task.program:
+    if task.properties.is_inert or task.program:
         return task.properties.dry_run and not task.properties.frozen
     statements = task.statements
     adds = any(uncleared_appends(table_uses(statements))) or any(accumulations(statements))
@@ -54,7 +54,7 @@ def can_run_twice(task: TaskDefinition) -> bool:
 
 def tables_of_one_date(task: TaskDefinition) -> list[str]:
     """Return the tables that a dated task replaces whole, which so hold the date that ran last."""
-    if task.properties.frozen or task.properties.dry_run:
+    if task.properties.is_inert:
         return []
     dates, lasting = task.date_references, task.tables_written
     replaced = (use.table for use in table_uses(task.statements) if use.action is Action.RESET and dates)

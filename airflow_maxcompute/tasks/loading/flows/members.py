@@ -102,11 +102,7 @@ class MemberReader:
         blank = TaskDefinition(name, start, Fragment("", start), flow=cycle.name, program=program)
         task = _with_settings(blank, section)
         _check_parameters(step, [*BUILT_INS, *task.properties.parameters])
-        if (
-            (self.bound is not None and name in self.bound)
-            or task.properties.frozen
-            or task.properties.dry_run
-        ):
+        if (self.bound is not None and name in self.bound) or task.properties.is_inert:
             return task
         if program.kind == PYODPS:
             _check_python(name, code, start, section)

@@ -65,9 +65,14 @@ def refuse_misplaced_settings(top: Section, tasks: Iterable[TaskDefinition]) -> 
     used = {name for task in tasks for name in task.parameters}
     for key, (_, place) in top.properties.items():
         name = key.removeprefix(PARAMETER_PREFIX)
-        if name != key and name not in used and (name.lower() in _SETTINGS or name.startswith("odps.")):
+        if name != key and name not in used and is_like_a_setting(name):
             detail = f"'{name}' stands below [params], which makes it a parameter; move it to the top"
             raise semantic_error(detail, place)
+
+
+def is_like_a_setting(parameter: str) -> bool:
+    """Tell whether a name under [params] may be a setting that has slipped below the table's header."""
+    return parameter.lower() in _SETTINGS or parameter.startswith("odps.")
 
 
 def check_name(name: str, place: Location) -> None:

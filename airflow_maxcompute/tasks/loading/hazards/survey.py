@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import NamedTuple
@@ -20,7 +20,7 @@ from airflow_maxcompute.tasks.model.calendars import Calendar
 from airflow_maxcompute.tasks.model.date_expressions import holds_date
 from airflow_maxcompute.tasks.model.declarations import in_creation_order
 from airflow_maxcompute.tasks.model.definition import TaskDefinition
-from airflow_maxcompute.tasks.model.graph import TaskGraph
+from airflow_maxcompute.tasks.model.graph import TaskGraph, graph_of_held
 from airflow_maxcompute.tasks.model.masking import Secrets
 from airflow_maxcompute.tasks.running.plan import Plan
 from airflow_maxcompute.tasks.running.streams import streams_asked_about
@@ -72,7 +72,7 @@ class Survey:
         """The project that the folder is meant for, if that is known."""
         self.works = [work for graph in folder.graphs for name in graph.tasks for work in _work(graph, name)]
         """One for each task, with each task after its parents."""
-        self.works += [work for task in folder.held for work in _work(_alone(task), task.name)]
+        self.works += [work for task in folder.held for work in _work(graph_of_held(task, "UTC"), task.name)]
         self.declarations = folder.declarations
         self.virtual = folder.virtual
         self.definitions = [Submission(each.step) for each in in_creation_order(folder.declarations)]
@@ -154,11 +154,6 @@ class Survey:
     def streams(self) -> set[str]:
         asked = (streams_asked_about(work.task) for work in self.works)
         return self.created("STREAM").union(map(short_name, (name for names in asked for name in names)))
-
-
-def _alone(task: TaskDefinition) -> TaskGraph:
-    """Return a graph of just this task, for one whose real graph is held up by a bad file."""
-    return TaskGraph({task.name: replace(task, after={}, schedule_text="daily at 00:00")}, "UTC")
 
 
 def _work(graph: TaskGraph, name: str) -> Iterator[TaskSql]:
