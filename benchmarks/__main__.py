@@ -25,9 +25,11 @@ parser = argparse.ArgumentParser(
 )
 parser.add_argument("names", metavar="NAME", nargs="*", default=[])
 parser.add_argument("--bare", action="store_true", help="run busy, held and idle without service conditions")
+parser.add_argument("--postgres", action="store_true", help="run busy, held, idle and service on PostgreSQL")
+parser.add_argument("--costs", action="store_true", help="take only the CPU and storage figures of busy")
 parser.add_argument("--minutes", type=_positive, help="of the main part of held, idle and service")
 parser.add_argument("--idle", type=_positive, help="how many tasks are never fed, in idle and service")
-parser.add_argument("--busy", type=_positive, help="how many tasks are fed, in idle and service")
+parser.add_argument("--busy", type=_positive, help="how many tasks have work, in busy, idle and service")
 parser.add_argument("--tasks", type=_positive, help="how many the warehouse has, in pages")
 options = vars(parser.parse_intermixed_args())
 

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 from airflow_maxcompute.wire.address import find_server
 from benchmarks.figures import Figure
-from benchmarks.running import TICK, next_tick, query, rehearsal, sleep_until, tick_named
+from benchmarks.running import TICK, Up, next_tick, query, rehearsal, sleep_until, tick_named
 from tests.faults import FaultProxy
-from tests.live.rehearsal import Rehearsal, eventually
+from tests.live.rehearsal import eventually
 
 STATEMENTS = 100
 QUIET_TICKS = 6
@@ -46,15 +46,16 @@ class Window(NamedTuple):
         return f"{counts}; lag median {statistics.median(self.lags):.1f} s, most {max(self.lags):.1f} s"
 
 
-def figures(*, minutes: int = 2, bare: bool = False) -> Iterator[Figure]:
+def figures(*, minutes: int = 2, bare: bool = False, postgres: bool = False) -> Iterator[Figure]:
     with tempfile.TemporaryDirectory() as scratch:
         dags = Path(scratch, "dags")
         folder = dags / "tasks"
         folder.mkdir(parents=True)
         (dags / "loader.py").write_text(_LOADER)
         (folder / "quick.sql").write_text(_QUICK)
+        arguments = [folder, "--dags", dags]
         with (
-            rehearsal(Path(scratch, "home"), _TABLES, [folder, "--dags", dags], bare=bare) as up,
+            rehearsal(Path(scratch, "home"), _TABLES, arguments, bare=bare, postgres=postgres) as up,
             FaultProxy(find_server(up.home)) as proxy,
         ):
             up.add_connection("proxied", proxy.address)
@@ -62,7 +63,7 @@ def figures(*, minutes: int = 2, bare: bool = False) -> Iterator[Figure]:
             yield from _measure(up, proxy, _schedule_slow_tasks(up, folder), minutes)
 
 
-def _schedule_slow_tasks(up: Rehearsal, folder: Path) -> float:
+def _schedule_slow_tasks(up: Up, folder: Path) -> float:
     """Return their tick: a whole minute that leaves time for a parse, and then for the quiet ticks."""
     start = ((time.time() + (QUIET_TICKS + 2) * TICK) // 60 + 1) * 60
     for number in range(STATEMENTS):
@@ -72,7 +73,7 @@ def _schedule_slow_tasks(up: Rehearsal, folder: Path) -> float:
     return start
 
 
-def _measure(up: Rehearsal, proxy: FaultProxy, start: float, minutes: int) -> Iterator[Figure]:
+def _measure(up: Up, proxy: FaultProxy, start: float, minutes: int) -> Iterator[Figure]:
     def in_flight() -> int:
         return len(
             {sent.instance_id for sent in proxy.submissions if _HELD_TEXT in sent.sql} - {*proxy.stops}
@@ -127,7 +128,7 @@ def _await_all(count: Callable[[], int]) -> float:
     return time.time()
 
 
-def _lags(up: Rehearsal) -> dict[float, float]:
+def _lags(up: Up) -> dict[float, float]:
     lags = {}
     for text, millis in up.values("SELECT tick, millis FROM ticks"):
         tick = tick_named(text)

@@ -1,48 +1,93 @@
 """What the benchmarks on a real Airflow share: starting it, its CPU time, and its database."""
 
-import sqlite3
 import statistics
+import sys
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import closing, suppress
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
 import psutil
 
 from airflow_maxcompute import connect
+from benchmarks.databases import Postgres, Sqlite, own_postgres
 from tests.live.rehearsal import COMMAND, Rehearsal
 
 TICK = 10
+COMPONENTS = (
+    "scheduler", "workers", "execution-api", "api-server", "triggerer", "dag-processor", "emulator", "up",
+    "database",
+)  # fmt: skip
 
 
+class Up(Rehearsal):
+    database: Sqlite | Postgres
+
+
+@contextmanager
 def rehearsal(
     home: Path,
     objects: str,
     arguments: Sequence[object],
     *,
     bare: bool,
+    postgres: bool = False,
     settings: Mapping[str, str] | None = None,
-) -> Rehearsal:
+) -> Iterator[Up]:
     """Start `up`. The SQL of `objects` runs before the server does, since each statement would wait there."""
     with connect(home) as connection:
         connection.cursor().execute(objects)
     conditions = [] if bare else ["--service-conditions"]
-    return Rehearsal([*COMMAND, "up", *arguments, "--port", 0, *conditions], home, settings)
+    with own_postgres() if postgres else nullcontext(Sqlite(home / "airflow" / "airflow.db")) as database:
+        command = [sys.executable, "-m", "benchmarks._up_on_postgres", database.url] if postgres else COMMAND
+        with Up([*command, "up", *arguments, "--port", 0, *conditions], home, settings) as up:
+            up.database = database
+            yield up
 
 
-def cpu_seconds(up: Rehearsal) -> float:
-    """Of `up` and all below it, the emulator and the processes that have ended included."""
+def processes_by_component(up: Up) -> dict[str, list[psutil.Process]]:
+    """SQLite has none: its work is done in each of the others."""
+    found = {name: [] for name in COMPONENTS}
+    found["up"].append(root := psutil.Process(up.process.pid))
+    for part in root.children():
+        with suppress(psutil.NoSuchProcess):
+            # The two API servers have one title, but each part prints to a log of its own name.
+            name = next((Path(file.path).stem for file in part.open_files() if file.fd == 1), "up")
+            name = name if name in found else "up"
+            found[name].append(part)
+            found["workers" if name == "scheduler" else name] += part.children(recursive=True)
+    found["database"] = up.database.processes()
+    return found
+
+
+def cpu_by_component(up: Up) -> Counter[str]:
+    """Seconds so far. A process that has ended counts towards its parent's component."""
+    return Counter({name: cpu_of(processes) for name, processes in processes_by_component(up).items()})
+
+
+def cpu_seconds(up: Up) -> float:
+    return cpu_by_component(up).total()
+
+
+def cpu_of(processes: Iterable[psutil.Process]) -> float:
     total = 0.0
-    for process in [psutil.Process(up.process.pid), *up.processes()]:
+    for process in processes:
         with suppress(psutil.NoSuchProcess):
             total += sum(process.cpu_times()[:4])
     return total
 
 
-def query(up: Rehearsal, sql: str, *parameters: object) -> list[tuple]:
-    with closing(sqlite3.connect(up.home / "airflow" / "airflow.db", timeout=60)) as database, database:
-        return database.execute(sql, parameters).fetchall()
+def query(up: Up, sql: str, *parameters: object) -> list[tuple]:
+    """Run SQL on Airflow's database, with `?` for each parameter. Read a time with `seconds_of`."""
+    return up.database.query(sql, *parameters)
+
+
+def seconds_of(stored: str | datetime) -> float:
+    return (
+        datetime.fromisoformat(stored).replace(tzinfo=UTC) if isinstance(stored, str) else stored
+    ).timestamp()
 
 
 def sleep_until(moment: float) -> None:

@@ -3,7 +3,6 @@
 import os
 import re
 import shlex
-import shutil
 import socket
 import subprocess
 import sys
@@ -17,6 +16,7 @@ import yaml
 
 from airflow_maxcompute.cli.up import process_trees
 from airflow_maxcompute.cli.up.supervisor import Supervisor
+from tests.cluster import postgres
 from tests.live.rehearsal import eventually
 
 ROOT = Path(__file__).parents[2]
@@ -25,11 +25,6 @@ SERVICES = yaml.safe_load((ROOT / "docker-compose.yaml").read_text())["services"
 _PORTS = ("5432", "6379", "8080", "8900")
 _HOME = "/opt/airflow"
 _COPIED = {"/usr/local/bin/make_secrets.py": ROOT / "docker" / "make_secrets.py"}
-# Debian keeps PostgreSQL's server programs off the PATH.
-_PATH = [Path(sys.executable).parent, *sorted(Path("/usr/lib/postgresql").glob("*/bin")), os.environ["PATH"]]
-_AS_POSTGRES = (
-    ["setpriv", "--reuid=postgres", "--regid=postgres", "--clear-groups"] if os.geteuid() == 0 else []
-)
 
 
 class LocalCompose:
@@ -116,36 +111,8 @@ class LocalCompose:
     def _postgres(self):
         """Do what the image's entry point does."""
         data, variables = self.path("postgres", "/var/lib/postgresql/data"), self._environment("postgres")
-        if _AS_POSTGRES:
-            shutil.chown(data, "postgres")
         user, password = variables["POSTGRES_USER"], variables["POSTGRES_PASSWORD_FILE"]
-        for command, text in [
-            (
-                ["initdb", "-A", "scram-sha-256", "-E", "UTF8", "-U", user, "--pwfile", password, "-N", data],
-                "",
-            ),
-            (["postgres", "--single", "-D", data, "postgres"], f"CREATE DATABASE {user}"),
-        ]:
-            options = {
-                "env": variables,
-                "cwd": data,
-                "input": text,
-                "text": True,
-                "capture_output": True,
-            }
-            subprocess.run([*_AS_POSTGRES, *command], check=True, **options)
-        return [
-            *_AS_POSTGRES,
-            "postgres",
-            "-D",
-            str(data),
-            "-h",
-            "127.0.0.1",
-            "-p",
-            self.ports["5432"],
-            "-k",
-            "",
-        ]
+        return postgres.prepare_server(data, user, password, self.ports["5432"], variables)
 
     def _environment(self, service):
         given = {"AIRFLOW_HOME": _HOME, "HOME": _HOME, **SERVICES[service].get("environment", {})}
@@ -153,7 +120,7 @@ class LocalCompose:
             **{name: os.environ[name] for name in ("LD_LIBRARY_PATH", "PYTHONPATH") if name in os.environ},
             **{name: self._localise(service, value) for name, value in given.items()},
             "LANG": "C.UTF-8",
-            "PATH": os.pathsep.join(map(str, _PATH)),
+            "PATH": os.pathsep.join([str(Path(sys.executable).parent), postgres.PATH]),
             "PYTHONUNBUFFERED": "1",
             **self._settings,
         }
