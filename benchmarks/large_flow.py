@@ -57,6 +57,8 @@ class _Supervisor:
 
         if isinstance(msg, comms.GetVariableKeys):
             return comms.VariableKeysResult(keys=[], total_entries=0)
+        if isinstance(msg, comms.GetAssetByName):
+            return comms.AssetResult(name=msg.name, uri=msg.name, group="", extra={})
         return comms.AssetStateStoreResult(value=json.loads(self._records[msg.key]))
 
 

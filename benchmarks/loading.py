@@ -5,6 +5,8 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import patch
 
 from benchmarks.figures import Figure, median_seconds
 
@@ -25,14 +27,24 @@ def figures() -> Iterator[Figure]:
         )
         growth = _timed(lambda: _load(large)) / ours
         yield Figure("10,000 files", f"{growth:.1f}x", "1,000 files", "linear: 12x", growth <= 12)
-        worker = median_seconds(lambda: _load(small, only="task_500"))
+        few, many = _worker_seconds(_folder(scratch, 10)), _worker_seconds(large)
         yield Figure(
-            "A worker's share of 1,000",
-            f"{worker * 1000:.0f} ms",
-            f"All: {ours:.1f} s",
-            "20 ms",
-            worker <= 0.02,
+            "A worker's load among 10,000",
+            f"{many * 1000:.1f} ms",
+            f"Among 10: {few * 1000:.1f} ms",
+            "within 1.5x",
+            many <= 1.5 * few,
         )
+
+
+def _worker_seconds(folder: Path) -> float:
+    """The graph's asset is at hand, as in a run that a watcher has started."""
+    from airflow.sdk.execution_time import comms, task_runner
+
+    (asset,) = _load(folder, only="task_5")[0].tasks[0].inlets
+    answer = comms.AssetResult(name=asset.name, uri=asset.uri, group=asset.group, extra=asset.extra)
+    with patch.object(task_runner, "SUPERVISOR_COMMS", SimpleNamespace(send=lambda _: answer), create=True):
+        return median_seconds(lambda: _load(folder, only="task_5"), 51)
 
 
 def _folder(scratch: str, count: int) -> Path:
@@ -43,13 +55,13 @@ def _folder(scratch: str, count: int) -> Path:
     return folder
 
 
-def _timed(work: Callable[[], None]) -> float:
+def _timed(work: Callable[[], object]) -> float:
     start = time.perf_counter()
     work()
     return time.perf_counter() - start
 
 
-def _load(folder: Path, only: str | None = None) -> None:
+def _load(folder: Path, only: str | None = None) -> list:
     from airflow.sdk.definitions.context import _AIRFLOW_PARSING_CONTEXT_DAG_ID as WANTED
 
     from airflow_maxcompute import load_task_dags
@@ -59,6 +71,7 @@ def _load(folder: Path, only: str | None = None) -> None:
         # In a namespace of its own, as a DAG file would be.
         dags = eval("load(folder)", {"load": load_task_dags, "folder": folder})
         assert len(dags) == (1 if only else int(folder.name))
+        return dags
     finally:
         os.environ.pop(WANTED, None)
 

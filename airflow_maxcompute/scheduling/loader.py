@@ -11,7 +11,7 @@ from datetime import timedelta
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 from airflow.sdk import DAG, BaseOperator, get_parsing_context
@@ -31,15 +31,22 @@ from airflow_maxcompute.scheduling.names import (
 )
 from airflow_maxcompute.scheduling.retention_dag import retention_dag
 from airflow_maxcompute.scheduling.service_dags import register_service_dags
-from airflow_maxcompute.scheduling.steps.bound_steps import sound_steps
-from airflow_maxcompute.scheduling.stored_tasks import load_stored_tasks, stored_excerpts, stored_keys
+from airflow_maxcompute.scheduling.steps.bound_steps import StepCode, sound_steps
+from airflow_maxcompute.scheduling.stored_tasks import (
+    load_stored_tasks,
+    stored_excerpts,
+    stored_keys,
+    stored_sources,
+)
 from airflow_maxcompute.scheduling.task_dag import as_code, single_task_dag, task_dag
 from airflow_maxcompute.scheduling.unsupported_settings import setup_fault
 from airflow_maxcompute.tasks.loading.folder import TaskFolder, read_folder
 from airflow_maxcompute.tasks.loading.pending_edits import await_applied_edits
 from airflow_maxcompute.tasks.loading.problems import Problem
+from airflow_maxcompute.tasks.loading.single_graph import Sources, read_single_graph
 from airflow_maxcompute.tasks.loading.single_task import read_single_task
 from airflow_maxcompute.tasks.model.calendars import require_zone
+from airflow_maxcompute.tasks.model.graph import TaskGraph
 from airflow_maxcompute.tasks.model.registration import RegisteredGraph, Registration, registered_graphs
 from airflow_maxcompute.tasks.running.streams import may_read_stream
 from airflow_maxcompute.tasks.state.excerpts import Excerpt, Outline
@@ -58,7 +65,7 @@ class _LoaderMemory:
 
     loaded: dict[str, Location] = field(default_factory=dict)
     began: float = field(default_factory=time.monotonic)
-    has_single_task: bool = False
+    has_wanted_dag: bool = False
     """A worker has found its task, so the later calls have nothing to read."""
 
     @cached_property
@@ -66,8 +73,27 @@ class _LoaderMemory:
         return stored_excerpts()
 
     @cached_property
+    def sources(self) -> Sources | None:
+        return stored_sources()
+
+    @cached_property
     def stored_keys(self) -> list[str]:
         return stored_keys()
+
+    def is_made_by_sql(self, root: str) -> bool:
+        """Tell whether the worker's graph is, and so spare it the search of folders."""
+        was_so = self.sources is not None and not self.sources.files
+        return was_so and root in map(task_of_key, self.stored_keys)
+
+
+class _Reading(NamedTuple):
+    """How one call reads its folder."""
+
+    loader: str
+    path: Path
+    shown_as: Path
+    timezone: str | None
+    params: Mapping[str, object] | None
 
 
 def load_task_dags(
@@ -96,9 +122,8 @@ def load_task_dags(
     :param tags: More tags for every DAG.
     :param default_args: Such as ``owner`` or ``queue``. A task's own properties win.
     """
-    if (params or steps) and folder is None:
-        given = "params" if params else "steps"
-        raise ValueError(f"{given} apply to a folder's tasks; give a folder, or leave them out")
+    if folder is None:
+        _refuse_without_folder(params=params, steps=steps)
     bound, faults = sound_steps(steps or {})
     caller = sys._getframe(1).f_globals
     loader = Path(caller.get("__file__", "loader.py")).absolute()
@@ -120,20 +145,18 @@ def load_task_dags(
     # that it was sent to run, so that its task can fail with the reason.
     if wanted in (None, problems_id) and (fault := setup_fault()):
         return [_problems_dag(problems_id, [Problem(START, fault)], common)]
-    if memory.has_single_task:
+    if memory.has_wanted_dag:
         return []
     if folder is None:
         graphs, problems = _load_stored(only, memory)
     else:
         zone, path = timezone and require_zone(timezone).key, loader.parent / folder
-        stored = memory.excerpts if only else None
-        if graph := stored and read_single_task(
-            stored[0], stored[1], path, Path(folder), zone, params, bound
-        ):
-            await_applied_edits(memory.began)
-            memory.has_single_task = True
-            registration = Registration(graph.tasks[graph.excerpt.task.name], conn_id, timezone=zone)
-            return [single_task_dag(graph, registration, notifiers, common, bound)]
+        reading = _Reading(name, path, Path(folder), zone, params)
+        if only and (dag := _unchanged_dag(only, reading, memory, conn_id, notifiers, common, bound)):
+            memory.has_wanted_dag = True
+            return [dag]
+        if only and memory.is_made_by_sql(only):
+            return []
         elsewhere = () if only else {*memory.loaded, *map(task_of_key, memory.stored_keys)}
         content = read_folder(path, Path(folder), zone, only, params, elsewhere, bound)
         await_applied_edits(memory.began)
@@ -144,11 +167,46 @@ def load_task_dags(
         dags.append(_problems_dag(problems_id, problems, common))
     if folder is None and not (wanted or dags or memory.loaded):
         _register_empty_loader(f"{LOADER_DAG_PREFIX}.{name}", common)
-    if not only and any(may_read_stream(task) for graph, _ in graphs for task in graph.tasks.values()):
-        retention_dag(f"{RETENTION_DAG_PREFIX}.{name}", graphs, notifiers, common)
     if not only:
-        register_service_dags(name, graphs, notifiers, common)
+        _register_own_dags(name, graphs, notifiers, common)
     return dags
+
+
+def _register_own_dags(
+    loader: str, graphs: Sequence[RegisteredGraph], notifiers: Sequence[Notifier], common: Mapping[str, Any]
+) -> None:
+    if any(may_read_stream(task) for graph, _ in graphs for task in graph.tasks.values()):
+        retention_dag(f"{RETENTION_DAG_PREFIX}.{loader}", graphs, notifiers, common)
+    register_service_dags(loader, graphs, notifiers, common)
+
+
+def _refuse_without_folder(**arguments: object) -> None:
+    for given in filter(arguments.get, arguments):
+        raise ValueError(f"{given} apply to a folder's tasks; give a folder, or leave them out")
+
+
+def _unchanged_dag(
+    root: str,
+    reading: _Reading,
+    memory: _LoaderMemory,
+    conn_id: str,
+    notifiers: Sequence[Notifier],
+    common: Mapping[str, Any],
+    bound: Mapping[str, StepCode],
+) -> DAG | None:
+    """Build a worker's DAG from just its own files, if they are as the last parse found them.
+
+    That parse has looked for clashes of names, and has waited for `up` to apply the files.
+    """
+    loader, path, shown_as, zone, params = reading
+    if stored := memory.excerpts:
+        if not (part := read_single_task(*stored, path, shown_as, zone, params, bound)):
+            return None
+        registration = Registration(part.tasks[part.excerpt.task.name], conn_id, timezone=zone)
+        return single_task_dag(part, registration, notifiers, common, bound)
+    if not (graph := memory.sources and read_single_graph(memory.sources, root, *reading)):
+        return None
+    return task_dag(_registered(graph, conn_id), loader, notifiers, common, bound, is_for_worker=True)
 
 
 def _load_stored(only: str | None, memory: _LoaderMemory) -> tuple[list[RegisteredGraph], list[Problem]]:
@@ -177,12 +235,14 @@ def _register(
         problems += [replace(clash, tasks=tuple(graph.tasks)) for clash in clashes]
         if not clashes:
             loaded |= {name: task.location for name, task in graph.tasks.items()}
-            tasks = {
-                name: Registration(task, conn_id, timezone=graph.default_timezone)
-                for name, task in graph.tasks.items()
-            }
-            graphs.append(RegisteredGraph(graph, tasks))
+            graphs.append(_registered(graph, conn_id))
     return graphs, problems
+
+
+def _registered(graph: TaskGraph, conn_id: str) -> RegisteredGraph:
+    zone = graph.default_timezone
+    tasks = {name: Registration(task, conn_id, timezone=zone) for name, task in graph.tasks.items()}
+    return RegisteredGraph(graph, tasks)
 
 
 class ProblemsOperator(BaseOperator):

@@ -16,11 +16,13 @@ from airflow_maxcompute.scheduling.notifications import Notifier
 from airflow_maxcompute.scheduling.steps.bound_steps import StepCode
 from airflow_maxcompute.scheduling.steps.step_operator import StepOperator
 from airflow_maxcompute.scheduling.task_operator import TaskOperator
+from airflow_maxcompute.tasks.loading.single_graph import sources_of
 from airflow_maxcompute.tasks.model.definition import TaskDefinition
 from airflow_maxcompute.tasks.model.graph import TaskGraph
 from airflow_maxcompute.tasks.model.masked_tasks import masked_tasks
 from airflow_maxcompute.tasks.model.overrides import overridable
 from airflow_maxcompute.tasks.model.registration import RegisteredGraph, Registration
+from airflow_maxcompute.tasks.model.stored import to_stored
 from airflow_maxcompute.timetables import GraphTimetable, WatchedTimetable
 from airflow_maxcompute.watcher import WhenWatcher
 
@@ -31,17 +33,21 @@ def task_dag(
     notifiers: Sequence[Notifier],
     common: Mapping[str, Any],
     steps: Mapping[str, StepCode],
+    *,
+    is_for_worker: bool = False,
 ) -> DAG:
+    """:param is_for_worker: Leave out the watcher and the trigger form, which would double its load."""
     graph, root = registered.graph, registered.graph.root
     # Airflow stores and shows the definitions, so it gets them with secrets masked. A worker parses the tasks
     # again, and so has the real values.
     shown = masked_tasks(graph.tasks)
     watchers = (
         [AssetWatcher("when", WhenWatcher.of(graph, registered.tasks[root.name].conn_id))]
-        if graph.is_watched
+        if graph.is_watched and not is_for_worker
         else []
     )
-    state_asset = Asset(state_asset_name(graph.name), group=TAG, watchers=watchers)
+    extra = to_stored(sources) if (sources := sources_of(shown, loader)) else {}
+    state_asset = Asset(state_asset_name(graph.name), group=TAG, extra=extra, watchers=watchers)
     with DAG(
         graph.name,
         description=shown[root.name].comment or None,
@@ -51,7 +57,7 @@ def task_dag(
         catchup=bool(root.properties.catchup),
         max_active_runs=1,
         is_paused_upon_creation=False,
-        params=_trigger_form(TaskGraph(shown, graph.default_timezone)),
+        params=None if is_for_worker else _trigger_form(TaskGraph(shown, graph.default_timezone)),
         doc_md=as_code("\n\n".join(map(_description, shown.values()))),
         **common,
     ) as dag:

@@ -22,6 +22,8 @@ class Supervisor:
         if isinstance(msg, comms.GetVariableKeys):
             return comms.VariableKeysResult(keys=[], total_entries=0)
         assert msg.name == state_asset_name("a")
+        if isinstance(msg, comms.GetAssetByName):
+            return comms.AssetResult(name=msg.name, uri=msg.name, group="", extra={})
         with create_session() as session:
             if isinstance(msg, comms.SetAssetStateStoreByName):
                 return graph_store("a", session).set(msg.key, msg.value)

@@ -3,80 +3,37 @@
 from __future__ import annotations
 
 import os
-import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import partial
 from pathlib import Path
 
 from airflow_maxcompute.errors import Error, Location, semantic_error
-from airflow_maxcompute.sql.jobs import assignments, sets_a_flag
-from airflow_maxcompute.sql.split import Statement, split
-from airflow_maxcompute.sql.statements.tasks import CreateTask, parse_task_statement
 from airflow_maxcompute.tasks.dependencies.faults import wait_faults
 from airflow_maxcompute.tasks.dependencies.warehouse import Warehouse
 from airflow_maxcompute.tasks.loading.breakages import naming_stopped, stopped_tasks
-from airflow_maxcompute.tasks.loading.flows import Flow, FlowFile, find_flows, load_flow
+from airflow_maxcompute.tasks.loading.flows import Flow, find_flows, load_flow
 from airflow_maxcompute.tasks.loading.flows.other_files import IMPORT_ADVICE, is_of_an_export
 from airflow_maxcompute.tasks.loading.given_parameters import (
     checked_parameters,
-    with_parameters,
     without_parameters,
 )
 from airflow_maxcompute.tasks.loading.problems import Problem, without_secrets
 from airflow_maxcompute.tasks.loading.sql_files import (
-    FLOW_FILE,
     WordSearch,
     find_task_files,
     flow_file_above,
     is_sql_file,
-    read_sql_file,
 )
+from airflow_maxcompute.tasks.loading.task_files import Content, parse_file
 from airflow_maxcompute.tasks.loading.writers import WriterIndex
-from airflow_maxcompute.tasks.model.declarations import Declaration, parse_declaration, parse_udf_declaration
-from airflow_maxcompute.tasks.model.definition import TaskDefinition, define
+from airflow_maxcompute.tasks.model.declarations import Declaration
+from airflow_maxcompute.tasks.model.definition import TaskDefinition
 from airflow_maxcompute.tasks.model.graph import TaskGraph, build_graphs
 
 _SEARCH_ROUNDS = 10
-# Rough, for files that the parser has refused.
-_TASK_NAME = re.compile(r"\bTASK\s+(?:IF\s+NOT\s+EXISTS\s+)?`?(\w+)", re.IGNORECASE)
-
-
-@dataclass
-class _Content:
-    """What files hold, before their tasks are joined."""
-
-    tasks: list[TaskDefinition] = field(default_factory=list)
-    declarations: list[Declaration] = field(default_factory=list)
-    problems: list[Problem] = field(default_factory=list)
-    broken: dict[str, Problem] = field(default_factory=dict)
-    """The tasks in bad files, each with what has stopped it."""
-    unknown: dict[str, Problem] = field(default_factory=dict)
-    """The files and folders that may hold more tasks than `broken` names."""
-    held: list[TaskDefinition] = field(default_factory=list)
-    flow_tables: list[Declaration] = field(default_factory=list)
-    """The tables of flows' CREATE TABLE IF NOT EXISTS. Unlike other declarations, these may disagree."""
-    virtual: set[str] = field(default_factory=set)
-    flow_files: dict[str, FlowFile] = field(default_factory=dict)
-    derived: dict[str, list[str]] = field(default_factory=dict)
-    steps: set[str] = field(default_factory=set)
-    strangers: dict[str, Location] = field(default_factory=dict)
-
-    def add(self, other: _Content) -> None:
-        self.problems += other.problems
-        self.broken |= other.broken
-        self.unknown |= other.unknown
-        self.tasks += other.tasks
-        self.held += other.held
-        self.virtual |= other.virtual
-        self.flow_files |= other.flow_files
-        self.derived |= other.derived
-        self.steps |= other.steps
-        self.strangers |= other.strangers
-        self.flow_tables += other.flow_tables
-        self.declarations += other.declarations
 
 
 @dataclass(frozen=True)
@@ -119,7 +76,7 @@ def read_folder(
     :param bound: The steps that the caller has code for. If None, no step counts as unbound.
     """
     given = checked_parameters(params)
-    content, unread, inside = _Content(), list[Path](), f"{path}{os.sep}"
+    content, unread, inside = Content(), list[Path](), f"{path}{os.sep}"
 
     def name(file: str) -> str:
         inner = file[len(inside) :] if file.startswith(inside) else os.path.relpath(file, path)
@@ -148,13 +105,13 @@ def read_folder(
     search = WordSearch([] if only is None else files)
     # Flows come after the views and streams that their files may read through.
     first = files if only is None else search.find({"view", "stream"}) if flows else []
-    parsed = {file: _parse_file(file, name(file), outer_flow, given) for file in first}
+    parsed = {file: parse_file(file, name(file), outer_flow, given) for file in first}
     parts = (*parsed.values(), content)
     declared = [each for part in parts for each in part.declarations if each.kind in ("stream", "view")]
     for flow in flows:
         content.add(_parse_flow(flow.without(unread), timezone, declared, given, bound))
     for file in files if only is None else _files_of_graph(only, search, content):
-        content.add(parsed.get(file) or _parse_file(file, name(file), outer_flow, given))
+        content.add(parsed.get(file) or parse_file(file, name(file), outer_flow, given))
     _drop_duplicates(content)
     graphs, errors = build_graphs(content.tasks, timezone, content.broken)
     joined = {task for graph in graphs for task in graph.tasks}
@@ -188,7 +145,7 @@ def read_folder(
 
 
 def _unknown_names(
-    content: _Content, tasks: Collection[str], bound: Collection[str], start: Location
+    content: Content, tasks: Collection[str], bound: Collection[str], start: Location
 ) -> Iterator[Error]:
     for name, place in content.strangers.items():
         if name not in tasks:
@@ -208,7 +165,7 @@ def _changed(graphs: list[TaskGraph], change: Callable[[TaskDefinition], TaskDef
     return [replace(each, tasks={name: change(task) for name, task in each.tasks.items()}) for each in graphs]
 
 
-def _files_of_graph(root: str, search: WordSearch, content: _Content) -> Iterator[str]:
+def _files_of_graph(root: str, search: WordSearch, content: Content) -> Iterator[str]:
     """Yield the files that may hold a graph's tasks, for the caller to parse into `content`.
 
     It searches for the names of the tasks found so far. A child's file names its parent, so none is missed.
@@ -230,7 +187,7 @@ def _parse_flow(
     declared: list[Declaration],
     given: Mapping[str, str],
     bound: Collection[str] | None,
-) -> _Content:
+) -> Content:
     loaded, settings = load_flow(flow, timezone, declared, given, bound), flow.settings_file.shown
     # Each file repeats the fault of a setting that it inherits.
     problems = [*dict.fromkeys(Problem.of(error, settings) for error in loaded.errors)]
@@ -248,7 +205,7 @@ def _parse_flow(
     # Without its settings, not even the names of a flow's tasks are known.
     files = (flow.settings_file, *flow.files.values()) if flow.name in absent else ()
     held = [task for tasks in loaded.held.values() for task in tasks]
-    return _Content(
+    return Content(
         tasks=loaded.tasks,
         problems=problems,
         broken=broken,
@@ -263,36 +220,12 @@ def _parse_flow(
     )
 
 
-def _parse_file(file: str, name: str, outer_flow: str | None, given: Mapping[str, str]) -> _Content:
-    content, text = _Content(), ""
-    flags: dict[str, str] = {}
-    try:
-        statements = split(text := read_sql_file(Path(file), name), name)
-    except Error as error:
-        statements = []
-        content.problems.append(Problem.of(error, name))
-    for statement in statements:
-        try:
-            _read_statement(statement, flags, content, outer_flow, given, Path(file).parent)
-        except Error as error:
-            content.problems.append(Problem.of(error, name))
-    if not (content.problems or text.strip()):
-        # More likely a failed save or copy than a wish to remove its tasks.
-        message = "this file is empty; restore its SQL, or delete it"
-        content.problems.append(Problem(Location(1, 1, name), message, "warning"))
-    if content.problems:
-        first = content.problems[0]
-        broken = dict.fromkeys(map(str.lower, _TASK_NAME.findall(text)), first)
-        return _Content(problems=content.problems, broken=broken, unknown={name: first})
-    return content
-
-
 def _read_declaring_files(
-    flows: list[Flow], content: _Content, name: Callable[[str], str], given: Mapping[str, str]
+    flows: list[Flow], content: Content, name: Callable[[str], str], given: Mapping[str, str]
 ) -> list[Flow]:
     """Read the files that flows list under 'declare', and return the flows without their resources."""
     for file in (file for flow in flows for file in flow.declaring_files):
-        found = _parse_file(file, name(file), None, given)
+        found = parse_file(file, name(file), None, given)
         detail = "a file under 'declare' can hold no task; move this one out of the flow's folder"
         content.problems += [*found.problems, *(Problem(task.location, detail) for task in found.tasks)]
         content.declarations += found.declarations
@@ -300,43 +233,12 @@ def _read_declaring_files(
     return [flow.with_resources(resources) for flow in flows]
 
 
-def _read_statement(
-    statement: Statement,
-    flags: dict[str, str],
-    content: _Content,
-    outer_flow: str | None,
-    given: Mapping[str, str],
-    folder: Path,
-) -> None:
-    if sets_a_flag(statement):
-        flags |= assignments([statement])
-    elif isinstance(task := parse_task_statement(statement), CreateTask):
-        content.tasks.append(define(with_parameters(task, given), flags))
-    elif task is None and (
-        declaration := parse_udf_declaration(statement, flags, folder)
-        or parse_declaration(statement, flags, given)
-    ):
-        content.declarations.append(declaration)
-    else:
-        opening = " ".join(token.text for token in statement.tokens[:2])
-        fix = (
-            f"but this folder is part of the flow of {outer_flow}, so give that flow's whole folder instead"
-            if outer_flow
-            else f"put it in a task's body, or add a {FLOW_FILE} to its folder to run each file as it is"
-        )
-        detail = (
-            f"{opening} cannot stand in a task file, which holds only CREATE TASK, SET, ADD and plain "
-            f"CREATE TABLE, STREAM, VIEW or FUNCTION; {fix}"
-        )
-        raise semantic_error(detail, statement.location)
-
-
 def _identity(declaration: Declaration) -> tuple[str, ...]:
     is_apart = declaration.is_udf_part
     return (f"{declaration.kind}:", *map(str.lower, declaration.name)) if is_apart else declaration.name
 
 
-def _drop_duplicates(folder: _Content) -> None:
+def _drop_duplicates(folder: Content) -> None:
     places = defaultdict(list)
     for task in folder.tasks:
         places[task.name].append(task.location)

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
+import msgspec
+
 from airflow_maxcompute.errors import Error, InterfaceError, OperationalError
 from airflow_maxcompute.tasks.model.definition import TaskDefinition
 from airflow_maxcompute.tasks.model.graph import TaskGraph, build_graphs
@@ -45,7 +47,7 @@ class Registration:
     """The name of the loader that made its DAG, which ends the ids of that loader's own DAGs."""
 
     def to_json(self) -> str:
-        return json.dumps(to_stored(self), ensure_ascii=False, indent=1)
+        return msgspec.json.format(msgspec.json.encode(to_stored(self)), indent=1).decode()
 
     @classmethod
     def from_json(cls, text: str) -> Registration:
