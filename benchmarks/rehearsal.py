@@ -11,7 +11,8 @@ from airflow_maxcompute.testing.rehearsal import Rehearsal
 from benchmarks.figures import Figure
 
 TICKS_AN_HOUR = 360
-LIMIT = 2
+LIMIT = 1.5
+BUSY_SECONDS = 2.5
 
 TABLES = """
     CREATE TABLE orders (id BIGINT NOT NULL PRIMARY KEY, cents BIGINT) TBLPROPERTIES ('transactional'='true');
@@ -66,4 +67,9 @@ def figures() -> Iterator[Figure]:
         ("A day of an idle 10-second stream task", 24, 0),
     ]:
         ours, peer = rehearsed(hours, feeds_an_hour), straight(hours, feeds_an_hour)
-        yield Figure(work, f"{ours:.1f} s", f"Straight: {peer:.1f} s", f"{LIMIT}x", ours <= LIMIT * peer)
+        measured = f"{ours:.1f} s, {ours / peer:.2f}x"
+        yield Figure(work, measured, f"Straight: {peer:.1f} s", f"{LIMIT}x", ours <= LIMIT * peer)
+        if feeds_an_hour == TICKS_AN_HOUR:
+            yield Figure(
+                "The same, by the clock", f"{ours:.1f} s", "", f"{BUSY_SECONDS} s", ours <= BUSY_SECONDS
+            )
