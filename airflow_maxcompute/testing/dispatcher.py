@@ -7,7 +7,8 @@ from datetime import datetime
 
 from airflow_maxcompute.backend import Backend
 from airflow_maxcompute.errors import Error
-from airflow_maxcompute.tasks.dispatch.lateness import find_lateness, has_deadline, may_be_late
+from airflow_maxcompute.tasks.dependencies.warehouse import Warehouse
+from airflow_maxcompute.tasks.dispatch.lateness import Lateness, find_lateness, may_be_late
 from airflow_maxcompute.tasks.dispatch.next_runs import Dispatch, dispatch
 from airflow_maxcompute.tasks.dispatch.snapshot import Snapshot
 from airflow_maxcompute.tasks.model.graph import TaskGraph
@@ -16,41 +17,38 @@ from airflow_maxcompute.tasks.running.plan import Plan
 from airflow_maxcompute.tasks.running.waiting import note_answers
 from airflow_maxcompute.tasks.running.when import evaluate_condition
 from airflow_maxcompute.tasks.state.alerts import Alert
+from airflow_maxcompute.testing.agenda import Agenda
 
 
 class Dispatcher:
     def __init__(self, backend: Backend, notify: Callable[[Alert], object]) -> None:
         self._backend, self._notify = backend, notify
-        self._wakes: dict[str, datetime | None] = {}
-        """The graphs that wait, are being backfilled or have a deadline, and when each needs a look."""
+        self._agenda = Agenda(Warehouse([]))
+        self._next_look: datetime | None = None
+        self._changed: set[str] = set()
         self._ended: dict[str, RunRequest] = {}
-        self._has_news = False
 
     def watch(self, roots: Iterable[str]) -> None:
-        """Call this when these graphs' ledgers may have changed."""
-        for root in roots:
-            self._wakes.setdefault(root, None)
-            self._has_news = True
+        """Call this when these graphs' records may have changed."""
+        self._changed.update(roots)
 
     def note_end(self, root: str, request: RunRequest) -> None:
         self._ended[root] = request
         self.watch([root])
 
     def next_look(self, now: datetime) -> datetime | None:
-        return now if self._has_news else min(filter(None, self._wakes.values()), default=None)
+        return now if self._changed else self._next_look
 
     def look(self, snapshot: Snapshot) -> Iterator[tuple[TaskGraph, RunRequest]]:
         """Check the conditions and raise the alerts that are due, and yield the runs that could start."""
-        due = [
-            root for root, wake in self._wakes.items() if self._has_news or (wake and wake <= snapshot.now)
-        ]
-        self._has_news = False
-        for root in due:
-            del self._wakes[root]
-            if graph := snapshot.warehouse.graphs.get(root):
-                found = self._look_at(snapshot, graph)
-                if request := found.resumed or found.backfill:
-                    yield graph, request
+        graphs, changed, self._changed = snapshot.warehouse.graphs, self._changed, set()
+        if snapshot.warehouse is not self._agenda.warehouse:
+            self._agenda, changed = Agenda(snapshot.warehouse), {*graphs}
+        for root in sorted(self._agenda.take_due(snapshot, changed)):
+            found = self._look_at(snapshot, graphs[root])
+            if request := found.resumed or found.backfill:
+                yield graphs[root], request
+        self._next_look = self._agenda.next_look
 
     def _look_at(self, snapshot: Snapshot, graph: TaskGraph) -> Dispatch:
         found = dispatch(snapshot, graph, self._ended.pop(graph.name, None))
@@ -60,14 +58,12 @@ class Dispatcher:
         if found.checks:
             snapshot.forget()
             found = dispatch(snapshot, graph)
-        if may_be_late(graph):
-            lateness = find_lateness(snapshot, graph)
-            found.wake_by(lateness.wake)
-            for alert in lateness.alerts:
-                self._notify(alert)
-        if found.has_open_ticks or has_deadline(graph):
-            self._wakes[graph.name] = found.wake
-        self._has_news |= found.has_changed_ledgers
+        lateness = find_lateness(snapshot, graph) if may_be_late(graph) else Lateness()
+        for alert in lateness.alerts:
+            self._notify(alert)
+        self._agenda.note(graph.name, found, lateness)
+        if found.has_changed_ledgers:
+            self.watch([graph.name])
         return found
 
     def _ask(self, plan: Plan) -> bool | Error:

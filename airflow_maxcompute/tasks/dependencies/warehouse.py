@@ -90,6 +90,7 @@ class Warehouse:
         self._written: dict[str, dict[str, list[str]]] = {}
         self.window = lru_cache(maxsize=_CACHED_WINDOWS)(self._window)
         self.nodes_of = cache(self._nodes_of)
+        self.roots_awaited = cache(self._roots_awaited)
 
     def __contains__(self, node: Node) -> bool:
         return node.root in self._roots.get(node.name, ())
@@ -259,6 +260,20 @@ class Warehouse:
         """Yield a task's parents, and the other tasks that it waits for."""
         yield from (Node(node.root, parent) for parent in self.task(node).after)
         yield from (upstream for wait in self.waits_on_others(node) for upstream in self.awaited(wait))
+
+    def _roots_awaited(self, root: str) -> frozenset[str]:
+        """Return the other graphs for which a graph's tasks wait."""
+        waits = (wait for node in self.nodes_of(root) for wait in self.waits_on_others(node))
+        roots = {wait.upstream.root for wait in waits if wait.upstream} - {root}
+        return frozenset(each for each in roots if self.graphs[each].timing.keeps_ledger)
+
+    def roots_upstream(self, root: str) -> set[str]:
+        """Return the other graphs for which a graph waits, directly or through others."""
+        found, reached = {root}, [root]
+        while reached:
+            reached += (new := self.roots_awaited(reached.pop()) - found)
+            found |= new
+        return found - {root}
 
     def in_order(self, nodes: Iterable[Node]) -> list[Node]:
         """Sort those of these tasks that exist, each after what it waits for in the same cycle."""

@@ -29,6 +29,8 @@ _NEVER = datetime.max.replace(tzinfo=UTC)
 class Lateness:
     alerts: list[Alert] = field(default_factory=list)
     wakes: list[datetime] = field(default_factory=list)
+    is_in_cycle: bool = False
+    """A deadline's cycle has begun, so that any change upstream may bring its warning."""
 
     @property
     def wake(self) -> datetime | None:
@@ -143,6 +145,7 @@ class _Deadline:
         )
         if begins > now or (end and end <= coming):
             pause = max(coming - end, _SHORTEST_PAUSE) if end else _SHORTEST_PAUSE
+            self._found.is_in_cycle |= begins <= now
             self._found.wakes.append(begins if begins > now else now + pause)
             return False
         outlook = f"is expected to end at {end.astimezone(self._zone):%R}" if end else "cannot run"
