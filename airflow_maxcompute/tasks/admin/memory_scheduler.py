@@ -296,7 +296,7 @@ class MemoryScheduler:
             admission=graph_run.admission or Admission(),
             binding=self.bindings.get(run.task),
         )
-        task_try = TaskTry(graph_run.graph, run.task, context)
+        task_try = TaskTry(graph_run.assigned_graph, run.task, context)
         try:
             ending, run.error = task_try.run(), None
             if ending.kind == "waiting":
