@@ -50,6 +50,7 @@ class _Gate:
         self._store = snapshot.store_of(graph.name)
         self._backfills = snapshot.backfills(graph.name)
         self._admitted: dict[str, datetime] = {}
+        self._waiting: set[str] = set()
 
     def admit(self, names: list[str]) -> None:
         for name in names:
@@ -81,10 +82,12 @@ class _Gate:
         if blockers and state is TickState.WAITING and (fault := self._timeout(node, tick, blockers)):
             self._admission.faults[name] = fault
         elif blockers or follows_waiting:
-            record_tick(self._store, self._graph, name, request, TickState.WAITING)
+            roster = self._snapshot.roster(node.root)
+            record_tick(self._store, self._graph, name, request, TickState.WAITING, roster=roster)
             if state is not TickState.WAITING:
                 begin_waiting(self._store, name, tick, self._snapshot.now)
             self._admission.waiting.append(name)
+            self._waiting.add(name)
             return
         elif is_skipped_upstream(self._snapshot, node, tick):
             self._admission.skipped.append(name)
@@ -110,8 +113,8 @@ class _Gate:
 
     def _is_to_come(self, name: str, tick: datetime) -> bool:
         """Tell whether a parent will do this tick in a later run: it waits, or a backfill owes it."""
-        if name in self._admitted or name in self._admission.waiting:
-            return name in self._admission.waiting
+        if name in self._admitted or name in self._waiting:
+            return name in self._waiting
         is_waiting = ledger_journal(self._store, name).record.state_of(tick) is TickState.WAITING
         return is_waiting or self._backfills.has(name, tick, TickState.OWED)
 

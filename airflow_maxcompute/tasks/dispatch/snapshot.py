@@ -13,11 +13,11 @@ from airflow_maxcompute.tasks.model.graph import TaskGraph
 from airflow_maxcompute.tasks.model.schedules import INSTANT
 from airflow_maxcompute.tasks.state.absences import absences_journal
 from airflow_maxcompute.tasks.state.backfills import Backfills, backfills_journal
-from airflow_maxcompute.tasks.state.dates import ledger_until_now
+from airflow_maxcompute.tasks.state.dates import ledger_until_now, read_roster
 from airflow_maxcompute.tasks.state.journal import Store, TaskJournal
 from airflow_maxcompute.tasks.state.ledger import Ledger, Span, TickState
 from airflow_maxcompute.tasks.state.progress import Progress
-from airflow_maxcompute.tasks.state.roster import Roster, roster_journal
+from airflow_maxcompute.tasks.state.roster import Roster
 from airflow_maxcompute.tasks.state.status import Status, StatusRecord, status_journal
 from airflow_maxcompute.tasks.state.upstream_writers import upstream_journal
 from airflow_maxcompute.tasks.state.waiting import waiting_journal
@@ -52,7 +52,7 @@ class Snapshot:
         self.backfills = cache(self._backfills)
         self.lost_writers = cache(lambda root: upstream_journal(store_of(root), root).record.lost)
         self.waiting = cache(lambda node: waiting_journal(store_of(node.root), node.name).record)
-        self._roster = cache(self._read_roster)
+        self.roster = cache(self._read_roster)
         self._stopped: dict[str, set[str]] = {}
 
     def is_active(self, node: Node) -> bool:
@@ -82,7 +82,7 @@ class Snapshot:
     def next_tick(self, root: str, earliest: datetime) -> datetime | None:
         """Return the first tick to come that a graph will run, from `earliest` on."""
         # After an edit of the schedule, the current period may begin only tomorrow.
-        begins = [period.after for period in self._roster(root).periods[-1:]]
+        begins = [period.after for period in self.roster(root).periods[-1:]]
         return next(
             self.warehouse.graphs[root].timing.ticks_after(max(self.now, earliest - INSTANT, *begins)), None
         )
@@ -106,10 +106,10 @@ class Snapshot:
         return backfills_journal(self.store_of(root), root).record
 
     def _read_roster(self, root: str) -> Roster:
-        return roster_journal(self.store_of(root), root).record
+        return read_roster(self.store_of(root), root)
 
     def _ledger(self, node: Node) -> Ledger:
-        graph, roster = self.warehouse.graphs[node.root], self._roster(node.root)
+        graph, roster = self.warehouse.graphs[node.root], self.roster(node.root)
         return ledger_until_now(self.store_of(node.root), graph, node.name, self.now, roster=roster)
 
     def _progress(self, node: Node) -> Ledger:

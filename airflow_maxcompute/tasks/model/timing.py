@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, timedelta
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from zoneinfo import ZoneInfo
 
 from airflow_maxcompute.tasks.model.date_expressions import expand
@@ -83,7 +83,7 @@ class Timing:
     def is_dated(self) -> bool:
         return bool(self.expressions)
 
-    @property
+    @cached_property
     def keeps_ledger(self) -> bool:
         schedule = self.grid.schedule
         if isinstance(schedule, Interval):

@@ -23,7 +23,8 @@ from airflow_maxcompute.tasks.state.ledger import (
     TickState,
     ledger_journal,
 )
-from airflow_maxcompute.tasks.state.roster import Roster, roster_journal
+from airflow_maxcompute.tasks.state.roster import ROSTER_SUFFIX, Roster
+from airflow_maxcompute.tasks.state.shared_records import shared_record
 
 
 class BusinessDate(NamedTuple):
@@ -35,6 +36,11 @@ class BusinessDate(NamedTuple):
         return max(self.ticks, key=lambda state: state.severity)
 
 
+def read_roster(graph_store: Store, root: str) -> Roster:
+    """Return a graph's roster, which must not be changed."""
+    return shared_record(graph_store, root + ROSTER_SUFFIX, Roster)
+
+
 def record_tick(
     graph_store: Store,
     graph: TaskGraph,
@@ -42,13 +48,17 @@ def record_tick(
     request: RunRequest,
     state: TickState,
     duration: timedelta | None = None,
+    roster: Roster | None = None,
 ) -> DateRanges:
-    """Enter how a task's part in a run ended, and return the business dates that now need repair."""
+    """Enter how a task's part in a run ended, and return the business dates that now need repair.
+
+    :param roster: The graph's, if the caller has read it. It is large in a large graph.
+    """
     if not graph.timing.keeps_ledger or name == graph.finalizer:
         return []
     with ledger_journal(graph_store, name) as ledger:
         if request.is_scheduled:
-            _fill_before(graph_store, graph, name, ledger, request)
+            _fill_before(graph_store, graph, name, ledger, request, roster)
         if tick := tick_served(graph, request):
             ledger.enter(graph.timing, request, tick, state)
         if duration is not None:
@@ -57,7 +67,12 @@ def record_tick(
 
 
 def _fill_before(
-    graph_store: Store, graph: TaskGraph, name: str, ledger: Ledger, request: RunRequest
+    graph_store: Store,
+    graph: TaskGraph,
+    name: str,
+    ledger: Ledger,
+    request: RunRequest,
+    roster: Roster | None,
 ) -> None:
     until, now = request.tick - INSTANT, request.started
     # The roster is as large as the graph. The outline is read again, since the timing may have been edited.
@@ -68,7 +83,7 @@ def _fill_before(
     ):
         ledger.fill(name, outline.periods, graph.excerpt.since, until, now)
     else:
-        fill_ledger(ledger, roster_journal(graph_store, graph.name).record, name, until, now)
+        fill_ledger(ledger, roster or read_roster(graph_store, graph.name), name, until, now)
 
 
 def tick_of(graph: TaskGraph, ledger: Ledger, request: RunRequest) -> datetime | None:
@@ -119,7 +134,7 @@ def ledger_until_now(
     if graph.timing.keeps_ledger:
         latest = graph.timing.grid.schedule.latest_tick(now)
         is_pending = ledger.state_of(latest) is None
-        fill_ledger(ledger, roster or roster_journal(graph_store, graph.name).record, name, now, now)
+        fill_ledger(ledger, roster or read_roster(graph_store, graph.name), name, now, now)
         if is_pending:  # The latest tick runs even if others are dropped.
             ledger.change(latest, latest, [TickState.DROPPED], TickState.OWED)
         if running:
@@ -132,7 +147,7 @@ def shown_ledger(
 ) -> Ledger:
     """Return the ledger to show for a task. A flow's root has no SQL, so it shows its files' worst states."""
     backfills = backfills_journal(graph_store, graph.name).record
-    roster = roster_journal(graph_store, graph.name).record
+    roster = read_roster(graph_store, graph.name)
 
     def own_ledger(task: str) -> Ledger:
         return backfills.laid_over(task, ledger_until_now(graph_store, graph, task, now, running, roster))

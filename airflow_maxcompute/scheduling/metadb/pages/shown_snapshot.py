@@ -92,7 +92,7 @@ class ShownSnapshot(Snapshot):
 
     def _inputs_of_ledgers(self, root: str) -> tuple[Mapping[str, str], object]:
         graph = self.warehouse.graphs[root]
-        return self._shown(root).texts(LEDGER_SUFFIX), (self._roster(root), graph.timing, graph.finalizer)
+        return self._shown(root).texts(LEDGER_SUFFIX), (self.roster(root), graph.timing, graph.finalizer)
 
     def _ledger(self, node: Node) -> Ledger:
         (texts, of_graph), kept = self._ledger_inputs(node.root), _kept(node)
@@ -107,7 +107,7 @@ class ShownSnapshot(Snapshot):
     def _ledger_of_now(self, node: Node) -> Ledger:
         ledger, graph = super()._ledger(node), self.warehouse.graphs[node.root]
         has_roster = self._shown(node.root).text(node.root + ROSTER_SUFFIX) is not None
-        is_damaged = has_roster and not self._roster(node.root).members
+        is_damaged = has_roster and not self.roster(node.root).members
         if is_damaged and graph.timing.keeps_ledger and node.name != graph.finalizer:
             # The roster says which ticks are owed. Without an entry, tonight's would count as done.
             recent = Period(graph.timing, ledger.through or self.now - OWED_FOR)
