@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
 
 from airflow_maxcompute.backend import Backend
+from airflow_maxcompute.errors import Error
 from airflow_maxcompute.tasks.running.retention_alerts import RetentionCheck, Source, sources_at
 from airflow_maxcompute.tasks.running.streams import (
     NEARLY_EXPIRED,
     Backlog,
     Earlier,
     Stage,
+    StreamFinders,
     full_name,
     read_backlog,
     stream_names,
@@ -72,13 +75,11 @@ class RetentionWatch:
 
     def _check(self) -> timedelta | None:
         """Look at every stream, raise what is due, and return the time until one next changes stage."""
-        if self._readers is None:
-            self._readers = self._find_readers()
         others = map(Source, sorted(self.declared | stream_names(self._backend)))
         # `check.faults` is ignored: a stream whose table was dropped fails its reader, which is report
         # enough.
         check = RetentionCheck(self._backend, self._store, "streams", self._notify, self._clock, True)
-        check.run({source: [] for source in others} | self._readers)
+        check.run({source: [] for source in others} | self._readers_of_streams())
         for name, backlog in check.backlogs.items():
             self._earlier[name] = Earlier(backlog.offset, backlog.empty_until)
             if backlog.stage is Stage.PAST and self._expired.get(name) != backlog.offset:
@@ -89,6 +90,17 @@ class RetentionWatch:
                     f"{backlog.warning}"
                 )
         return min(filter(None, (each.until_next_stage for each in check.backlogs.values())), default=None)
+
+    def _readers_of_streams(self) -> dict[Source, list[str]]:
+        """Leave out the sources that are only tables, for each of which the check would keep a record."""
+        if self._readers is None:
+            self._readers = self._find_readers()
+        finders, found = StreamFinders(self._backend), {}
+        for source, tasks in self._readers.items():
+            with suppress(Error):
+                if finders[dict(source.hints)].streams_behind(source.name):
+                    found[source] = tasks
+        return found
 
     def _find_readers(self) -> dict[Source, list[str]]:
         readers = defaultdict(list)

@@ -15,6 +15,7 @@ from airflow_maxcompute.sql.assertion_queries import limited
 from airflow_maxcompute.sql.flags import PRIORITY, without_script_mode
 from airflow_maxcompute.sql.jobs import Step, assignments, plan_steps
 from airflow_maxcompute.sql.parameters import Value, substitute
+from airflow_maxcompute.sql.split import Statement
 from airflow_maxcompute.sql.tokens import quote_string, string_value
 from airflow_maxcompute.tasks.model.definition import Fragment, TaskDefinition, statements_of
 from airflow_maxcompute.tasks.model.graph import TaskGraph
@@ -50,6 +51,10 @@ class Plan:
     @property
     def is_inert(self) -> bool:
         return self.definition.properties.is_inert
+
+    @property
+    def _sends_sql(self) -> bool:
+        return not (self.is_inert or self.definition.program)
 
     @cached_property
     def dating_tick(self) -> datetime:
@@ -98,24 +103,31 @@ class Plan:
         values, priority = self.values, self.graph.priority(self.name)
         with self._hiding_secrets():
             return self._as_assigned(
-                condition_step(condition.fill(values), condition.location, self._hints, priority)
+                condition_step(condition.fill(values), condition.location, self.hints, priority)
+            )
+
+    def statements(self, create_output: bool = False) -> list[Statement]:
+        """Return the body's statements, its SETs included."""
+        if not self._sends_sql:
+            return []
+        values = self.values
+        with self._hiding_secrets():
+            statements = statements_of(self.definition.body.fill(values))
+            if not (table := self.output_table):
+                return statements
+            query, comment = statements[-1], self.definition.comment
+            return statements_of(
+                creating(query, table, comment) if create_output else appending(query, table)
             )
 
     def steps(self, create_output: bool = False) -> list[Step]:
         """Return what the body sends, in order."""
-        if self.is_inert or self.definition.program:
+        if not self._sends_sql:
             return []
-        body, values = self.definition.body, self.values
+        statements, start = self.statements(create_output), self.definition.body.location
         with self._hiding_secrets():
-            statements = statements_of(body.fill(values))
-            if table := self.output_table:
-                query, comment = statements[-1], self.definition.comment
-                text = creating(query, table, comment) if create_output else appending(query, table)
-                statements = statements_of(text)
-            steps = plan_steps(statements, self._hints, self.graph.priority(self.name))
-        return [
-            self._as_assigned(replace(step, location=step.location.within(body.location))) for step in steps
-        ]
+            steps = plan_steps(statements, self.hints, self.graph.priority(self.name))
+        return [self._as_assigned(replace(step, location=step.location.within(start))) for step in steps]
 
     def assertions(self) -> dict[str, Step]:
         """Return the query of each assertion, by key. It has the flags that the body ends with."""
@@ -123,7 +135,7 @@ class Plan:
         if self.is_inert or not task.properties.assertions:
             return {}
         with self._hiding_secrets():
-            flags = without_script_mode(self._hints | assignments(statements_of(task.body.fill(self.values))))
+            flags = without_script_mode(self.hints | assignments(statements_of(task.body.fill(self.values))))
             queries = {key: task.assertion(key, self.values) for key in task.properties.assertions}
         priority = self.graph.priority(self.name)
         return {
@@ -137,7 +149,7 @@ class Plan:
         if task.program is None or self.is_inert:
             return None
         with self._hiding_secrets():
-            hints = self._hints
+            hints = self.hints
         return StepCall(
             name=self.name,
             code=task.program.code,
@@ -187,7 +199,7 @@ class Plan:
             raise secrets.hide_error(error) from None
 
     @property
-    def _hints(self) -> dict[str, str]:
+    def hints(self) -> dict[str, str]:
         own = self.definition.hints
         filled = {
             flag: string_value(substitute(quote_string(text), self.values)) for flag, text in own.items()
