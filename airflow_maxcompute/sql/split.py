@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from airflow_maxcompute.errors import Location, ProgrammingError, parse_error
 from airflow_maxcompute.sql.brackets import closing_index
-from airflow_maxcompute.sql.tokens import Source, Token, UnfinishedError, tokenize, unfinished
+from airflow_maxcompute.sql.constant_rows import tokenize_with_runs
+from airflow_maxcompute.sql.tokens import Source, Token, UnfinishedError, unfinished
 
 MAX_BLOCK_DEPTH = 50
 
+_MAX_CACHED_CHARACTERS = 2**14
 _OPERATORS = (
     *("AND", "OR", "NOT", "IS", "IN", "BETWEEN", "LIKE", "RLIKE"),
     *("=", "==", "!=", "<>", "<", "<=", ">", ">=", "<=>", "+", "-", "*", "/", "%", "||"),
@@ -41,8 +44,16 @@ class Statement:
 
 def split(text: str, file: str | None = None) -> list[Statement]:
     """Cut SQL into statements. A `BEGIN … END` block, or an IF with its branches, is one statement."""
+    return list((_split_recent if len(text) <= _MAX_CACHED_CHARACTERS else _split)(text, file))
+
+
+def _split(text: str, file: str | None) -> Sequence[Statement]:
     source = Source(text, file)
-    return split_tokens(source, tokenize(source))
+    return split_tokens(source, tokenize_with_runs(source))
+
+
+# Each layer that a job passes through splits its text again.
+_split_recent = lru_cache(maxsize=64)(_split)
 
 
 def split_tokens(source: Source, tokens: Sequence[Token]) -> list[Statement]:
@@ -66,7 +77,7 @@ def is_complete(text: str) -> bool:
     """Tell whether text typed at a prompt is ready to run: it ends a statement, or cannot be mended."""
     source = Source(text)
     try:
-        tokens = tokenize(source)
+        tokens = tokenize_with_runs(source)
         split_tokens(source, tokens)
     except ProgrammingError as error:
         return not isinstance(error.__cause__, UnfinishedError)

@@ -45,6 +45,8 @@ class Kind(Enum):
     SYMBOL = "symbol"
     CODE = "code"
     """Java or Python, from `#CODE` to `#END CODE`."""
+    ROWS = "rows"
+    """Many rows of VALUES that hold only constants. `split` makes these, and `tokenize` none."""
 
 
 class Token(NamedTuple):
@@ -117,14 +119,18 @@ def tokenize(source: Source) -> list[Token]:
     return list(_tokens(_TOKEN, source))
 
 
+def tokens_from(source: Source, start: int) -> Iterator[Token]:
+    return _tokens(_TOKEN, source, start)
+
+
 def tokens_with_parameters(source: Source) -> list[Token]:
     """Return only the tokens that hold a `${`. This is much faster than `tokenize`."""
     found = _tokens(_TOKEN_THAT_MAY_HOLD_A_PARAMETER, source) if "${" in source.text else ()
     return [token for token in found if "${" in token.text]
 
 
-def _tokens(pattern: re.Pattern[str], source: Source) -> Iterator[Token]:
-    for match in pattern.finditer(source.text):
+def _tokens(pattern: re.Pattern[str], source: Source, offset: int = 0) -> Iterator[Token]:
+    for match in pattern.finditer(source.text, offset):
         if (group := match.lastgroup) is None:
             continue
         text, start = match[group], match.start(group)
@@ -160,7 +166,7 @@ def string_value(literal: str) -> str:
     """Return the text that a quoted string literal stands for."""
     if is_raw(literal):
         return literal[3:-2]
-    text = _ESCAPE.sub(_unescape, literal[1:-1])
+    text = _ESCAPE.sub(_unescape, literal[1:-1]) if "\\" in literal else literal[1:-1]
     # Two \u escapes may spell one character.
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 

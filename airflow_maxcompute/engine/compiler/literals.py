@@ -22,11 +22,20 @@ from airflow_maxcompute.engine.semantics.time_casts import (
     read_timestamp,
 )
 from airflow_maxcompute.engine.semantics.zones import local_instant, moved
-from airflow_maxcompute.engine.values import NULL, Value, literal, quote
+from airflow_maxcompute.engine.values import NULL, Constant, Value, literal, quote
 from airflow_maxcompute.errors import not_emulated, parse_error, semantic_error
 
 _SUFFIXES = {"Y": types.TINYINT, "S": types.SMALLINT, "L": types.BIGINT, "F": types.FLOAT, "D": types.DOUBLE}
+_INTEGERS = {
+    "": [(each, each.integer_range) for each in (types.INT, types.BIGINT)],
+    **{suffix: [(each, each.integer_range)] for suffix, each in _SUFFIXES.items() if each.is_integer},
+}
+"""By suffix, the types that a whole number may have."""
 _MAX_INTEGER_LENGTH = 40
+_TIME_LITERALS = {
+    name: re.compile(f"({pattern})({f'Z|{OFFSET}|' if name.startswith('TIMESTAMP') else ''})", re.ASCII)
+    for name, pattern in TIME_PATTERNS.items()
+}
 _HIVE_DECIMAL = types.decimal(10, 0)
 _VECTOR_TYPE = "odps.sql.type.vector.enable"
 _JSON_TYPE = "odps.sql.type.json.enable"
@@ -50,23 +59,27 @@ def _literal(scope: Scope, node: exp.Literal) -> Value:
 
 def number(context: Context, written: str) -> Value:
     """Compile a number as it was written, with its sign and suffix."""
-    digits = written.upper().rstrip("BDFLSY")
-    suffix = written.upper().removeprefix(digits)
+    return literal(*read_number(context, written))
+
+
+def read_number(context: Context, written: str) -> tuple[Constant, types.DataType]:
+    digits = written.rstrip("BDFLSYbdflsy")
+    suffix = written[len(digits) :].upper()
     if suffix == "BD":
-        return _decimal(context, digits)
+        return _decimal(context, digits.upper())
     if suffix and not context.odps2_types:
         _refuse_odps2_types(_SUFFIXES[suffix])
-    whole = int(digits) if digits.lstrip("-").isdecimal() and len(digits) < _MAX_INTEGER_LENGTH else None
-    unsuffixed = [types.INT, types.BIGINT] if context.odps2_types else [types.BIGINT]
-    for candidate in [_SUFFIXES[suffix]] if suffix else [*unsuffixed, types.DOUBLE]:
-        if candidate.is_floating and math.isfinite(float(digits)):
-            return literal(float(digits), candidate)
-        if candidate.is_integer and whole is not None and whole in candidate.integer_range:
-            return literal(whole, candidate)
+    if suffix not in ("F", "D") and digits.lstrip("-").isdecimal() and len(digits) < _MAX_INTEGER_LENGTH:
+        whole = int(digits)
+        for candidate, fitting in _INTEGERS[suffix if context.odps2_types else "L"]:
+            if whole in fitting:
+                return whole, candidate
+    if suffix in ("", "F", "D") and math.isfinite(amount := float(digits)):
+        return amount, _SUFFIXES[suffix or "D"]
     raise semantic_error(f"{written[:_MAX_INTEGER_LENGTH]} does not fit its type")
 
 
-def _decimal(context: Context, digits: str) -> Value:
+def _decimal(context: Context, digits: str) -> tuple[Decimal, types.DataType]:
     if re.search(r"E[+-]?\d{5}", digits):
         raise semantic_error("the exponent of this DECIMAL is too large")
     amount = Decimal(digits)
@@ -75,9 +88,7 @@ def _decimal(context: Context, digits: str) -> Value:
     refuse_wider_decimals(context, whole_digits + scale, scale)
     if whole_digits + min(scale, types.MAX_SCALE) > types.MAX_PRECISION:
         raise semantic_error(f"a DECIMAL has at most {types.MAX_PRECISION} digits")
-    return literal(
-        amount, types.decimal(whole_digits + scale, scale) if has_sizes(context) else types.DECIMAL
-    )
+    return amount, types.decimal(whole_digits + scale, scale) if has_sizes(context) else types.DECIMAL
 
 
 @EXPRESSIONS.handles(exp.HexString, "this")
@@ -91,24 +102,33 @@ def _binary(scope: Scope, node: exp.HexString) -> Value:
 
 @EXPRESSIONS.handles(exp.Cast, "this", "to")
 def _typed_literal(scope: Scope, node: exp.Cast) -> Value:
-    data_type, text = types.type_from_tree(node.to), node.this.name
-    if not scope.context.odps2_types:
-        _refuse_odps2_types(data_type)
-    suffix = f"(Z|{OFFSET})?" if data_type.has_nanoseconds else "()"
-    parts = re.fullmatch(f"({TIME_PATTERNS[data_type.name]}){suffix}", text, re.ASCII)
-    if not parts or not _is_on_the_calendar(parts[1]):
-        shape = "yyyy-mm-dd" if data_type == types.DATE else "yyyy-mm-dd hh:mi:ss"
-        raise parse_error(f"'{text}' is not a valid {data_type}; write it as {shape}")
-    if not data_type.has_nanoseconds:
-        return Value(f"CAST({quote(text)} AS {data_type.duckdb})", data_type)
-    # Not a constant: Python's datetime would lose the nanoseconds.
-    time = read_timestamp(literal(parts[1], types.STRING), data_type)
-    # MaxCompute ignores an offset, but takes Z for UTC.
-    if parts[2] != "Z":
+    context, data_type = scope.context, types.type_from_tree(node.to)
+    text, is_utc = check_time(context, node.this.name, data_type)
+    time = time_value(Value(quote(text), types.STRING, is_literal=True, constant=text), data_type)
+    if not is_utc:
         return time
     if data_type == types.TIMESTAMP_NTZ:
         raise not_emulated("a TIMESTAMP_NTZ that ends in Z")
-    return moved(time, lambda in_utc: local_instant(in_utc, scope.context.timezone))
+    return moved(time, lambda in_utc: local_instant(in_utc, context.timezone))
+
+
+def check_time(context: Context, text: str, data_type: types.DataType) -> tuple[str, bool]:
+    """Return the wall clock in a time literal's text, and whether it is that of UTC."""
+    if not context.odps2_types:
+        _refuse_odps2_types(data_type)
+    parts = _TIME_LITERALS[data_type.name].fullmatch(text)
+    if not parts or not _is_on_the_calendar(parts[1]):
+        shape = "yyyy-mm-dd" if data_type == types.DATE else "yyyy-mm-dd hh:mi:ss"
+        raise parse_error(f"'{text}' is not a valid {data_type}; write it as {shape}")
+    # MaxCompute ignores an offset, but takes Z for UTC.
+    return parts[1], parts[2] == "Z"
+
+
+def time_value(checked: Value, data_type: types.DataType) -> Value:
+    # Not a constant: Python's datetime would lose the nanoseconds.
+    if data_type.has_nanoseconds:
+        return read_timestamp(checked, data_type)
+    return Value(f"CAST({checked.sql} AS {data_type.duckdb})", data_type)
 
 
 def _is_on_the_calendar(text: str) -> bool:

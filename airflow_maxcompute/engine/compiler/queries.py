@@ -19,9 +19,9 @@ from airflow_maxcompute.engine.compiler.scope import (
     relation_of,
 )
 from airflow_maxcompute.engine.semantics.casts import cast_columns
-from airflow_maxcompute.engine.semantics.conversions import common_type, require_comparable, unify
+from airflow_maxcompute.engine.semantics.conversions import common_type, require_comparable
 from airflow_maxcompute.engine.types import VOID, DataType
-from airflow_maxcompute.engine.values import Output, Query, Value, comma_separated
+from airflow_maxcompute.engine.values import Output, Query, comma_separated
 from airflow_maxcompute.errors import illegal_union, parse_error, semantic_error
 
 _SET_ARGUMENTS = ("this", "expression", "distinct")
@@ -155,25 +155,3 @@ def _finish(scope: Scope, node: exp.Expr, prefix: str, query: Query) -> Query:
     if node.args.get("limit"):
         refuse_full_scans(scope.context, query.scans)
     return replace(query, sql=f"{prefix}SELECT {comma_separated(columns)} FROM {relation.sql}{ending}")
-
-
-@QUERIES.handles(exp.Values, "expressions")
-def values_query(scope: Scope, node: exp.Values) -> Query:
-    rows = values_rows(scope, node)
-    columns = [unify(scope.context, column, "a column of VALUES") for column in zip(*rows, strict=True)]
-    outputs = [Output(f"_c{index}", column[0].type) for index, column in enumerate(columns)]
-    return Query(values_sql(list(zip(*columns, strict=True))), outputs)
-
-
-def values_rows(scope: Scope, node: exp.Values) -> list[list[Value]]:
-    inner = scope.enter([])
-    rows = [[inner.value(cell) for cell in row.expressions] for row in node.expressions]
-    for row, row_node in zip(rows, node.expressions, strict=True):
-        if not row or len(row) != len(rows[0]):
-            detail = "the rows of VALUES must all have the same number of values, and at least one"
-            raise scope.context.place(semantic_error(detail), row_node)
-    return rows
-
-
-def values_sql(rows: Sequence[Sequence[Value]]) -> str:
-    return "VALUES " + ", ".join(f"({comma_separated(row)})" for row in rows)

@@ -12,7 +12,7 @@ from airflow_maxcompute.engine.compiler.joins import join_all
 from airflow_maxcompute.engine.compiler.partition_filters import check_partition_filter
 from airflow_maxcompute.engine.compiler.provided import provided_table
 from airflow_maxcompute.engine.compiler.pruning import allowing_full_scans, scan_of
-from airflow_maxcompute.engine.compiler.queries import renamed, values_query
+from airflow_maxcompute.engine.compiler.queries import renamed
 from airflow_maxcompute.engine.compiler.scope import (
     SOURCES,
     Relation,
@@ -23,6 +23,7 @@ from airflow_maxcompute.engine.compiler.scope import (
 )
 from airflow_maxcompute.engine.compiler.time_travel import past_rows
 from airflow_maxcompute.engine.compiler.unnest import elements, is_unnest, named_elements
+from airflow_maxcompute.engine.compiler.value_rows import values_query
 from airflow_maxcompute.engine.context import Context
 from airflow_maxcompute.engine.semantics import zones
 from airflow_maxcompute.engine.semantics.conversions import convert_for_column

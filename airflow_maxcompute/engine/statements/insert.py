@@ -6,9 +6,11 @@ from collections.abc import Mapping, Sequence
 
 from sqlglot import exp
 
+from airflow_maxcompute.engine.compiler.bulk_rows import Cells
 from airflow_maxcompute.engine.compiler.ordering import has_zorder
-from airflow_maxcompute.engine.compiler.queries import common_tables, values_rows, values_sql
+from airflow_maxcompute.engine.compiler.queries import common_tables
 from airflow_maxcompute.engine.compiler.scope import Scope, allow_only
+from airflow_maxcompute.engine.compiler.value_rows import ValueRows
 from airflow_maxcompute.engine.context import Context
 from airflow_maxcompute.engine.semantics.casts import cast
 from airflow_maxcompute.engine.statements.auto_partitions import generated_values, with_generated_key
@@ -108,17 +110,27 @@ def _rows(
     """Return a query of whole rows, and its cells if it is one row of VALUES."""
     context = scope.context
 
-    def whole_row(values: Sequence[Value]) -> list[Value]:
-        if len(values) == len(columns):
+    def converted(given: Sequence[TableColumn], values: Sequence[Value]) -> list[Value]:
+        if len(values) == len(given):
             # A partition's value is text to MaxCompute, so a dynamic key takes any type.
-            pairs = zip(columns, values, strict=True)
+            pairs = zip(given, values, strict=True)
             values = [cast(context, value, key.type) if key.is_partition else value for key, value in pairs]
-        return in_table_order(table, others | assign(context, columns, values))
+        return [*assign(context, given, values).values()]
+
+    def whole_row(values: Sequence[Value]) -> list[Value]:
+        given = {column.id: value for column, value in zip(columns, values, strict=True)}
+        return in_table_order(table, others | given)
 
     if isinstance(node, exp.Values):
         # Each cell goes straight to its column's type, not through a type common to all the rows.
         allow_only(node, "expressions")
-        rows = [whole_row(row) for row in values_rows(scope, node)]
-        return f"FROM ({values_sql(rows)})", rows[0] if len(rows) == 1 else ()
+        rows = ValueRows(scope, node)
+
+        def converted_cells(cells: Cells) -> list[Value]:
+            given = columns if len(cells) == rows.width else [columns[index] for index in cells]
+            return converted(given, [*cells.values()])
+
+        sql, row = rows.query(converted_cells, whole_row)
+        return f"FROM ({sql})", row
     source, selected = scope.query(node).aliased(context.new_alias())
-    return f"SELECT {comma_separated(whole_row(selected))} FROM {source}", ()
+    return f"SELECT {comma_separated(whole_row(converted(columns, selected)))} FROM {source}", ()

@@ -8,6 +8,7 @@ In the trees:
 - STRING, CHAR and VARCHAR are TEXT, NCHAR and NVARCHAR;
 - `@name` is `exp.Parameter` in an expression, and a table's name in FROM;
 - a lambda's parameter is a bare `exp.Identifier`, so that it does not count as a column;
+- a run of constant rows in a long VALUES is one `exp.Var`, with their text;
 - a LATERAL VIEW is a CROSS JOIN of an `exp.Lateral`;
 - ZORDER BY, which only arranges storage, is SORT BY;
 - a `/*+ hint */` is a comment of its `exp.Select`.
@@ -17,16 +18,18 @@ Valid syntax that has no tree raises `NotSupportedError`.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 
 from sqlglot import exp
 
 from airflow_maxcompute.errors import Location, parse_error
 from airflow_maxcompute.sql.openers import QUERY_OR_DML_OPENERS
-from airflow_maxcompute.sql.parser import expressions, statements, type_names
+from airflow_maxcompute.sql.parser import expressions, sources, statements, type_names
 from airflow_maxcompute.sql.parser.cursor import END, TOO_DEEP, Cursor
 from airflow_maxcompute.sql.reader import TokenReader
 from airflow_maxcompute.sql.split import Statement
+from airflow_maxcompute.sql.tokens import Source, tokenize
 
 _CLAUSE_ORDER = "FROM, JOIN, WHERE, GROUP BY, HAVING, QUALIFY, WINDOW, ORDER BY, LIMIT"
 
@@ -50,6 +53,15 @@ def parse_type(fragment: Statement) -> exp.Expr:
 def parse_schema(fragment: Statement) -> exp.Expr:
     """Parse a type as FROM_JSON takes it, where a STRUCT's fields need no colons."""
     return _parse(fragment, lambda cursor: type_names.data_type(cursor, True), "the end of the type")
+
+
+def parse_row(run: exp.Expr, row: re.Match[str]) -> exp.Expr:
+    """Parse one of the `rows_in` a run, with the places that its cells have in the statement."""
+    source, offset = Source(row[0]), run.meta["start"] + row.start()
+    tokens = [token._replace(start=token.start + offset) for token in tokenize(source)]
+    tree = sources.row(Cursor(Statement(source, tokens)))
+    tree.parent = run.parent
+    return tree
 
 
 def locate(node: exp.Expr, statement: Statement) -> Location:

@@ -9,7 +9,7 @@ from sqlglot import exp
 
 from airflow_maxcompute.errors import parse_error
 from airflow_maxcompute.sql.parser import calls, expressions, queries, reshaping
-from airflow_maxcompute.sql.parser.cursor import Cursor
+from airflow_maxcompute.sql.parser.cursor import Cursor, placed
 from airflow_maxcompute.sql.parser.hints import hints_before
 from airflow_maxcompute.sql.tokens import Kind
 
@@ -210,7 +210,14 @@ def _aliased(cursor: Cursor, item: exp.Expr) -> exp.Expr:
 
 def values(cursor: Cursor) -> exp.Values:
     cursor.expect("VALUES")
-    return exp.Values(expressions=cursor.listed(row))
+    return exp.Values(expressions=cursor.listed(_row_or_run))
+
+
+def _row_or_run(cursor: Cursor) -> exp.Expr:
+    if cursor.kind() is not Kind.ROWS:
+        return row(cursor)
+    run = cursor.step()
+    return placed(exp.Var(this=run.text), run)
 
 
 def row(cursor: Cursor) -> exp.Tuple:
