@@ -97,10 +97,10 @@ def _project(text: str) -> str:
 
 
 def duration(text: str) -> timedelta:
-    from airflow_maxcompute.tasks.model.properties import parse_duration
+    from airflow_maxcompute.scheduling.keep import parse_keep
 
     try:
-        return parse_duration(text)
+        return parse_keep(text)
     except ValueError as wanted:
         raise ArgumentTypeError(f"give {wanted}") from None
 

@@ -32,7 +32,7 @@ class LoaderOperator(BaseOperator):
     ) -> None:
         super().__init__(
             dag=dag,
-            # This asset holds the DAG's state. As an inlet, it also tells `clean` that the DAG is ours.
+            # This asset holds the DAG's state. It also tells `clean` that the DAG is ours.
             inlets=[Asset(state_asset_name(dag.dag_id), group=TAG)],
             depends_on_past=False,
             execution_timeout=_TIMEOUT,

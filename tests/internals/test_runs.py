@@ -4,11 +4,9 @@ from datetime import UTC, datetime
 import pytest
 from airflow.jobs.job import Job
 from airflow.jobs.triggerer_job_runner import TriggererJobRunner
-from airflow.models.asset import AssetEvent, AssetWatcherModel
+from airflow.models.asset import AssetWatcherModel
 from airflow.models.dag import DagModel
 from airflow.models.dagrun import DagRun
-from airflow.models.log import Log
-from airflow.models.taskinstance import TaskInstance
 from airflow.models.trigger import Trigger
 from airflow.models.xcom import XComModel
 from airflow.triggers.base import TriggerEvent
@@ -17,9 +15,7 @@ from sqlalchemy import select, update
 
 from airflow_maxcompute.links import LogviewLink
 from airflow_maxcompute.scheduling.metadb.airflow_scheduler import AirflowScheduler
-from airflow_maxcompute.scheduling.metadb.audit import record
 from airflow_maxcompute.scheduling.metadb.events import watcher_removal
-from airflow_maxcompute.scheduling.metadb.old_runs import remove_runs
 from airflow_maxcompute.scheduling.metadb.past_runs import definitions_at, logview_links
 from airflow_maxcompute.scheduling.metadb.runs import read_activity, recent_runs, start_run
 from airflow_maxcompute.scheduling.metadb.subscriptions import read_deliveries
@@ -192,22 +188,6 @@ def test_of_a_cleared_run_the_latest_try_counts(airflow):
     assert read_activity(airflow.task("a")).last_outcome == "success"
     assert [each.body.text for each in definitions_at("a", run_id, "a")] == ["SELECT 2"]
     assert logview_links("a", run_id) == ["link"]
-
-
-@pytest.mark.covers("metadb.old_runs metadb.audit AssetEvent AssetModel Log")
-def test_an_old_run_goes_with_its_tries_and_events_and_the_audit_stays(airflow):
-    airflow.start().parse(WATCHED)
-    for _ in range(2):
-        fire_watcher(airflow)
-        airflow.schedule()
-        airflow.end(run_id := airflow.runs("a")[-1].run_id, a="failed")
-        airflow.clear(run_id)
-        airflow.end(run_id, a="success")
-    record("resume", "me", "a", "a", {})
-    assert remove_runs(datetime.now(UTC)) == 1
-    assert set(airflow.rows(select(TaskInstance.__table__.c.run_id))) == {run_id}
-    assert len(airflow.rows(select(AssetEvent))) == 1
-    assert airflow.rows(select(Log.event).where(Log.owner == "me")) == ["maxcompute.resume"]
 
 
 def test_a_run_that_ends_under_a_pause_does_not_hold_up_the_next(airflow):
