@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from enum import Enum, auto
 from functools import cache, cached_property, lru_cache
-from itertools import chain, pairwise
+from itertools import chain, groupby, pairwise
 from typing import NamedTuple
 
 from airflow_maxcompute.sql.analysis.lookbacks import UNBOUNDED
@@ -77,6 +77,15 @@ class Wait(NamedTuple):
         return f"{name} (writes {self.writer.table})" if self.writer and self.writer.table else name
 
 
+@dataclass(frozen=True, eq=False)
+class WaitGroup:
+    """Waits that several tasks of a graph may have in common, as for the many writers of one table."""
+
+    node: Node
+    """One of those tasks. The waits give it the same upstream ticks as any other."""
+    waits: tuple[Wait, ...]
+
+
 class Warehouse:
     def __init__(self, graphs: Iterable[TaskGraph], loaders: Mapping[str, str] | None = None) -> None:
         """:param loaders: Each root's loader. Two loaders may each have a task of the same name."""
@@ -87,8 +96,11 @@ class Warehouse:
             for name in graph.main_tasks:
                 self._roots[name].append(graph.name)
         self._waits: dict[Node, tuple[Wait, ...]] = {}
+        self._groups: dict[object, WaitGroup] = {}
         self._written: dict[str, dict[str, list[str]]] = {}
         self.window = lru_cache(maxsize=_CACHED_WINDOWS)(self._window)
+        self.wait_groups = cache(self._wait_groups)
+        self._waits_on = cache(self._find_waits_on)
         self.nodes_of = cache(self._nodes_of)
         self.roots_awaited = cache(self._roots_awaited)
 
@@ -125,14 +137,25 @@ class Warehouse:
             self._waits[node] = tuple(self._all_waits(node))
         return self._waits[node]
 
+    def _wait_groups(self, node: Node) -> list[WaitGroup]:
+        """Return a task's waits, in their order, in groups that are the same objects for tasks alike."""
+        kind = node.root, Addressed.by(self.task(node)), self._is_serial(node)
+        by_table = groupby(self.waits(node), key=lambda wait: wait.writer and wait.writer.table)
+        groups = (WaitGroup(node, tuple(waits)) for _, waits in by_table)
+        return [self._groups.setdefault((kind, group.waits), group) for group in groups]
+
     def _all_waits(self, node: Node) -> Iterator[Wait]:
         graph, task = self.graphs[node.root], self.task(node)
         if not graph.timing.keeps_ledger:
             return
         awaited: list[tuple[Node, Rule]] = []
+        reaches: dict[object, timedelta | None] = {}
         for wait in self.waits_on_others(node):
             if wait.rule is Rule.READ and wait.upstream:
-                yield wait._replace(lookback=lookback_on(task, self.task(wait.upstream)) or timedelta())
+                writer = self.task(wait.upstream)
+                if (kind := tuple(tables_by_date(writer).items())) not in reaches:
+                    reaches[kind] = lookback_on(task, writer)
+                yield wait._replace(lookback=reach) if (reach := reaches[kind]) else wait
             else:
                 awaited += [(each, wait.rule) for each in self.awaited(wait)]
                 yield wait
@@ -143,31 +166,37 @@ class Warehouse:
             awaited += [(Node(node.root, name), Rule.PAIRED) for name in ancestors]
             yield from self._waits_on_earlier_dates(node, awaited)
 
-    def waits_on_others(self, node: Node) -> Iterator[Wait]:
-        """Yield the waits that are written, or inferred across graphs. This reads no SQL, so it is quick."""
+    def waits_on_others(self, node: Node) -> tuple[Wait, ...]:
+        """Return the waits that are written, or inferred across graphs. This reads no SQL, so it is quick."""
         task, graph = self.task(node), self.graphs[node.root]
-        properties = task.properties
-        has_any = (
-            properties.wait_for or properties.wait_for_previous or (task.lineage and task.lineage.writers)
-        )
-        if not (has_any and graph.timing.keeps_ledger):
-            return
-        previous = [name for name in properties.wait_for_previous or () if name not in (SELF, node.name)]
-        named = {Rule.PAIRED: properties.wait_for or (), Rule.PREVIOUS: previous}
-        for rule, names in named.items():
-            yield from (Wait(name, self.find(name, node.root), rule) for name in names)
+        properties, writers = task.properties, task.lineage.writers if task.lineage else ()
+        if not (
+            (properties.wait_for or properties.wait_for_previous or writers) and graph.timing.keeps_ledger
+        ):
+            return ()
+        previous = tuple(name for name in properties.wait_for_previous or () if name not in (SELF, node.name))
+        return self._waits_on(node.root, properties.wait_for, previous, writers)
+
+    def _find_waits_on(
+        self,
+        root: str,
+        paired: tuple[str, ...] | None,
+        previous: tuple[str, ...],
+        writers: tuple[Writer, ...],
+    ) -> tuple[Wait, ...]:
+        named = {Rule.PAIRED: paired or (), Rule.PREVIOUS: previous}
+        waits = [Wait(name, self.find(name, root), rule) for rule, names in named.items() for name in names]
         # One wait covers all the tables that a task writes in the same way.
-        writers = {
-            (each.task, each.addresses_bizdate, not each.table): each
-            for each in (task.lineage.writers if task.lineage else ())
-        }
-        for writer in writers.values():
-            upstream = self.find(writer.task, node.root)
+        for writer in {
+            (each.task, each.addresses_bizdate, not each.table): each for each in writers
+        }.values():
+            upstream = self.find(writer.task, root)
             # A writer without a table is a parent that flow.toml names, in another cycle of the flow.
             if not writer.table:
-                yield Wait(writer.task, upstream, Rule.PAIRED, writer)
-            elif properties.wait_for is None and writer.task not in previous:
-                yield Wait(writer.task, upstream, Rule.READ, writer, is_inferred=True)
+                waits.append(Wait(writer.task, upstream, Rule.PAIRED, writer))
+            elif paired is None and writer.task not in previous:
+                waits.append(Wait(writer.task, upstream, Rule.READ, writer, is_inferred=True))
+        return tuple(waits)
 
     def _writers_in_graph(self, node: Node) -> set[str]:
         """Name the tasks of a task's own graph that write, date by date, a table which it reads."""

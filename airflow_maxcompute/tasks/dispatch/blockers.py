@@ -13,7 +13,7 @@ from airflow_maxcompute.tasks.dependencies.pairing import (
     latest_tick,
     tick_before,
 )
-from airflow_maxcompute.tasks.dependencies.warehouse import Node, Rule, Wait
+from airflow_maxcompute.tasks.dependencies.warehouse import Node, Rule, Wait, WaitGroup
 from airflow_maxcompute.tasks.dispatch.audience import ANYONE, Audience
 from airflow_maxcompute.tasks.dispatch.snapshot import Snapshot
 from airflow_maxcompute.tasks.model.properties import USUAL_WAIT_TIMEOUT
@@ -68,17 +68,26 @@ def blockers_of(
     snapshot: Snapshot, node: Node, tick: datetime, last: datetime | None = None
 ) -> list[Blocker]:
     """Return what a task's waits have yet to see for a tick, or for the ticks from there to `last`."""
-    warehouse, found = snapshot.warehouse, list(_lost_writers(snapshot, node))
-    for wait in warehouse.waits(node):
+    found, last = dict.fromkeys(lost_writers_of(snapshot, node)), last or tick
+    for group in snapshot.warehouse.wait_groups(node):
+        found |= snapshot.derived(blockers_of_group, group, tick, last)
+    return list(found)
+
+
+def blockers_of_group(
+    snapshot: Snapshot, group: WaitGroup, tick: datetime, last: datetime
+) -> dict[Blocker, None]:
+    found = []
+    for wait in group.waits:
         if wait.upstream is None:
             found.append(Blocker(wait.name))
-        elif window := _window(snapshot, node, wait, tick, last or tick):
-            for upstream in warehouse.awaited(wait):
+        elif window := _window(snapshot, group.node, wait, tick, last):
+            for upstream in snapshot.warehouse.awaited(wait):
                 found += _unsettled(snapshot, upstream, window, wait.rule)
             # Named by the wait alone, since the reader may not be allowed to see that flow's files.
             if broken_files(snapshot, wait.upstream):
                 found.append(Blocker(wait.name, lacks_file=True))
-    return list(dict.fromkeys(found))
+    return dict.fromkeys(found)
 
 
 def broken_files(snapshot: Snapshot, node: Node) -> list[str]:
@@ -105,18 +114,27 @@ def is_skipped_upstream(snapshot: Snapshot, node: Node, tick: datetime) -> bool:
     parents = (warehouse.task(Node(node.root, parent)) for parent in task.needs or task.after)
     if any(parent.body.text or parent.program or parent.is_join for parent in parents):
         return False
-    states = set()
-    for wait in warehouse.waits(node):
+    groups = warehouse.wait_groups(node)
+    states = {state for group in groups for state in snapshot.derived(_states_awaited, group, tick)}
+    return states == {TickState.SKIPPED}
+
+
+def _states_awaited(snapshot: Snapshot, group: WaitGroup, tick: datetime) -> set[TickState]:
+    """Return the states of the ticks whose rows a tick reads. Of those that are not SKIPPED, one will do."""
+    warehouse, states = snapshot.warehouse, set()
+    for wait in group.waits:
         if wait.rule not in (Rule.PAIRED, Rule.READ) or wait.upstream is None:
             continue
         # What a task without a date wrote on an earlier tick is still there.
         if not warehouse.graphs[wait.upstream.root].timing.is_dated:
-            return False
-        window = _window(snapshot, node, wait, tick, tick)
+            return {TickState.SUCCEEDED}
+        window = _window(snapshot, group.node, wait, tick, tick)
         for upstream in warehouse.awaited(wait):
             parts = snapshot.progress(upstream).parts(*window, list(TickState)) if window else []
             states |= {part.state for part in parts} or {TickState.SUCCEEDED}
-    return states == {TickState.SKIPPED}
+            if states != {TickState.SKIPPED}:
+                return states
+    return states
 
 
 def timeout_of(snapshot: Snapshot, node: Node, blockers: Sequence[Blocker]) -> timedelta | None:
@@ -126,7 +144,7 @@ def timeout_of(snapshot: Snapshot, node: Node, blockers: Sequence[Blocker]) -> t
     return snapshot.warehouse.task(node).properties.wait_timeout or usual
 
 
-def _lost_writers(snapshot: Snapshot, node: Node) -> Iterator[Blocker]:
+def lost_writers_of(snapshot: Snapshot, node: Node) -> Iterator[Blocker]:
     task = snapshot.warehouse.task(node)
     if task.lineage and task.properties.wait_for is None:
         for writer in snapshot.lost_writers(node.root).get(node.name, ()):

@@ -5,8 +5,8 @@ from __future__ import annotations
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from airflow_maxcompute.tasks.dependencies.warehouse import Node
-from airflow_maxcompute.tasks.dispatch.blockers import Blocker, blockers_of
+from airflow_maxcompute.tasks.dependencies.warehouse import Node, WaitGroup
+from airflow_maxcompute.tasks.dispatch.blockers import Blocker, blockers_of_group, lost_writers_of
 from airflow_maxcompute.tasks.dispatch.explanations import cause_of_wait
 from airflow_maxcompute.tasks.dispatch.snapshot import Snapshot
 from airflow_maxcompute.tasks.state.ledger import NEEDING_REPAIR, SETTLED, TickState
@@ -144,11 +144,13 @@ class Forecaster:
             Instance(Node(node.root, each), tick) for each in self._snapshot.warehouse.task(node).after
         ]
         found = [*filter(self.is_open, parents)]
-        for blocker in blockers_of(self._snapshot, node, tick):
-            if blocker.node and blocker.ticks:
-                found.append(Instance(blocker.node, blocker.ticks.last))
-            else:
-                self.missing.setdefault(instance, []).append(blocker)
+        missing = [*lost_writers_of(self._snapshot, node)]
+        for group in self._snapshot.warehouse.wait_groups(node):
+            awaited, absent = self._snapshot.derived(_awaited, group, tick)
+            found += awaited
+            missing += absent
+        if missing:
+            self.missing[instance] = [*dict.fromkeys(missing)]
         return found
 
     def _started(self, instance: Instance) -> datetime | None:
@@ -164,3 +166,10 @@ class Forecaster:
         # Until a repair begins, the progress is still that of the run which failed.
         has_failed = progress.failure and self._snapshot.ledger(node).state_of(tick) in NEEDING_REPAIR
         return None if has_failed else progress.started
+
+
+def _awaited(snapshot: Snapshot, group: WaitGroup, tick: datetime) -> tuple[list[Instance], list[Blocker]]:
+    """Return the open instances that some waits are for, and the waits whose tasks are not there."""
+    blockers = snapshot.derived(blockers_of_group, group, tick, tick)
+    instances = [Instance(each.node, each.ticks.last) for each in blockers if each.node and each.ticks]
+    return instances, [each for each in blockers if not (each.node and each.ticks)]

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Container, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import date, datetime
 from functools import cache
+from typing import Any, TypeVar, TypeVarTuple
 
 from airflow_maxcompute.tasks.dependencies.warehouse import Node, Warehouse
 from airflow_maxcompute.tasks.dispatch.day_states import States, states_on
@@ -21,6 +22,9 @@ from airflow_maxcompute.tasks.state.roster import Roster
 from airflow_maxcompute.tasks.state.status import Status, StatusRecord, status_journal
 from airflow_maxcompute.tasks.state.upstream_writers import upstream_journal
 from airflow_maxcompute.tasks.state.waiting import waiting_journal
+
+T = TypeVar("T")
+Given = TypeVarTuple("Given")
 
 
 class Snapshot:
@@ -54,6 +58,14 @@ class Snapshot:
         self.waiting = cache(lambda node: waiting_journal(store_of(node.root), node.name).record)
         self.roster = cache(self._read_roster)
         self._stopped: dict[str, set[str]] = {}
+        self._derived: dict[object, Any] = {}
+
+    def derived(self, work_out: Callable[[Snapshot, *Given], T], *given: *Given) -> T:
+        """Call a function of the records just once for these arguments, until `forget`."""
+        if (key := (work_out, given)) not in self._derived:
+            self._derived[key] = work_out(self, *given)
+        result: T = self._derived[key]
+        return result
 
     def is_active(self, node: Node) -> bool:
         """Tell whether neither the task nor an ancestor is suspended or quarantined."""
@@ -98,6 +110,7 @@ class Snapshot:
         """Call this when a record may have changed."""
         for records in (self.ledger, self.progress, self.backfills, self.waiting):
             records.cache_clear()
+        self._derived.clear()
 
     def _status(self, root: str, name: str) -> StatusRecord:
         return status_journal(self.store_of(root), name).record
