@@ -17,6 +17,23 @@ class WorkerDied(BaseException):
     """Stands for SIGKILL: the stores that raise it take no further write."""
 
 
+class Mortal:
+    """A store whose worker dies at a given write, just before or just after it."""
+
+    def __init__(self, store, life):
+        self._store, self._life = store, life
+
+    def get(self, key):
+        return self._store.get(key)
+
+    def set(self, key, value):
+        self._life["steps"] -= 2
+        if self._life["steps"] >= -1:
+            self._store.set(key, value)
+        if self._life["steps"] < 0:
+            raise WorkerDied
+
+
 def graph_of(sql, flags=None):
     (graph,), _ = build_graphs(define(parse_task_statement(statement), flags) for statement in split(sql))
     return graph

@@ -18,9 +18,13 @@ from airflow_maxcompute.scheduling.metadb.airflow_scheduler import AirflowSchedu
 from airflow_maxcompute.scheduling.metadb.events import watcher_removal
 from airflow_maxcompute.scheduling.metadb.past_runs import definitions_at, logview_links
 from airflow_maxcompute.scheduling.metadb.runs import read_activity, recent_runs, start_run
+from airflow_maxcompute.scheduling.metadb.state_stores import graph_store, read_progress
 from airflow_maxcompute.scheduling.metadb.subscriptions import read_deliveries
 from airflow_maxcompute.scheduling.metadb.watchers import awaiting_parse, watcher_fault
+from airflow_maxcompute.scheduling.run_confs import admission_of
 from airflow_maxcompute.scheduling.task_operator import COUNTED_XCOM
+from airflow_maxcompute.tasks.state.journal import TaskJournal
+from airflow_maxcompute.tasks.state.progress import Attempt, Progress
 from tests.internals.idle_airflow import CHILD, DATED, LAST_TICK, put_next_run, task
 
 WATCHED = task("a", "10 seconds", "WHEN 1 = 1 AS SELECT 1")
@@ -39,6 +43,26 @@ def push(run_id, key, value):
 def fire_watcher(airflow):
     (trigger_id,) = airflow.rows(select(Trigger.id))
     Trigger.submit_event(trigger_id, TriggerEvent({"tick": datetime.now(UTC).isoformat()}))
+
+
+def test_the_scheduler_tells_a_worker_that_its_run_is_routine(airflow):
+    airflow.start().parse(WATCHED)
+    for outcome in ("failed", "success"):
+        fire_watcher(airflow)
+        airflow.schedule()
+        airflow.end(airflow.runs("a")[-1].run_id, a=outcome)
+    assert [admission_of(run).is_routine for run in airflow.runs("a")] == [True, False]
+
+
+def test_a_failed_runs_history_gets_the_statement_that_its_dead_worker_left_in_flight(airflow):
+    airflow.start().parse(WATCHED)
+    run_id = running(airflow)
+    left = Progress(run_id, 2, attempts=[Attempt("key", datetime.now(UTC), 1, 0, "an instance")])
+    with create_session() as session, TaskJournal(graph_store("a", session), "a") as state:
+        state.progress = left
+    airflow.end(run_id, a="failed")
+    with create_session() as session:
+        assert read_progress("a", run_id, "a", session) == left
 
 
 @pytest.mark.covers("timetables AssetTriggeredTimetable")

@@ -45,6 +45,7 @@ from airflow_maxcompute.tasks.state.journal import (
 )
 from airflow_maxcompute.tasks.state.progress import Progress
 from airflow_maxcompute.tasks.state.roster import ROSTER_SUFFIX, Roster, roster_journal
+from airflow_maxcompute.tasks.state.routine_runs import is_routine
 from airflow_maxcompute.tasks.state.status import Status, StatusRecord, status_journal
 from airflow_maxcompute.tasks.state.stream_runs import STREAM_RUN_SUFFIX, StreamRun, disown_stream_run
 from airflow_maxcompute.tasks.versioning.graph_versions import follow_tasks
@@ -196,10 +197,10 @@ class MemoryScheduler:
         return run
 
     def _admit(self, run: GraphRun, names: Collection[str]) -> None:
-        keeps_ledger = run.graph.timing.keeps_ledger
-        run.admit(
-            admit(self._snapshot(), run.graph, run.request, names) if keeps_ledger else Admission(), names
-        )
+        if run.graph.timing.keeps_ledger:
+            run.admit(admit(self._snapshot(), run.graph, run.request, names), names)
+        else:
+            run.admit(Admission(is_routine=is_routine(self._state, run.graph, run.request)), names)
 
     def _status(self, name: str) -> Status:
         return status_journal(self._state, name).record.status

@@ -46,6 +46,8 @@ class Admission:
     faults: dict[str, str] = field(default_factory=dict)
     """The tasks that must fail, each with the reason."""
     priorities: dict[str, int] = field(default_factory=dict)
+    is_routine: bool = False
+    """The scheduler has read the graph's records, and the run need not."""
 
     def updated(self, later: Admission, names: Collection[str]) -> Admission:
         """Return this admission with a later decision on some of its tasks."""
@@ -59,4 +61,5 @@ class Admission:
             merged(self.skipped, later.skipped),
             faults | later.faults,
             self.priorities | later.priorities,
+            later.is_routine,
         )

@@ -11,7 +11,7 @@ from airflow_maxcompute.tasks.model.schedules import Interval
 from airflow_maxcompute.tasks.running.assertions import report
 from airflow_maxcompute.tasks.running.plan import Plan
 from airflow_maxcompute.tasks.state.alerts import Alert, Notify, raise_alert
-from airflow_maxcompute.tasks.state.journal import Journal, Store
+from airflow_maxcompute.tasks.state.journal import Journal, MemoryStore, Store
 from airflow_maxcompute.tasks.state.ledger import DateRanges, missing_dates_advice
 from airflow_maxcompute.tasks.state.progress import LOST_TRY
 from airflow_maxcompute.tasks.state.status import Status, StatusRecord, status_journal
@@ -29,13 +29,15 @@ class Monitor:
         task_store: Store,
         notify: Notify,
         dag_is_paused: Callable[[], bool] = lambda: False,
+        is_routine: bool = False,
     ) -> None:
+        """:param is_routine: The status is known to hold nothing of note, so it need not be read."""
         self._plan = plan
         self._run_id = run_id
         self._task_store = task_store
         self._notify = notify
         self._unknown: str | None = None
-        with self._status_journal() as self._before:
+        with status_journal(MemoryStore() if is_routine else task_store, plan.name) as self._before:
             # A try that was already queued starts even though its DAG has been paused.
             if self._before.paused_dag and not dag_is_paused():
                 self._before.resume()
@@ -62,10 +64,11 @@ class Monitor:
 
         A run that was already due at the last such alert is late for the same reason, and gets none.
         """
-        if not self._before.failures and not (self._before.delayed and due <= self._before.delayed):
-            with self._status_journal() as record:
-                record.delayed = now
-            self._alert(AlertKind.DELAY, detail)
+        with self._status_journal() as record:
+            if self._before.failures or (record.delayed and due <= record.delayed):
+                return
+            record.delayed = now
+        self._alert(AlertKind.DELAY, detail)
 
     def announce_missing(self, dates: DateRanges) -> None:
         """Raise the `missing` alert for dates that need repair, unless one has named the latest of them."""

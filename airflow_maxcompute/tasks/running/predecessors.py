@@ -38,10 +38,11 @@ def runner_of_predecessor(
         progress.revision += 1
         # Mark the run as failed, so that clearing it does not start it over even if its last statement ran.
         progress.failure = progress.failure or LOST_TRY
-        journal.save()
+        # The orphans first: once the task's state shows the outcome, the next run may overwrite it.
         if progress.run and progress.attempts:
             with journal.orphans() as orphans:
                 orphans.add(progress)
+        journal.save()
 
     # No try has the number 0, so the predecessor's failure is not taken for this try's.
     return Runner(backend, body, progress, save, replace(this_try, number=0))

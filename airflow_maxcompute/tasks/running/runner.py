@@ -126,6 +126,7 @@ class Runner:
         self._try = this_try
         self._unsent: Attempt | None = None
         """The attempt that this process has stored and not yet sent. Other processes cannot know that."""
+        self._logged = self.instance_id
         if progress.done and body.steps:
             log.info("%d of %d statements are already done", progress.done, len(body.steps))
         if self.instance_id:
@@ -310,7 +311,6 @@ class Runner:
                 self._withdraw()
             raise
         self._save()
-        log.info("Submitted as instance %s", attempt.instance_id)
         if self.is_cancelled:
             self.cancel()
 
@@ -335,6 +335,9 @@ class Runner:
             seconds = ((instance.ended or instance.created) - instance.created).total_seconds()
             log.info("Instance %s ended as %s after %.1f s", instance.id, instance.outcome, seconds)
             self._conclude(attempt, instance)
+        elif self._logged != instance.id:
+            self._logged = instance.id
+            log.info("Waiting for instance %s", instance.id)
 
     def _conclude(self, attempt: Attempt, instance: Instance) -> None:
         progress, index = self.progress, attempt.statement

@@ -49,6 +49,7 @@ from airflow_maxcompute.tasks.state.dates import (
 from airflow_maxcompute.tasks.state.journal import RunJournal, Store, TaskJournal
 from airflow_maxcompute.tasks.state.ledger import DateRanges, TickState
 from airflow_maxcompute.tasks.state.progress import ENDED, IN_FLIGHT, Phase, Progress
+from airflow_maxcompute.tasks.state.routine_runs import is_still_routine
 
 SPARE_TRIES = 3
 """How many tries of a run may be lost with their workers, beyond the retries that the task asks for."""
@@ -110,14 +111,19 @@ class TaskTry:
         self._request = context.request
         """The run's own request, replaced by an unfinished run's if this try goes on with one."""
         self._task = TaskJournal(self._store, name)
-        self._journal = RunJournal(context.run_store, self._request.id, self._task, context.is_first)
-        if not context.is_first and context.this_try.round != self._journal.progress.round:
-            self._journal.learn_how_it_was_settled()
+        self._journal = RunJournal(context.run_store, self._request, self._task, context.is_first)
         self._progress = self._journal.progress
         self._progress.begin_round(context.this_try.round)
         self._follows_other_run = self._task.record.last_run not in (None, self._request.id)
+        self._is_routine = (
+            context.is_first
+            and context.admission.is_routine
+            and is_still_routine(graph, self._request, self._task.record, self._clock())
+        )
         plan = Plan(graph, name, self._request.tick)
-        self._monitor = Monitor(plan, self._request.id, self._store, context.notify, context.dag_is_paused)
+        self._monitor = Monitor(
+            plan, self._request.id, self._store, context.notify, context.dag_is_paused, self._is_routine
+        )
 
     def run(self) -> Ending:
         """Go on to the end, however long that takes."""
@@ -128,7 +134,10 @@ class TaskTry:
     def advance(self, patience: float) -> Ending | Waiting:
         """Go on to the end, or until an instance has taken more than `patience` seconds."""
         try:
-            return self._advance(patience)
+            result = self._advance(patience)
+            if isinstance(result, Waiting) or result.kind == "ran":
+                self._journal.copy_to_history()
+            return result
         except StepPaused as pause:
             raise pause.signal from None
         except OutcomeUnknownError as error:
@@ -150,7 +159,7 @@ class TaskTry:
         for journal in journals:
             if waiting := self._settle_predecessor(journal, backend, hints, patience):
                 return waiting
-        assigned = Assigner(
+        assigner = Assigner(
             graph=self._graph,
             name=self._name,
             request=self._request,
@@ -159,7 +168,8 @@ class TaskTry:
             backend=backend,
             hints=hints,
             tasks=journals,
-        ).assign()
+        )
+        assigned = Work(self._request) if self._is_routine else assigner.assign()
         if isinstance(assigned, Ending):
             return self._pass_over(assigned)
         if outcome := self._await_input(assigned, backend, hints, patience):
@@ -180,7 +190,7 @@ class TaskTry:
             log.info("WHEN has skipped every task that this one waited for")
             self._progress.when = False
         elif self._is_answered(runner, backend, journals):
-            log.info("WHEN is true: nothing of this graph has run since the watcher asked")
+            log.debug("WHEN is true: nothing of this graph has run since the watcher asked")
             self._progress.when = True
         # A loop, since a retry first settles what was in flight, and checks WHEN again if that has failed.
         while self._progress.phase not in ENDED:
@@ -283,18 +293,22 @@ class TaskTry:
             progress.when_stands = False  # Another run has since done the same work.
         self._journal.take_over()
         progress.tick, progress.started, progress.failure = plan.tick, progress.started or self._clock(), None
-        log.info(
-            "The tick of %s starts %.1f s late", plan.local_tick, (self._clock() - plan.tick).total_seconds()
-        )
-        secret = self._graph.secret_parameters
-        for name, text in masked_properties(plan.texts).items():
-            log.info("${%s} is %r", name, MASK if name in secret else text)
+        self._log_start(plan)
         given = (backend, body, progress, self._journal.save, self._context.this_try)
         if call := plan.step_call():
             return StepRunner(*given, call=call, binding=self._context.binding, properties=self._properties)
         if progress.phase is Phase.STEPPING:
             progress.abandon_step()  # It has since been frozen, made a dry run or rewritten in SQL.
         return Runner(*given)
+
+    def _log_start(self, plan: Plan) -> None:
+        """Log one record for all, since Airflow stores 400 bytes of context with each."""
+        secret, late = self._graph.secret_parameters, (self._clock() - plan.tick).total_seconds()
+        values = (
+            f"\n${{{name}}} is {MASK if name in secret else text!r}"
+            for name, text in masked_properties(plan.texts).items()
+        )
+        log.info("The tick of %s starts %.1f s late%s", plan.local_tick, late, "".join(values))
 
     def _is_answered(self, runner: Runner, backend: Backend, journals: Collection[TaskJournal]) -> bool:
         """Tell whether the watcher's answer spares the run's check. Never for a retried or late run."""
@@ -411,6 +425,7 @@ class TaskTry:
         progress.check, progress.when = None, progress.when if progress.stream_run else None
         progress.findings = None  # The tables may have changed by the next try.
         self._journal.save()
+        self._journal.copy_to_history()
         is_out_of_retries = progress.failed_tries > self._properties.schedule_strategy
         if self._context.is_last_try or is_final(error) or is_out_of_retries:
             self.has_failed = True

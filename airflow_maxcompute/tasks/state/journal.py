@@ -1,4 +1,4 @@
-"""Reads and writes records in a store. A run's progress is kept both with the run and with its task."""
+"""Reads and writes records in a store. A run's progress is kept with its task, and copied to the run."""
 
 from __future__ import annotations
 
@@ -7,13 +7,18 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any, Generic, Protocol, TypeVar
 
+from airflow_maxcompute.tasks.model.run_requests import RunRequest
 from airflow_maxcompute.tasks.model.stored import from_stored, to_stored
-from airflow_maxcompute.tasks.state.progress import IN_FLIGHT, Phase, Progress
+from airflow_maxcompute.tasks.state.progress import IN_FLIGHT, Attempt, Phase, Progress
 
 PROGRESS_KEY = "maxcompute.progress"
 
 _ORPHANS_SUFFIX = ".orphans"
 _ORPHANS_KEPT = 20
+_CROWDED_OUT = (
+    "The outcome is UNKNOWN: so many runs have died since this one began that a statement of its own may "
+    "have been forgotten."
+)
 _AFTER_ANY_CHECK = datetime(9000, 1, 1, tzinfo=UTC)
 
 T = TypeVar("T")
@@ -130,12 +135,16 @@ class TaskJournal(Journal[TaskState]):
         self._in_flight = key
         super().save()
 
+    @property
+    def has_saved_open_attempt(self) -> bool:
+        return self._in_flight is not None
+
     def orphans(self) -> Journal[Orphans]:
         return Journal(self._store, self.name + _ORPHANS_SUFFIX, Orphans)
 
     def _key_in_flight(self) -> str | None:
         progress = self.record.progress
-        is_open = progress and progress.phase in (*IN_FLIGHT, Phase.STEPPING)
+        is_open = progress and progress.phase in (*IN_FLIGHT, Attempt, Phase.STEPPING)
         return progress.attempts[-1].key if progress and is_open else None
 
 
@@ -144,44 +153,46 @@ class Orphans:
     """The latest runs that died with a statement in flight, as a later run settled them."""
 
     runs: list[Progress] = field(default_factory=list)
+    dropped: datetime | None = None
+    """When the latest statement was sent for which there is no room here any more."""
 
     def add(self, progress: Progress) -> None:
         others = [each for each in self.runs if each.run != progress.run]
+        for oldest in others[:-_ORPHANS_KEPT]:
+            self.dropped = max(filter(None, (self.dropped, oldest.attempts[-1].intended)))
         self.runs = [*others[-_ORPHANS_KEPT:], replace(progress, attempts=progress.attempts[-1:])]
 
 
 class RunJournal:
-    """A run's progress. Its own store keeps it for the history, and the task's state for the next run."""
+    """A run's progress. The task's state has it for the next run, and its own store for the history.
 
-    def __init__(self, run_store: Store, run_id: str, task: TaskJournal, is_new: bool = False) -> None:
+    Each write is a round trip, so a statement in flight is saved only with the task. It stays there until the
+    run's own copy has its outcome, or a later run has put it among the orphans. So a retry always finds it.
+    """
+
+    def __init__(
+        self, run_store: Store, request: RunRequest, task: TaskJournal, is_new: bool = False
+    ) -> None:
         self._own = Journal(run_store, PROGRESS_KEY, Progress, is_new)
         self._task = task
-        self._replaced = task.record.progress
-        shared = task.record.progress
-        if shared and shared.run == run_id and shared.revision >= self._own.record.revision:
+        self._replaced = shared = task.record.progress
+        self._own.record.run = request.id
+        if shared is None or shared.run != request.id:
+            if not is_new:
+                self._learn_how_it_was_settled(request.started)
+        elif shared.revision >= self._own.record.revision:
             self._own.record = shared
+        elif task.has_saved_open_attempt:
+            # The last try died between its two writes.
+            task.record.progress = self._own.record
+            task.save()
         self.progress = self._own.record
-        self.progress.run = run_id
 
     @property
     def predecessor(self) -> Progress | None:
         """The progress of another run, if that is what the task's state holds."""
         shared = self._task.record.progress
         return None if shared is self.progress else shared
-
-    def learn_how_it_was_settled(self) -> None:
-        """Update this run's progress with what a later run found out about its statement in flight.
-
-        Call it before a cleared run goes on, since the run's own copy may be older.
-        """
-        for later in self._task.orphans().record.runs:
-            if later.run == self.progress.run and later.revision > self.progress.revision:
-                settled = [each for each in self.progress.attempts if each.settled]
-                attempts = [
-                    *(each for each in settled if each.key != later.attempts[-1].key),
-                    *later.attempts,
-                ]
-                self.progress = self._own.record = replace(later, attempts=attempts)
 
     def take_over(self) -> None:
         """Make this run's progress the task's, from the next save on. The old must have nothing in flight."""
@@ -194,6 +205,28 @@ class RunJournal:
 
     def save(self) -> None:
         self.progress.revision += 1
-        # The task's state first: a later run must see each intent before its job goes out.
-        self._task.save()
-        self._own.save()
+        is_shared = self._task.record.progress is self.progress
+        if is_shared and self.progress.phase in IN_FLIGHT:
+            self._task.save()
+        elif is_shared and self._task.has_saved_open_attempt:
+            self._own.save()
+            self._task.save()
+        else:
+            self._task.save()
+            self._own.save()
+
+    def copy_to_history(self) -> None:
+        """Bring the run's own copy up to date. Call it when a try stops."""
+        if self.progress.revision:
+            self._own.save()
+
+    def _learn_how_it_was_settled(self, started: datetime) -> None:
+        """Take over what a later run found out about a statement that this one left in flight."""
+        own, orphans = self._own.record, self._task.orphans().record
+        if later := next((each for each in orphans.runs if each.run == own.run), None):
+            if later.revision > own.revision:
+                last = later.attempts[-1]
+                earlier = [each for each in own.attempts if each.settled and each.key != last.key]
+                self._own.record = replace(later, attempts=[*earlier, last])
+        elif orphans.dropped and orphans.dropped >= started and own.phase in (Phase.UNCHECKED, Phase.READY):
+            own.attempts.append(Attempt("", started, 0, own.done, error=_CROWDED_OUT, unknown=True))

@@ -52,6 +52,12 @@ class StatusRecord:
     subscribers: dict[str, Subscription] = field(default_factory=dict)
     """By user id."""
 
+    @property
+    def affects_runs(self) -> bool:
+        """Whether a run that succeeds would be stopped by it, change it, or have anyone to tell."""
+        is_stopped = self.status is not Status.ACTIVE or self.paused_dag
+        return bool(is_stopped or self.failures or self.alerted or self.posted or self.subscribers)
+
     def suspend(self) -> None:
         if self.status is Status.ACTIVE:
             self.status = Status.SUSPENDED

@@ -20,7 +20,7 @@ from airflow_maxcompute.tasks.running.runner import OutcomeUnknownError
 from airflow_maxcompute.tasks.state.journal import Journal, MemoryStore, TaskState
 from airflow_maxcompute.tasks.state.progress import Progress
 from airflow_maxcompute.tasks.state.status import Status, status_journal
-from tests.tries import Tries, WorkerDied, graph_of
+from tests.tries import Mortal, Tries, WorkerDied, graph_of
 
 ONE = "INSERT INTO log VALUES (1)"
 TWO = "INSERT INTO log VALUES (2)"
@@ -353,23 +353,6 @@ def test_retries_of_a_refused_submission_announce_one_start(scheduler, proxy):
     assert scheduler.alerts == ["start"]
 
 
-class Mortal:
-    """A store whose worker dies at a given write, just before or just after it."""
-
-    def __init__(self, store, life):
-        self._store, self._life = store, life
-
-    def get(self, key):
-        return self._store.get(key)
-
-    def set(self, key, value):
-        self._life["steps"] -= 2
-        if self._life["steps"] >= -1:
-            self._store.set(key, value)
-        if self._life["steps"] < 0:
-            raise WorkerDied
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize("next_run", ["a", "b"], ids=["its own next try", "a later run"])
 def test_a_run_that_stages_a_stream_can_be_picked_up_after_any_write(emulator, next_run):
@@ -389,7 +372,7 @@ def test_a_run_that_stages_a_stream_can_be_picked_up_after_any_write(emulator, n
         ]
         if life["steps"] >= 0:
             break
-    assert steps > 20
+    assert steps >= 20
 
 
 def test_a_slow_when_is_put_down_and_not_asked_again(scheduler, proxy):

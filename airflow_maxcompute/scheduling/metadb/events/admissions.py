@@ -11,11 +11,13 @@ from airflow.utils.state import TaskInstanceState
 from sqlalchemy.orm import Session
 
 from airflow_maxcompute.scheduling.metadb.snapshots import read_snapshot
+from airflow_maxcompute.scheduling.metadb.state_stores import graph_store
 from airflow_maxcompute.scheduling.run_confs import admission_of, request_of, with_admission
 from airflow_maxcompute.tasks.dispatch.admission import admit
 from airflow_maxcompute.tasks.model.graph import TaskGraph
 from airflow_maxcompute.tasks.model.priority import weight_of_priority
 from airflow_maxcompute.tasks.model.run_requests import Admission
+from airflow_maxcompute.tasks.state.routine_runs import is_routine
 
 log = logging.getLogger(__name__)
 
@@ -25,9 +27,11 @@ def admit_tasks(graph: TaskGraph, run: DagRun, session: Session, only: Collectio
 
     :param only: Just these, which have been cleared while the others go on.
     """
-    if not graph.timing.keeps_ledger:
-        return
     request = request_of(run)
+    if not graph.timing.keeps_ledger:
+        admission = Admission(is_routine=is_routine(graph_store(graph.name, session), graph, request))
+        run.conf = with_admission(run.conf, admission)
+        return
     instances = {
         each.task_id: each
         for each in run.get_task_instances(session=session)

@@ -64,7 +64,7 @@ def _count(graph: TaskGraph, instance: TaskInstance, run: DagRun, session: Sessi
         return bool(session.scalar(select(DagModel.is_paused).where(DagModel.dag_id == run.dag_id)))
 
     journal = RunJournal(
-        run_store(run.dag_id, run.run_id, name, session), run.run_id, TaskJournal(store, name)
+        run_store(run.dag_id, run.run_id, name, session), request_of(run), TaskJournal(store, name)
     )
     if journal.progress.finished:
         # The worker died after the last statement. With a failure on record, clearing the task resumes it,
