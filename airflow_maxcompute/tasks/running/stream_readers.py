@@ -10,8 +10,8 @@ from typing import NamedTuple
 from airflow_maxcompute.backend import Backend
 from airflow_maxcompute.errors import Error
 from airflow_maxcompute.sql.analysis.lineage import derived_objects, short_name, tables_read
-from airflow_maxcompute.sql.jobs import assignments
-from airflow_maxcompute.sql.split import Statement, split
+from airflow_maxcompute.sql.jobs import assignments, sets_a_flag
+from airflow_maxcompute.sql.split import Statement
 from airflow_maxcompute.tasks.model.graph import TaskGraph
 from airflow_maxcompute.tasks.model.run_requests import RunRequest
 from airflow_maxcompute.tasks.running.plan import Plan
@@ -93,9 +93,9 @@ def reads_stream(
 
 
 def _statements(plan: Plan) -> Iterator[tuple[Statement, Mapping[str, str]]]:
-    for step in plan.steps():
-        flags = step.job.hints
-        for statement in split(step.job.sql):
-            # A script is one step, with its SETs inside.
-            flags = {**flags, **assignments([statement])}
+    flags = plan.hints
+    for statement in plan.statements():
+        if sets_a_flag(statement):
+            flags = flags | assignments([statement])
+        else:
             yield statement, flags

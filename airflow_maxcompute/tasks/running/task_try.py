@@ -103,7 +103,8 @@ class TaskTry:
         self.has_failed = False
         """The run has failed for good, and that has been counted."""
         priorities = context.admission.priorities
-        self._graph = replace(graph, assigned_priorities=priorities) if priorities else graph
+        is_assigned = not priorities or priorities == graph.assigned_priorities
+        self._graph = graph if is_assigned else replace(graph, assigned_priorities=priorities)
         self._name = name
         self._context = context
         self._clock = context.this_try.clock

@@ -15,6 +15,7 @@ from airflow_maxcompute.scheduling.metadb.events.handovers import take_over_stre
 from airflow_maxcompute.scheduling.metadb.events.lost_tries import count_lost_tries
 from airflow_maxcompute.scheduling.metadb.events.resumed_runs import rearm_finalizer
 from airflow_maxcompute.scheduling.metadb.known_tasks import graph_of_run
+from airflow_maxcompute.scheduling.metadb.old_runs.done_dates import pass_over_done_date
 from airflow_maxcompute.scheduling.metadb.pools import note_uncounting_pools
 from airflow_maxcompute.scheduling.metadb.state_stores import graph_store
 from airflow_maxcompute.scheduling.metadb.version_compat import pause_columns
@@ -28,6 +29,7 @@ def on_dag_run_running(dag_run: DagRun) -> None:
             note_uncounting_pools(graph, session)
             take_over_stream_runs(graph, session)
             rearm_finalizer(graph, dag_run, session)
+            pass_over_done_date(graph, dag_run, session)
         finally:
             # Airflow only logs what a listener raises, and would then run the tasks unchecked.
             admit_tasks(graph, dag_run, session)
