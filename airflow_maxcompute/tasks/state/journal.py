@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field, replace
+from dataclasses import MISSING, dataclass, field, fields, replace
 from datetime import UTC, datetime
+from functools import cache
 from typing import Any, Generic, Protocol, TypeVar
 
 from airflow_maxcompute.tasks.model.run_requests import RunRequest
@@ -63,7 +64,7 @@ class Journal(Generic[T]):
             return
         stored = None if is_new else store.get(key)
         self.record = kind() if stored is None else from_stored(kind, stored)
-        self._saved = to_stored(self.record)
+        self._saved = self._encode()
 
     def __enter__(self) -> T:
         return self.record
@@ -73,10 +74,13 @@ class Journal(Generic[T]):
 
     def save(self) -> None:
         """Write the record if it has changed; each write is a round trip."""
-        stored = to_stored(self.record)
+        stored = self._encode()
         if stored != self._saved:
             self._store.set(self._key, stored)
             self._saved = stored
+
+    def _encode(self) -> dict[str, Any]:
+        return to_stored(self.record)
 
 
 @dataclass
@@ -163,6 +167,29 @@ class Orphans:
         self.runs = [*others[-_ORPHANS_KEPT:], replace(progress, attempts=progress.attempts[-1:])]
 
 
+class _HistoryJournal(Journal[Progress]):
+    """A run's own copy of its progress. Every run leaves one, so fields with their defaults are left out."""
+
+    def _encode(self) -> dict[str, Any]:
+        stored = _without_defaults(Progress, to_stored(self.record))
+        return stored | {
+            "attempts": [_without_defaults(Attempt, each) for each in stored.get("attempts", ())]
+        }
+
+
+def _without_defaults(kind: type, stored: dict[str, Any]) -> dict[str, Any]:
+    defaults = _defaults(kind)
+    return {key: value for key, value in stored.items() if value != defaults.get(key, MISSING)}
+
+
+@cache
+def _defaults(kind: type) -> dict[str, object]:
+    return {
+        each.name: each.default if each.default_factory is MISSING else each.default_factory()
+        for each in fields(kind)
+    }
+
+
 class RunJournal:
     """A run's progress. The task's state has it for the next run, and its own store for the history.
 
@@ -173,7 +200,7 @@ class RunJournal:
     def __init__(
         self, run_store: Store, request: RunRequest, task: TaskJournal, is_new: bool = False
     ) -> None:
-        self._own = Journal(run_store, PROGRESS_KEY, Progress, is_new)
+        self._own = _HistoryJournal(run_store, PROGRESS_KEY, Progress, is_new)
         self._task = task
         self._replaced = shared = task.record.progress
         self._own.record.run = request.id

@@ -1,5 +1,7 @@
 """A tick asks little of Airflow's API, and is as safe for it."""
 
+import json
+import re
 from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
@@ -80,6 +82,15 @@ def test_a_routine_tick_reads_one_record_and_writes_four_times(scheduler):
         scheduler.admitted(task(1), run)(task(1), wrap=partial(Counted, calls=calls)).run()
         assert calls == ["get t", "set t", "set t", f"set {PROGRESS_KEY}", "set t"]
     assert scheduler.rows == [1, 1]
+
+
+def test_a_runs_history_is_whole_and_stores_no_default(scheduler):
+    scheduler.tick(task(1)).run()
+    own = scheduler.runs["a", "t"]
+    assert (
+        Journal(own, PROGRESS_KEY, Progress).record == TaskJournal(scheduler.graph_store, "t").record.progress
+    )
+    assert not re.search(r"null|false|\[\]|\{\}", json.dumps(own))
 
 
 @pytest.mark.parametrize("between", [None, "runs", "dies settling it"])
