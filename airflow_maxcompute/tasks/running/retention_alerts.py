@@ -167,14 +167,16 @@ class RetentionCheck:
             state = self._journal(key).record.streams.setdefault(key, StreamState(now))
             if self._everything or state.due <= now or not tasks[key] <= state.told.keys():
                 due[stream_source] = key, state
-        found: dict[Source, Backlog | None] = {}
-        for source, backlog in self._ask(lambda each: self._backlog(each, due[each][1]), due):
-            key, state = due[source]
-            found[source] = backlog
+        # A round over thousands of streams is long, and may be cut short. So those that had unread changes go
+        # first, and each look is reported at once.
+        in_turn = sorted(due, key=lambda source: due[source][1].oldest_change is None)
+        for source, backlog in self._ask(lambda each: self._backlog(each, due[each][1]), in_turn):
+            key, state = due.pop(source)
             # Count from the start of the round, which may be long, so that the next look is not late.
             state.due = now + self._alert_readers(key, state, backlog, tasks[key])
+            self._observe(key, backlog)
         for source, (key, _) in due.items():
-            self._observe(key, found[source] if source in found else self.faults[source.name])
+            self._observe(key, self.faults[source.name])
 
     def _backlog(self, stream: Source, state: StreamState) -> Backlog | None:
         age = self._clock() - state.oldest_change if state.oldest_change else None

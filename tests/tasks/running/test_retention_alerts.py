@@ -117,6 +117,19 @@ def test_idle_streams_cost_two_jobs_each_in_six_hours_and_the_listing(project):
     assert (listings, len(project.sent) - listings) == (24, 20 * 2)
 
 
+def test_a_round_that_is_cut_short_has_begun_with_the_streams_that_were_behind(project):
+    project.sql(stream("idle") + behind("s"))
+    project.rounds(0, {"idle": ["a"], "s": ["b"]})
+    project.now += timedelta(hours=3)
+    project.faults["DESC STREAM `idle`"], seen = TimeoutError(), {}
+    check = RetentionCheck(
+        project, project.store, "c", project._hear, lambda: project.now, observe=seen.setdefault
+    )
+    with pytest.raises(TimeoutError):
+        check.run({Source("idle"): ["a"], Source("s"): ["b"]})
+    assert (project.heard, [*seen]) == ([("03:00", "b", "local.s is near")], ["local.s"])
+
+
 def test_an_alert_that_nobody_got_is_sent_again(project):
     project.sql(behind("s"))
     project.mail_works = False
