@@ -30,20 +30,17 @@ class Question:
     task: str
     step: Step
     on_sent: Callable[[], None]
+    is_likely: bool = False
+    """Whether the condition is likely to hold, so that a run waits for the answer."""
     answer: asyncio.Future[Answer] = field(default_factory=asyncio.Future)
 
-    @property
-    def condition(self) -> str:
-        return self.step.job.sql[self.step.prefix :]
-
-    @property
-    def hints(self) -> dict[str, str]:
-        """The hints that can affect the answer.
-
-        The others are dropped, so that more questions can share a query.
-        """
-        hints = self.step.job.hints
-        return {flag: value for flag, value in hints.items() if flag != PRIORITY and not _TUNING.match(flag)}
+    def __post_init__(self) -> None:
+        job = self.step.job
+        self.condition = job.sql[self.step.prefix :]
+        # Only the hints that can affect the answer, so that more questions can share a query.
+        self.hints = frozenset(
+            (flag, value) for flag, value in job.hints.items() if flag != PRIORITY and not _TUNING.match(flag)
+        )
 
     def settle(self, outcome: Answer | Exception) -> None:
         if self.answer.done():
@@ -71,7 +68,7 @@ class Batch:
         priorities = (question.step.job.priority for question in self.questions)
         priority = min(LOWEST_PRIORITY if each is None else each for each in priorities)
         columns = ",\n".join(f"({condition})" for condition in self.conditions)
-        hints = without_script_mode({**default_hints, **self.questions[0].hints})
+        hints = without_script_mode({**default_hints, **dict(sorted(self.questions[0].hints))})
         # An error with no position of its own is reported on line 1, so no condition goes there.
         return Job(f"SELECT\n{columns}", hints, priority)
 
@@ -96,19 +93,19 @@ class Batch:
 def fewest_batches(questions: Iterable[Question], isolated: Container[str]) -> Iterator[Batch]:
     """Group questions into as few queries as their hints and the size limits allow.
 
-    The condition of a task in `isolated` shares its query with no other condition.
+    The likely conditions come first. That of a task in `isolated` shares its query with no other condition.
     """
-    groups = defaultdict(list)
-    for question in questions:
+    groups: dict[object, dict[str, list[Question]]] = defaultdict(dict)
+    for question in sorted(questions, key=lambda question: (not question.is_likely, question.task)):
         alone = question.condition if question.task in isolated else None
-        groups[alone, frozenset(question.hints.items())].append(question)
-    for group in map(Batch, groups.values()):
-        taken: set[str] = set()
-        characters = 0
-        for condition in group.conditions:
-            if len(taken) == MAX_CONDITIONS or (taken and characters + len(condition) > MAX_CHARACTERS):
-                yield group.only(taken)
-                taken, characters = set(), 0
-            taken.add(condition)
-            characters += len(condition)
-        yield group.only(taken)
+        groups[alone, question.hints].setdefault(question.condition, []).append(question)
+    for group in groups.values():
+        taken: list[Question] = []
+        count = characters = 0
+        for condition, askers in group.items():
+            if count == MAX_CONDITIONS or (taken and characters + len(condition) > MAX_CHARACTERS):
+                yield Batch(taken)
+                taken, count, characters = [], 0, 0
+            taken += askers
+            count, characters = count + 1, characters + len(condition)
+        yield Batch(taken)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import math
+import time
 from collections import Counter
 from collections.abc import Callable, Coroutine, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -33,7 +34,7 @@ from airflow_maxcompute.tasks.model.masking import Secrets
 from airflow_maxcompute.tasks.running.answers import Answer, question_digest
 from airflow_maxcompute.tasks.running.when import only_row, truth
 from airflow_maxcompute.watcher.batches import Batch, Question, fewest_batches
-from airflow_maxcompute.watcher.pacing import Pace, now
+from airflow_maxcompute.watcher.pacing import Pace, now, sleep_until
 
 _PARTS_PER_SPLIT = 4
 _THREADS = 32
@@ -96,6 +97,8 @@ class Batcher:
         self._pace = Pace(timeout)
         self._project: _Project | None = None
         self._threads = ThreadPoolExecutor(_THREADS, thread_name_prefix="maxcompute-when")
+        self._coming: dict[float, list[Question]] = {}
+        """The questions for each tick that is yet to come, by its timestamp."""
         self._waiting: list[Question] = []
         self._background: set[asyncio.Task[Any]] = set()
         self._isolated: set[str] = set()
@@ -103,18 +106,50 @@ class Batcher:
         """For each task, the unexplained errors since its last answer."""
         self._last_probe = -math.inf
 
-    async def ask(self, task: str, step: Step, on_sent: Callable[[], None] = lambda: None) -> Answer:
+    async def ask(
+        self,
+        task: str,
+        step: Step,
+        on_sent: Callable[[], None] = lambda: None,
+        tick: datetime | None = None,
+        is_likely: bool = False,
+    ) -> Answer:
         """Check a task's condition in the next batch, and return the answer.
 
         :param on_sent: Called for each query that the project accepts with this condition in it.
+        :param tick: The condition is not sent before this. Those that are asked for ahead of a tick share
+            one timer, and go out the moment that it comes.
+        :param is_likely: Whether the condition is likely to hold. Such ones go out first.
         """
-        if not self._waiting:
-            self._start(self._round())
-        self._waiting.append(question := Question(task, step, on_sent))
+        question = Question(task, step, on_sent, is_likely)
+        if tick is None or (timestamp := tick.timestamp()) <= time.time():
+            self._add_to_next_round([question])
+        elif timestamp in self._coming:
+            self._coming[timestamp].append(question)
+        else:
+            self._coming[timestamp] = [question]
+            self._start(self._send_at(timestamp))
         return await question.answer
 
+    async def _send_at(self, timestamp: float) -> None:
+        await sleep_until(timestamp)
+        questions = self._coming.pop(timestamp)
+        if self._waiting or now() < self._pace.resumes:
+            self._add_to_next_round(questions)
+        else:
+            await self._send(questions)
+
+    def _add_to_next_round(self, questions: list[Question]) -> None:
+        if not self._waiting:
+            self._start(self._round())
+        self._waiting += questions
+
     async def _round(self) -> None:
-        questions = await self._gather()
+        await self._send(await self._gather())
+
+    async def _send(self, questions: list[Question]) -> None:
+        if not (questions := [question for question in questions if not question.answer.cancelled()]):
+            return
         try:
             project = await self._connected()
             await asyncio.gather(
@@ -125,16 +160,13 @@ class Batcher:
                 question.settle(error)
 
     async def _gather(self) -> list[Question]:
-        """Wait until questions stop coming and any back-off is over, then take them all.
-
-        On a loaded machine, the watchers of one tick wake up some time apart.
-        """
+        """Wait until questions stop coming and any back-off is over, then take them all."""
         latest, count = now() + _LONGEST_GATHERING_SECONDS, 0
         while (count < len(self._waiting) and now() < latest) or now() < self._pace.resumes:
             count = len(self._waiting)
             await asyncio.sleep(max(_QUIET_SECONDS, self._pace.resumes - now()))
         questions, self._waiting = self._waiting, []
-        return [question for question in questions if not question.answer.cancelled()]
+        return questions
 
     async def _connected(self) -> _Project:
         if self._project is None or now() > self._project.expires:
@@ -185,11 +217,16 @@ class Batcher:
         values = dict(zip(batch.conditions, row, strict=True))
         for question in batch.questions:
             del self._failures[question.task]
-            digest = question_digest(project.backend.project, question.step.job, project.hints)
             try:
-                question.settle(Answer(truth(values[question.condition]), digest, asked))
+                holds = truth(values[question.condition])
             except Error as error:
                 question.settle(error)
+                continue
+            # Only a true answer is handed to a run, which compares the digest with its own.
+            digest = (
+                question_digest(project.backend.project, question.step.job, project.hints) if holds else ""
+            )
+            question.settle(Answer(holds, digest, asked))
         return has_lagged
 
     async def _is_fault_of_conditions(

@@ -1,10 +1,11 @@
-"""Decides from a project's latest replies how long to wait for it. Times are those of the event loop."""
+"""Waits for a tick, and decides from a project's latest replies how long to wait for it."""
 
 from __future__ import annotations
 
 import asyncio
 import math
 import random
+import time
 from collections import deque
 
 _USUAL_PATIENCE_SECONDS = 15
@@ -18,7 +19,15 @@ def now() -> float:
     return asyncio.get_running_loop().time()
 
 
+async def sleep_until(timestamp: float) -> None:
+    """Wait by the wall clock, which may be set back meanwhile."""
+    while (wait := timestamp - time.time()) > 0:
+        await asyncio.sleep(wait)
+
+
 class Pace:
+    """Times are those of the event loop."""
+
     def __init__(self, timeout: float) -> None:
         self.timeout = timeout
         self.resumes = -math.inf

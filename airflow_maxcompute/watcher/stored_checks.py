@@ -1,4 +1,4 @@
-"""Stores the result of a watcher's last check. Writes are few, as each costs the triggerer a loop pass."""
+"""Stores the result of a watcher's last check. Writes are few, as each takes the triggerer milliseconds."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from airflow_maxcompute.tasks.state.checks import CHECK_SUFFIX, Check
 
 _REFRESH_EVERY = timedelta(minutes=1)
 # The pause after each write. Writes share a channel with trigger events, and must not crowd them out.
-_BETWEEN_CHANGES_SECONDS = 0.03
+SHORTEST_PAUSE_SECONDS = 0.01
 _BETWEEN_REFRESHES_SECONDS = 0.6
 
 log = logging.getLogger(__name__)
@@ -51,7 +51,7 @@ class CheckWriter:
 
     def keep(self) -> None:
         if self._has_changed():
-            self._write_soon(_BETWEEN_CHANGES_SECONDS)
+            self._write_soon(SHORTEST_PAUSE_SECONDS)
         elif self._is_old():
             self._write_soon(_BETWEEN_REFRESHES_SECONDS)
 

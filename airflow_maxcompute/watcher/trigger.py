@@ -17,6 +17,8 @@ from airflow.triggers.base import BaseEventTrigger, TriggerEvent
 from airflow_maxcompute.backend import Backend
 from airflow_maxcompute.errors import START, Error
 from airflow_maxcompute.hooks import MaxComputeHook
+from airflow_maxcompute.sql.jobs import Step
+from airflow_maxcompute.sql.parameters import Value
 from airflow_maxcompute.tasks.model.definition import Fragment, TaskDefinition
 from airflow_maxcompute.tasks.model.graph import TaskGraph
 from airflow_maxcompute.tasks.model.masked_tasks import masked_tasks
@@ -35,6 +37,8 @@ from airflow_maxcompute.tasks.state.checks import Check
 from airflow_maxcompute.tasks.state.journal import TaskState
 from airflow_maxcompute.tasks.state.stream_runs import can_stop_halfway
 from airflow_maxcompute.watcher.batching import Batcher, BusyError, SlowConditionError, is_outage
+from airflow_maxcompute.watcher.pacing import sleep_until
+from airflow_maxcompute.watcher.runner_loop import runner_loop
 from airflow_maxcompute.watcher.stored_checks import AsyncStore, CheckWriter
 from airflow_maxcompute.watcher.unfinished_poll import UnfinishedPoll
 
@@ -43,6 +47,7 @@ _OUTAGE_GRACE = timedelta(seconds=15)
 _BUSY_PAUSE = timedelta(seconds=10)
 _BUSY_GRACE = timedelta(minutes=5)
 _BETWEEN_OUTAGE_RUNS = timedelta(minutes=5)
+_LATELY = timedelta(minutes=5)
 _PROPERTIES_THAT_AFFECT_WHEN = ("timezone", "start_date", "end_date", "template", "frozen", "dry_run")
 
 _watchers = StreamWatchers()
@@ -96,6 +101,8 @@ class WhenWatcher(BaseEventTrigger):
         self.can_stop_halfway = can_stop_halfway
         self.takes_answers = takes_answers
         self._last_outage_run = datetime.min.replace(tzinfo=UTC)
+        self._fired: datetime | None = None
+        self._last_condition: tuple[dict[str, Value], Step | None] | None = None
 
     @classmethod
     def of(cls, graph: TaskGraph, conn_id: str) -> WhenWatcher:
@@ -140,46 +147,46 @@ class WhenWatcher(BaseEventTrigger):
             CheckWriter(store, graph.name),
             UnfinishedPoll(store, graph.name, self.can_stop_halfway),
         )
-        fired: datetime | None = None
+        writer.check.follow(graph.root)
+        runner = runner_loop()
         with closing(writer), closing(unfinished), _watchers.joined_by(graph):
-            while tick := next(graph.ticks_after(datetime.now(UTC)), None):
-                while (wait := (tick - datetime.now(UTC)).total_seconds()) > 0:
-                    await asyncio.sleep(wait)
-                plan = Plan(graph, graph.name, tick)
-                event = await self._ask(batcher, plan, writer.check)
+            following = next(graph.ticks_after(datetime.now(UTC)), None)
+            while tick := following:
+                event = await self._ask(batcher, Plan(graph, graph.name, tick), writer.check)
                 if isinstance(event, Answer):
                     is_taken = self.takes_answers and _watchers.is_alone(graph)
                     event = (
-                        await _event_with(event, graph, store, fired, datetime.now(UTC)) if is_taken else {}
+                        await _event_with(event, graph, store, self._fired, datetime.now(UTC))
+                        if is_taken
+                        else {}
                     )
                 if event is not None:
-                    fired = tick
+                    self._fired = tick
                     yield TriggerEvent({"tick": tick.isoformat(), **event})
+                    runner.hand_over_event(self.trigger_id)
                 writer.keep()
-                if event is None and await unfinished.ask(until=graph.schedule.next_tick(tick)):
+                following = next(graph.ticks_after(datetime.now(UTC)), None)
+                if event is None and await unfinished.ask(until=following or graph.schedule.next_tick(tick)):
                     yield TriggerEvent({"tick": tick.isoformat()})
             # The schedule has no more ticks. Wait for ever, since Airflow would at once restart a trigger
             # that ends.
             await asyncio.Event().wait()
 
     async def _ask(self, batcher: Batcher, plan: Plan, check: Check) -> Answer | dict[str, Any] | None:
-        """Check WHEN for one tick, and return what should follow.
+        """Check WHEN once a tick has come, and return what should follow.
 
         That is the Answer if WHEN is true, None if no run is needed, or a dict for the event of a run that
         must start without an answer. While the project is busy or out of reach, keep asking until the next
         tick.
         """
-        check.follow(plan.definition)
-        check.at = plan.tick
         while True:
             try:
-                if (step := plan.condition()) is None:
-                    check.note(datetime.now(UTC), True)
-                    return {}
-                step = replace(step, job=replace(step.job, priority=self.priority))
-                answer = await batcher.ask(plan.name, step, check.count_query)
+                answer = await self._answer(batcher, plan, check)
             except Error as error:
+                # WHEN may have failed ahead of the tick, as its parameters were filled in.
+                await sleep_until(plan.tick.timestamp())
                 now, is_busy = datetime.now(UTC), isinstance(error, BusyError)
+                check.at = plan.tick
                 check.note(now, None, error.message[:MAX_STORED_ERROR])
                 pause, grace = (_BUSY_PAUSE, _BUSY_GRACE) if is_busy else (_OUTAGE_PAUSE, _OUTAGE_GRACE)
                 if not (is_busy or is_outage(error)) or self._outage_needs_a_run(now, check, grace):
@@ -193,8 +200,28 @@ class WhenWatcher(BaseEventTrigger):
                     return None
                 await asyncio.sleep(pause.total_seconds())
             else:
-                check.note(datetime.now(UTC), answer.holds)
+                check.at = plan.tick
+                check.note(datetime.now(UTC), answer is None or answer.holds)
+                if answer is None:
+                    return {}
                 return answer if answer.holds else None
+
+    async def _answer(self, batcher: Batcher, plan: Plan, check: Check) -> Answer | None:
+        """Wait for the tick, and return what WHEN then gives, or None if there is none to send."""
+        if (step := self._condition(plan)) is None:
+            await sleep_until(plan.tick.timestamp())
+            return None
+        is_likely = self._fired is not None and plan.tick - self._fired <= _LATELY
+        return await batcher.ask(plan.name, step, check.count_query, plan.tick, is_likely)
+
+    def _condition(self, plan: Plan) -> Step | None:
+        """Return the query of WHEN. From tick to tick, only the values of its parameters can change it."""
+        values = plan.values if plan.definition.parameters else {}
+        if self._last_condition is None or self._last_condition[0] != values:
+            step = plan.condition()
+            step = step and replace(step, job=replace(step.job, priority=self.priority))
+            self._last_condition = (values, step)
+        return self._last_condition[1]
 
     def _outage_needs_a_run(self, now: datetime, check: Check, grace: timedelta) -> bool:
         """Tell whether to start a run during an outage: only after `grace`, and then at intervals.

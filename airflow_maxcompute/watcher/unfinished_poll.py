@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 
 from airflow_maxcompute.tasks.model.stored import from_stored
 from airflow_maxcompute.tasks.state.stream_runs import STREAM_RUN_SUFFIX, StreamRun
-from airflow_maxcompute.watcher.stored_checks import AsyncStore, store_queue
+from airflow_maxcompute.watcher.stored_checks import SHORTEST_PAUSE_SECONDS, AsyncStore, store_queue
 
 _BETWEEN_READS_SECONDS = 0.1
 _MARGIN_SECONDS = 1
@@ -29,6 +29,8 @@ class UnfinishedPoll:
         # Every watcher reads at least once. A graph of one statement cannot stop halfway, but it may have an
         # unfinished run from when it was larger.
         self._is_worth_asking = True
+        # The first read goes in the quick queue, or ten thousand watchers would take a quarter of an hour.
+        self._pause = SHORTEST_PAUSE_SECONDS
         self._read: asyncio.Task[bool] | None = None
 
     async def ask(self, until: datetime) -> bool:
@@ -52,8 +54,9 @@ class UnfinishedPoll:
             self._read.cancel()
 
     async def _is_unfinished(self) -> bool:
-        async with store_queue(_BETWEEN_READS_SECONDS, asyncio.get_running_loop()):
-            await asyncio.sleep(_BETWEEN_READS_SECONDS)
+        pause, self._pause = self._pause, _BETWEEN_READS_SECONDS
+        async with store_queue(pause, asyncio.get_running_loop()):
+            await asyncio.sleep(pause)
             try:
                 stored = await self._store.aget(self._key)
             except Exception:

@@ -9,11 +9,12 @@ from airflow import settings
 from airflow.dag_processing.bundles.manager import DagBundlesManager
 from airflow.dag_processing.manager import DagFileProcessorManager
 from airflow.jobs.scheduler_job_runner import SchedulerJobRunner
+from airflow.jobs.triggerer_job_runner import TriggerRunnerSupervisor
 from airflow.listeners.listener import get_listener_manager
 from airflow.utils.db import initdb
 from sqlalchemy import event
 
-from airflow_maxcompute.scheduling.metadb.events import components
+from airflow_maxcompute.scheduling.metadb.events import components, trigger_scans
 from tests.internals.idle_airflow import IdleAirflow
 
 
@@ -69,6 +70,8 @@ def airflow(empty_database, tmp_path, write_files, monkeypatch, caplog):
     for name in ("persist_parsing_result", "prepare_file_queue"):
         monkeypatch.setattr(DagFileProcessorManager, name, getattr(DagFileProcessorManager, name))
     monkeypatch.setattr(SchedulerJobRunner, "heartbeat_callback", SchedulerJobRunner.heartbeat_callback)
+    for name in ("load_triggers", "clean_unused"):
+        monkeypatch.setattr(TriggerRunnerSupervisor, name, getattr(TriggerRunnerSupervisor, name))
     with settings_for(tmp_path):
         listen(settings.engine, "connect", refine_clock)
         DagBundlesManager().sync_bundles_to_db()
@@ -77,5 +80,6 @@ def airflow(empty_database, tmp_path, write_files, monkeypatch, caplog):
         event.remove(*listener)
     get_listener_manager().clear()
     components._join.cache_clear()
+    trigger_scans.space_out_scans.cache_clear()
     # Airflow only logs what a listener, a timetable or the storing of a parse raises.
     assert not [entry.getMessage() for entry in caplog.get_records("call") if entry.levelname == "ERROR"]

@@ -35,6 +35,7 @@ def watch_one_tick(site, name):
     async def ask(check):
         batcher = trigger.batcher_of("maxcompute_default", asyncio.get_running_loop())
         watcher = trigger.WhenWatcher.of(graph, "maxcompute_default")
+        check.follow(graph.root)
         await watcher._ask(batcher, Plan(graph, name, datetime.now(UTC)), check)
 
     with (

@@ -6,12 +6,14 @@ import random
 import selectors
 from collections import Counter
 from datetime import UTC, datetime
+from types import SimpleNamespace
 
 import pytest
 
 from airflow_maxcompute.backend import Instance, Outcome, Result, ThrottledError, UnreachableError
 from airflow_maxcompute.errors import START, Error, Location, OperationalError, internal_error, semantic_error
 from airflow_maxcompute.tasks.running.when import condition_step
+from airflow_maxcompute.watcher import batching, pacing
 from airflow_maxcompute.watcher.batching import Batcher
 from airflow_maxcompute.watcher.pacing import now
 
@@ -73,17 +75,38 @@ class Project:
         pass
 
 
+@pytest.fixture(autouse=True)
+def wall_clock(monkeypatch):
+    clock = SimpleNamespace(time=now)
+    for module in (batching, pacing):
+        monkeypatch.setattr(module, "time", clock)
+    return clock
+
+
+def run(main):
+    with asyncio.Runner(loop_factory=VirtualTime) as runner:
+        return runner.run(main)
+
+
+def ask(batcher, number, tick, is_likely=False, hints=None):
+    step = condition_step(f"stream_has_data('s{number}')", START, hints or {}, number % 10)
+    return batcher.ask(str(number), step, tick=datetime.fromtimestamp(tick, UTC), is_likely=is_likely)
+
+
 def watch(fate, tasks=50, ticks=TICKS, spread=0, hints=lambda number: {}):
-    """Ask on each tick that finds no question open. Return the jobs, and each task's outcomes."""
+    """Ask about each tick that finds no question open. Return the jobs, and each task's outcomes.
+
+    :param spread: If given, the questions come after their tick, over this many seconds.
+    """
     project, outcomes = Project(fate), [Counter() for _ in range(tasks)]
     random.seed(1)
 
     async def watcher(batcher, number):
-        step = condition_step(f"stream_has_data('s{number}')", START, hints(number), number % 10)
         while (tick := (now() // TICK + 1) * TICK) <= ticks * TICK:
-            await asyncio.sleep(tick - now() + spread * number / tasks)
+            if spread:
+                await asyncio.sleep(tick - now() + spread * number / tasks)
             try:
-                outcomes[number][(await batcher.ask(str(number), step)).holds] += 1
+                outcomes[number][(await ask(batcher, number, tick, hints=hints(number))).holds] += 1
             except Error as error:
                 outcomes[number][type(error).__name__] += 1
 
@@ -91,9 +114,54 @@ def watch(fate, tasks=50, ticks=TICKS, spread=0, hints=lambda number: {}):
         batcher = Batcher(lambda: (project, {}), 120)
         await asyncio.gather(*(watcher(batcher, number) for number in range(tasks)))
 
-    with asyncio.Runner(loop_factory=VirtualTime) as runner:
-        runner.run(main())
+    run(main())
     return project.jobs, outcomes
+
+
+def sending_times(ticks, likely=(), meanwhile=lambda questions: None):
+    """Ask about each of these ticks for a task of its own. Return when each query went, and its SQL."""
+    sent = []
+    project = Project(lambda chance, sql: sent.append((now(), sql)) or 1)
+
+    async def main():
+        batcher = Batcher(lambda: (project, {}), 120)
+        questions = [
+            asyncio.create_task(ask(batcher, number, tick, number in likely))
+            for number, tick in enumerate(ticks)
+        ]
+        await asyncio.sleep(1)
+        meanwhile(questions)
+        await asyncio.wait(questions)
+        await asyncio.sleep(TICK)
+
+    run(main())
+    return sent
+
+
+def test_questions_go_out_the_moment_that_their_own_tick_comes():
+    sent = sending_times([10, 20, 10, 20, 20, 15])
+    assert [(moment, sql.count("stream_has_data")) for moment, sql in sent] == [(10, 2), (15, 1), (20, 3)]
+
+
+def test_a_question_waits_for_its_tick_although_the_clock_is_set_back(wall_clock):
+    def set_back(questions):
+        wall_clock.time = lambda: now() - 7
+
+    assert [moment for moment, _ in sending_times([10], meanwhile=set_back)] == [17]
+
+
+def test_a_question_is_not_sent_once_its_watcher_has_stopped():
+    def stop_two(questions):
+        for question in questions[:2]:
+            question.cancel()
+
+    assert sending_times([5, 10, 10], meanwhile=stop_two) == [(10, "SELECT\n(stream_has_data('s2'))")]
+
+
+def test_the_likely_conditions_go_in_the_first_query_and_add_none():
+    first, *rest = (sql for _, sql in sending_times([10] * 750, likely={99, 400, 749}))
+    assert all(f"'s{number}'" in first for number in (99, 400, 749))
+    assert len(rest) == 2
 
 
 def refuse(error):

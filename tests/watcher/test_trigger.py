@@ -53,6 +53,29 @@ def test_a_tick_outlives_a_brief_outage(hook, proxy, write_files, monkeypatch):
     assert [tick <= moment for moment in dropped] == [True, True]
 
 
+def test_the_query_of_when_is_kept_only_while_its_parameters_keep_their_values():
+    graph = graph_of("""CREATE TASK t TASKPROPERTIES ('timezone'='Asia/Shanghai')
+        WHEN table_exists('t_${bizdate}') AS SELECT 1""")
+    trigger = watcher.WhenWatcher.of(graph, "maxcompute_default")
+    midnight = NOON + timedelta(hours=4)
+    steps = [trigger._condition(Plan(graph, "t", midnight + each * SECOND)) for each in (-20, -10, 0, -10)]
+    assert [step.job.sql[-10:-2] for step in steps] == ["20260228", "20260228", "20260301", "20260228"]
+    assert steps[0] is steps[1]
+
+
+@pytest.mark.parametrize(
+    ("properties", "is_failure"),
+    [("'param.x'='1', 'frozen'='true'", False), ("'param.x'='${yyyy+7990}'", True)],
+)
+def test_a_tick_that_needs_no_query_is_waited_for_too(properties, is_failure):
+    graph = graph_of(f"""CREATE TASK t TASKPROPERTIES ('timezone'='UTC', {properties})
+        WHEN 1 = a${{x}} AS SELECT 1""")
+    tick, check = datetime.now(UTC) + SECOND / 20, Check()
+    event = asyncio.run(watcher.WhenWatcher.of(graph, "c")._ask(None, Plan(graph, "t", tick), check))
+    assert (event, check.at, check.error is not None) == ({}, tick, is_failure)
+    assert check.since >= tick
+
+
 @pytest.mark.parametrize(
     ("state", "seconds_since_event", "fires"),
     [

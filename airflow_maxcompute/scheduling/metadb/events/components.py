@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 @cache
 def set_up_when_jobs_start(prepare_workers: Callable[[], None]) -> None:
-    """Set up this process if it starts to run a scheduler or a DAG processor.
+    """Set up this process if it starts to run a scheduler, a DAG processor or a triggerer.
 
     This watches the state of Airflow's `Job`. The hook `on_starting` cannot be used: it needs a listener, and
     is called before the job has its type.
@@ -32,6 +32,10 @@ def set_up_when_jobs_start(prepare_workers: Callable[[], None]) -> None:
     def note_state(job: Job, state: object, previous: object, initiator: object) -> None:
         if state == JobState.RUNNING and job.job_type in ("SchedulerJob", "DagProcessorJob"):
             _join(job.job_type, prepare_workers)
+        elif state == JobState.RUNNING and job.job_type == "TriggererJob":
+            from airflow_maxcompute.scheduling.metadb.events.trigger_scans import space_out_scans
+
+            space_out_scans()
 
     event.listen(Job.state, "set", note_state)
 
