@@ -17,10 +17,12 @@ GRACE_SECONDS = 60
 TICKS_AFTER_GRACE = 3
 
 
-def figures(*, idle: int = 500, busy: int = 20, minutes: int = 10) -> Iterator[Figure]:
+def figures(
+    *, idle: int = 500, busy: int = 20, minutes: int = 10, postgres: bool = False
+) -> Iterator[Figure]:
     # Only a task that SQL made can be dropped. One of these is busy, and one idle.
     made_by_sql = (0, busy)
-    with stream_tasks(idle, busy, bare=False, made_by_sql=made_by_sql) as tasks:
+    with stream_tasks(idle, busy, bare=False, postgres=postgres, made_by_sql=made_by_sql) as tasks:
         yield from _running(tasks, idle + busy, minutes * 60 // TICK)
         yield _removed(tasks, made_by_sql)
 

@@ -1,6 +1,7 @@
 """Stream tasks on a 10-second schedule, of which the first few are fed, and what they delivered."""
 
 import math
+import os
 import tempfile
 import time
 from collections import Counter
@@ -14,8 +15,10 @@ from airflow_maxcompute.backend import Job, wait_for
 from airflow_maxcompute.remote.backend import RemoteBackend
 from airflow_maxcompute.tasks.state.checks import CHECK_SUFFIX
 from airflow_maxcompute.wire.address import find_server
-from benchmarks.running import TICK, query, rehearsal, sleep_until, tick_named
-from tests.live.rehearsal import Rehearsal, eventually
+from benchmarks.running import TICK, Up, query, rehearsal, sleep_until, tick_named
+from tests.live.rehearsal import eventually
+
+START_SECONDS = 1800
 
 # Often enough that every tick finds a row, although a write to a keyed table takes up to 8 s.
 _FEED_SECONDS = 2
@@ -28,6 +31,9 @@ _TASK = """
 CREATE TASK task_{0} SCHEDULE='10 seconds' TASKPROPERTIES ('timezone'='UTC')
 WHEN stream_has_data('stream_{0}')
 AS INSERT INTO arrivals SELECT {0}, id, '${{cyctime}}', to_millis(getdate()) FROM stream_{0};"""
+
+# Airflow loads only the files that name it and a DAG.
+_PEERS = "# airflow\nfrom benchmarks._bare_watchers import bare_dags\nbare_dags({}, {}, {!a})\n"
 
 
 class Deliveries(NamedTuple):
@@ -51,7 +57,7 @@ class Deliveries(NamedTuple):
 
 @dataclass
 class StreamTasks:
-    up: Rehearsal
+    up: Up
     folder: Path
     busy: int
     fed: list[str] = field(default_factory=list)
@@ -59,6 +65,11 @@ class StreamTasks:
 
     def __post_init__(self) -> None:
         self._backend = RemoteBackend(find_server(self.up.home))
+
+    @property
+    def peers_switch(self) -> Path:
+        """The peers, if there are any, run on each tick while this file exists."""
+        return _switch_beside(self.folder)
 
     def feed_until(self, end: float) -> None:
         """Send one job a row, which asks no WHEN and opens no session. Do not wait for them to end."""
@@ -85,23 +96,41 @@ class StreamTasks:
         return Deliveries(expected.total(), found.total(), lost, doubled, lags)
 
 
+def _switch_beside(folder: Path) -> Path:
+    return folder.with_name("peers_run")
+
+
 @contextmanager
 def stream_tasks(
-    idle: int, busy: int, *, bare: bool, made_by_sql: Collection[int] = ()
+    idle: int,
+    busy: int,
+    *,
+    bare: bool,
+    postgres: bool,
+    made_by_sql: Collection[int] = (),
+    has_peers: bool = False,
 ) -> Iterator[StreamTasks]:
-    """Yield them once each has been checked. The busy ones have their streams on one table."""
+    """Yield them once each has been checked. The busy ones have their streams on one table.
+
+    :param has_peers: Whether to add a DAG with a bare trigger and an empty task for each busy task.
+    """
     sources = ["fed"] * busy + [f"unfed_{number}" for number in range(idle)]
     tables = map(_SOURCE.format, dict.fromkeys(sources))
     streams = (_STREAM.format(number, source) for number, source in enumerate(sources))
     with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch, "tasks")
+        home, folder = Path(scratch, "home"), Path(scratch, "tasks")
         folder.mkdir()
         for number in set(range(len(sources))) - set(made_by_sql):
             (folder / f"{number}.sql").write_text(_TASK.format(number))
         objects = "".join([_ARRIVALS, *tables, *streams])
-        with rehearsal(Path(scratch, "home"), objects, [folder], bare=bare) as up:
+        if has_peers:
+            (dags := home / "airflow" / "dags").mkdir(parents=True)
+            (dags / "peers.py").write_text(_PEERS.format(busy, TICK, str(_switch_beside(folder))))
+        paths = filter(None, [str(Path(__file__).parents[1]), os.environ.get("PYTHONPATH")])
+        settings = {"PYTHONPATH": os.pathsep.join(paths)}
+        with rehearsal(home, objects, [folder], bare=bare, postgres=postgres, settings=settings) as up:
             for number in made_by_sql:
                 up.sql(_TASK.format(number))
             checked = "SELECT count(*) FROM asset_state_store WHERE key LIKE ?"
-            eventually(lambda: query(up, checked, f"%{CHECK_SUFFIX}") == [(len(sources),)], seconds=240)
+            eventually(lambda: query(up, checked, f"%{CHECK_SUFFIX}") == [(len(sources),)], START_SECONDS)
             yield StreamTasks(up, folder, busy)
