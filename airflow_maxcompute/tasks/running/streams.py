@@ -347,7 +347,9 @@ class StreamFinders:
 
     def __getitem__(self, hints: Mapping[str, str]) -> StreamFinder:
         key = tuple(naming_hints(hints).items())
-        return self._finders.setdefault(key, StreamFinder(self._backend, hints))
+        if key not in self._finders:
+            self._finders[key] = StreamFinder(self._backend, hints)
+        return self._finders[key]
 
 
 def qualify_like(name: str, other: str) -> str:

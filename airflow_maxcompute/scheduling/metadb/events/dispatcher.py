@@ -28,7 +28,7 @@ from airflow_maxcompute.scheduling.metadb.new_runs import create_run, open_runs
 from airflow_maxcompute.scheduling.metadb.snapshots import read_snapshot
 from airflow_maxcompute.scheduling.metadb.state_stores import assets_with_open_ticks, last_changes
 from airflow_maxcompute.scheduling.names import ALERTS_DAG_PREFIX, state_asset_name
-from airflow_maxcompute.tasks.dependencies.warehouse import Node, Warehouse
+from airflow_maxcompute.tasks.dependencies.warehouse import Warehouse
 from airflow_maxcompute.tasks.dispatch.lateness import find_lateness, has_deadline, may_be_late
 from airflow_maxcompute.tasks.dispatch.next_runs import Dispatch, dispatch
 from airflow_maxcompute.tasks.dispatch.snapshot import Snapshot
@@ -110,7 +110,7 @@ class Dispatcher:
         changed = {asset for asset, stamp in self._changes.items() if stamp != before.get(asset)}
         self._due = {root: self._due.get(root, _LONG_AGO) for root in roots}
         for root in roots if changed else ():
-            if not changed.isdisjoint(map(state_asset_name, _roots_awaited(warehouse, root))):
+            if not changed.isdisjoint(map(state_asset_name, [root, *warehouse.roots_awaited(root)])):
                 self._due[root] = min(self._due[root], snapshot.now)
         return sorted((root for root in roots if self._due[root] <= snapshot.now), key=self._due.__getitem__)
 
@@ -133,11 +133,6 @@ class Dispatcher:
             start_alerts(alerts_dag, lateness.alerts, session)
             wakes.append(lateness.wake)
         self._due[graph.name] = min(filter(None, wakes))
-
-
-def _roots_awaited(warehouse: Warehouse, root: str) -> set[str]:
-    nodes = (Node(root, name) for name in warehouse.graphs[root].main_tasks)
-    return {root, *(upstream.root for node in nodes for upstream in warehouse.upstream_of(node))}
 
 
 def dispatch_at_heartbeats() -> None:
