@@ -40,6 +40,8 @@ _PARTS_PER_SPLIT = 4
 _THREADS = 32
 _QUIET_SECONDS = 0.2
 _LONGEST_GATHERING_SECONDS = 2
+# How long the other queries wait for one with likely conditions, which they would slow down.
+_HEAD_START_SECONDS = 0.1
 _RECONNECT_SECONDS = 60
 _FAILURES_BEFORE_SEARCH = 3
 _PROBE_SQL = "SELECT true"
@@ -152,9 +154,12 @@ class Batcher:
             return
         try:
             project = await self._connected()
-            await asyncio.gather(
-                *(self._ask(project, each) for each in fewest_batches(questions, self._isolated))
-            )
+            asking = []
+            for batch in fewest_batches(questions, self._isolated):
+                asking.append(asyncio.create_task(self._ask(project, batch)))
+                if len(asking) == 1 and batch.questions[0].is_likely:
+                    await asyncio.wait(asking, timeout=_HEAD_START_SECONDS)
+            await asyncio.gather(*asking)
         except Exception as error:
             for question in questions:
                 question.settle(error)

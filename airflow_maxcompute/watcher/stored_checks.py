@@ -35,6 +35,10 @@ def store_queue(pause: float, loop: asyncio.AbstractEventLoop) -> asyncio.Lock:
     return asyncio.Lock()
 
 
+def _result(check: Check) -> tuple[object, ...]:
+    return check.holds, check.error, check.digest
+
+
 class CheckWriter:
     """Writes a task's last check to the state store. Change `check`, then call `keep()`.
 
@@ -61,7 +65,8 @@ class CheckWriter:
 
     def _has_changed(self) -> bool:
         stored = self._stored
-        return stored is None or (stored.holds, stored.error) != (self.check.holds, self.check.error)
+        # With no time, it is a run's check, from before the task had a watcher.
+        return stored is None or stored.at is None or _result(stored) != _result(self.check)
 
     def _is_old(self) -> bool:
         stored_at = self._stored and self._stored.at
@@ -74,12 +79,16 @@ class CheckWriter:
     async def _write(self, pause: float) -> None:
         async with store_queue(pause, asyncio.get_running_loop()):
             try:
-                if not self._has_read and (earlier := await self._store.aget(self._key)):
-                    self.check.continue_from(from_stored(Check, earlier))
+                is_first = not self._has_read
+                if is_first and (earlier := await self._store.aget(self._key)):
+                    self._stored = from_stored(Check, earlier)
+                    self.check.continue_from(self._stored)
                 self._has_read = True
-                check = replace(self.check)
-                await self._store.aset(self._key, to_stored(check))
-                self._stored = check
+                # After a restart most results are as they were, and only wait for their refresh.
+                if not is_first or self._has_changed():
+                    check = replace(self.check)
+                    await self._store.aset(self._key, to_stored(check))
+                    self._stored = check
             except Exception:
                 log.exception("The last check could not be stored under %s", self._key)
             await asyncio.sleep(pause)

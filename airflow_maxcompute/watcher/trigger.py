@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import logging
 from collections.abc import AsyncIterator, Mapping
 from contextlib import closing
 from dataclasses import replace
@@ -23,21 +22,15 @@ from airflow_maxcompute.tasks.model.definition import Fragment, TaskDefinition
 from airflow_maxcompute.tasks.model.graph import TaskGraph
 from airflow_maxcompute.tasks.model.masked_tasks import masked_tasks
 from airflow_maxcompute.tasks.model.registration import Registration
-from airflow_maxcompute.tasks.model.stored import from_stored, to_stored
-from airflow_maxcompute.tasks.running.answers import (
-    ANSWER_LIFE,
-    Answer,
-    StreamWatchers,
-    is_still_at_work,
-    takes_answers,
-)
+from airflow_maxcompute.tasks.model.stored import to_stored
+from airflow_maxcompute.tasks.running.answers import ANSWER_LIFE, Answer, StreamWatchers, takes_answers
 from airflow_maxcompute.tasks.running.plan import Plan
 from airflow_maxcompute.tasks.running.runner import MAX_STORED_ERROR
 from airflow_maxcompute.tasks.state.checks import Check
-from airflow_maxcompute.tasks.state.journal import TaskState
 from airflow_maxcompute.tasks.state.stream_runs import can_stop_halfway
 from airflow_maxcompute.watcher.batching import Batcher, BusyError, SlowConditionError, is_outage
 from airflow_maxcompute.watcher.pacing import sleep_until
+from airflow_maxcompute.watcher.root_state import RootState
 from airflow_maxcompute.watcher.runner_loop import runner_loop
 from airflow_maxcompute.watcher.stored_checks import AsyncStore, CheckWriter
 from airflow_maxcompute.watcher.unfinished_poll import UnfinishedPoll
@@ -51,8 +44,6 @@ _LATELY = timedelta(minutes=5)
 _PROPERTIES_THAT_AFFECT_WHEN = ("timezone", "start_date", "end_date", "template", "frozen", "dry_run")
 
 _watchers = StreamWatchers()
-
-log = logging.getLogger(__name__)
 
 
 @cache
@@ -148,15 +139,15 @@ class WhenWatcher(BaseEventTrigger):
             UnfinishedPoll(store, graph.name, self.can_stop_halfway),
         )
         writer.check.follow(graph.root)
-        runner = runner_loop()
-        with closing(writer), closing(unfinished), _watchers.joined_by(graph):
+        state, runner = RootState(store, graph.name), runner_loop()
+        with closing(writer), closing(unfinished), closing(state), _watchers.joined_by(graph):
             following = next(graph.ticks_after(datetime.now(UTC)), None)
             while tick := following:
                 event = await self._ask(batcher, Plan(graph, graph.name, tick), writer.check)
                 if isinstance(event, Answer):
                     is_taken = self.takes_answers and _watchers.is_alone(graph)
                     event = (
-                        await _event_with(event, graph, store, self._fired, datetime.now(UTC))
+                        await _event_with(event, graph, state, self._fired, datetime.now(UTC))
                         if is_taken
                         else {}
                     )
@@ -166,6 +157,8 @@ class WhenWatcher(BaseEventTrigger):
                     runner.hand_over_event(self.trigger_id)
                 writer.keep()
                 following = next(graph.ticks_after(datetime.now(UTC)), None)
+                if following and event and "answer" in event:
+                    state.read_ahead_of(following)
                 if event is None and await unfinished.ask(until=following or graph.schedule.next_tick(tick)):
                     yield TriggerEvent({"tick": tick.isoformat()})
             # The schedule has no more ticks. Wait for ever, since Airflow would at once restart a trigger
@@ -235,7 +228,7 @@ class WhenWatcher(BaseEventTrigger):
 
 
 async def _event_with(
-    answer: Answer, graph: TaskGraph, store: AsyncStore, fired: datetime | None, now: datetime
+    answer: Answer, graph: TaskGraph, state: RootState, fired: datetime | None, now: datetime
 ) -> dict[str, Any] | None:
     """Return the event that hands a true answer to a run, or None to leave the work to the next tick.
 
@@ -243,11 +236,7 @@ async def _event_with(
     check WHEN again. That lasts at most `ANSWER_LIFE`, since the run for `fired` may never start.
     """
     following = next(graph.ticks_after(now), None)
-    if fired and following and following - fired <= ANSWER_LIFE:
-        try:
-            stored = await store.aget(graph.name)
-            if is_still_at_work(from_stored(TaskState, stored) if stored else TaskState(), fired, answer):
-                return None
-        except Exception:
-            log.exception("The state of task %s could not be read", graph.name)
+    is_recent = fired and following and following - fired <= ANSWER_LIFE
+    if fired and is_recent and await state.is_still_at_work(fired, answer):
+        return None
     return {"answer": to_stored(answer)}

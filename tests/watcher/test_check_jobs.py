@@ -159,9 +159,9 @@ def test_a_question_is_not_sent_once_its_watcher_has_stopped():
 
 
 def test_the_likely_conditions_go_in_the_first_query_and_add_none():
-    first, *rest = (sql for _, sql in sending_times([10] * 750, likely={99, 400, 749}))
+    moments, (first, *_) = zip(*sending_times([10] * 750, likely={99, 400, 749}), strict=True)
     assert all(f"'s{number}'" in first for number in (99, 400, 749))
-    assert len(rest) == 2
+    assert moments == pytest.approx([10, 10.1, 10.1])
 
 
 def refuse(error):

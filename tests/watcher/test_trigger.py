@@ -1,6 +1,7 @@
 import asyncio
 import inspect
 from contextlib import aclosing
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from airflow_maxcompute.tasks.state.checks import Check
 from airflow_maxcompute.tasks.state.journal import TaskState
 from airflow_maxcompute.tasks.state.progress import Progress
 from airflow_maxcompute.watcher import trigger as watcher
+from airflow_maxcompute.watcher.root_state import RootState
 from airflow_maxcompute.watcher.stored_checks import CheckWriter
 from tests.tries import graph_of
 
@@ -92,8 +94,28 @@ def test_a_tick_that_needs_no_query_is_waited_for_too(properties, is_failure):
 def test_a_watcher_leaves_a_tick_to_its_last_run_for_a_while(state, seconds_since_event, fires):
     tick = NOON + seconds_since_event * SECOND
     graph = graph_of("CREATE TASK t SCHEDULE='10 seconds' WHEN stream_has_data('s') AS SELECT 1")
-    event = watcher._event_with(Answer(True, "", tick), graph, Store([to_stored(state)]), NOON, tick)
+    event = watcher._event_with(
+        Answer(True, "", tick), graph, RootState(Store([to_stored(state)]), "t"), NOON, tick
+    )
     assert (asyncio.run(event) is not None) is fires
+
+
+@pytest.mark.parametrize(
+    ("ahead", "later", "is_at_work"),
+    [(NOON, None, False), (None, NOON, False), (None, None, True)],
+    ids=["ended before the tick, so not read again", "ended during the check", "not ended"],
+)
+def test_a_state_that_was_read_ahead_counts_only_if_the_run_had_ended(ahead, later, is_at_work):
+    store = Store([to_stored(TaskState(last_idle=ahead))])
+    state, answer = RootState(store, "t"), Answer(True, "", NOON + 10 * SECOND)
+
+    async def ask_twice():
+        state.read_ahead_of(answer.asked)
+        await asyncio.gather(*asyncio.all_tasks() - {asyncio.current_task()})
+        store.append(to_stored(TaskState(last_idle=later)))
+        return [await state.is_still_at_work(NOON, answer) for _ in range(2)]
+
+    assert asyncio.run(ask_twice()) == [is_at_work, later is None]
 
 
 @pytest.mark.parametrize(("seconds_before_end", "fires"), [(19, False), (8, True)])
@@ -101,7 +123,9 @@ def test_a_watcher_leaves_nothing_to_a_last_tick_that_passed_during_the_check(se
     graph = graph_of("""CREATE TASK t SCHEDULE='10 seconds' TASKPROPERTIES ('end_date'='2026-03-01')
         WHEN stream_has_data('s') AS SELECT id FROM s""")
     asked, answered = graph.end - 19 * SECOND, graph.end - seconds_before_end * SECOND
-    event = watcher._event_with(Answer(True, "", asked), graph, Store(), asked - 10 * SECOND, answered)
+    event = watcher._event_with(
+        Answer(True, "", asked), graph, RootState(Store(), "t"), asked - 10 * SECOND, answered
+    )
     assert (asyncio.run(event) is not None) is fires
 
 
@@ -124,6 +148,23 @@ def test_a_check_is_stored_when_it_changes_or_once_a_minute_and_survives_a_resta
         ("12:01:20", True, "2026-03-01"),
     ]
     assert [value["sent"] for value in store[1:]] == [101, 107, 109]
+
+
+@pytest.mark.parametrize(
+    ("change", "writes"), [({}, 0), ({"holds": True}, 1), ({"error": "x"}, 1), ({"digest": 2}, 1)]
+)
+def test_after_a_restart_only_another_result_is_stored_at_once(change, writes):
+    check = Check(False, None, NOON, NOON, digest=1)
+    store = Store([to_stored(check)])
+
+    async def restart():
+        writer = CheckWriter(store, "t")
+        writer.check = replace(check, at=NOON + 10 * SECOND, **change)
+        writer.keep()
+        await asyncio.gather(*asyncio.all_tasks() - {asyncio.current_task()})
+
+    asyncio.run(restart())
+    assert len(store) == 1 + writes
 
 
 def test_the_dag_processor_still_calls_the_methods_that_we_wrap():
