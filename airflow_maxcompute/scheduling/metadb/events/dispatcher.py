@@ -25,6 +25,7 @@ from airflow_maxcompute.scheduling.metadb.events.redelivery import Redelivery
 from airflow_maxcompute.scheduling.metadb.events.resumed_runs import resume_run, run_of_tick
 from airflow_maxcompute.scheduling.metadb.events.service_runs import can_run, start_alerts, start_checks
 from airflow_maxcompute.scheduling.metadb.new_runs import create_run, open_runs
+from airflow_maxcompute.scheduling.metadb.old_runs.expiry import Expiry
 from airflow_maxcompute.scheduling.metadb.snapshots import read_snapshot
 from airflow_maxcompute.scheduling.metadb.state_stores import assets_with_open_ticks, last_changes
 from airflow_maxcompute.scheduling.names import ALERTS_DAG_PREFIX, state_asset_name
@@ -137,7 +138,7 @@ class Dispatcher:
 
 def dispatch_at_heartbeats() -> None:
     beat: Callable[..., None] = SchedulerJobRunner.heartbeat_callback
-    dispatcher = Dispatcher()
+    dispatcher, expiry = Dispatcher(), Expiry()
 
     @wraps(beat)
     def beat_and_dispatch(runner: SchedulerJobRunner, **arguments: Any) -> None:
@@ -147,5 +148,6 @@ def dispatch_at_heartbeats() -> None:
                 dispatcher.sweep(session)
         except Exception:
             log.exception("The MaxCompute provider could not dispatch")  # The next heartbeat tries again.
+        expiry.sweep()
 
     SchedulerJobRunner.heartbeat_callback = beat_and_dispatch  # type: ignore[method-assign,assignment]
