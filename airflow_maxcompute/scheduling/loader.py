@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 import sys
 import time
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, MutableSequence, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
-from functools import cached_property
+from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -19,6 +19,7 @@ from airflow.sdk.exceptions import AirflowFailException
 
 from airflow_maxcompute.errors import START, Location
 from airflow_maxcompute.provider_info import DEFAULT_CONN_ID
+from airflow_maxcompute.scheduling.keep import keep_tags
 from airflow_maxcompute.scheduling.names import (
     ALERTS_DAG_PREFIX,
     LOADER_DAG_PREFIX,
@@ -29,6 +30,8 @@ from airflow_maxcompute.scheduling.names import (
     WAITS_DAG_PREFIX,
     task_of_key,
 )
+from airflow_maxcompute.scheduling.old_logs import with_log_removal
+from airflow_maxcompute.scheduling.parse_memory import DagsOnDemand, running_parse
 from airflow_maxcompute.scheduling.retention_dag import retention_dag
 from airflow_maxcompute.scheduling.service_dags import register_service_dags
 from airflow_maxcompute.scheduling.steps.bound_steps import StepCode, sound_steps
@@ -106,12 +109,14 @@ def load_task_dags(
     notifiers: Sequence[Notifier] = (),
     tags: Collection[str] = (),
     default_args: Mapping[str, Any] | None = None,
-) -> list[DAG]:
+    keep: str | timedelta | None = None,
+) -> MutableSequence[DAG]:
     """Make a DAG of each task graph, register the DAGs with Airflow, and return them.
 
     If any file is bad there is one more DAG, which fails with each file and line. The DAGs that watch the
     retention of streams, check ``wait_until`` and alert on deadlines are registered too, and not returned.
     Under a setting of Airflow that tasks do not support, the only DAG is one that fails with its name.
+    The DAG processor builds the DAGs of unchanged graphs only if the caller looks at the result.
 
     :param folder: A folder of task files, relative to the calling file. Without it, the tasks made by SQL.
     :param conn_id: The connection for the folder's tasks. A task made by SQL keeps its own.
@@ -121,6 +126,7 @@ def load_task_dags(
     :param notifiers: Airflow notifiers that get every task's alerts, as ``{{ alert.text }}``.
     :param tags: More tags for every DAG.
     :param default_args: Such as ``owner`` or ``queue``. A task's own properties win.
+    :param keep: How long ended runs and their logs stay, such as ``"7 days"``. By default, for ever.
     """
     if folder is None:
         _refuse_without_folder(params=params, steps=steps)
@@ -132,14 +138,14 @@ def load_task_dags(
     wants_no_graph = (wanted or "").startswith(tuple(f"{prefix}." for prefix in _OWN_DAG_PREFIXES))
     only = None if wants_no_graph else wanted
     memory = caller.setdefault("_maxcompute_loader", _LoaderMemory())
-    common = {
-        "tags": {TAG, *tags},
-        "default_args": dict(default_args or {}),
+    common: dict[str, Any] = {
+        "tags": {TAG, *tags, *keep_tags(keep)},
+        "default_args": (with_log_removal if keep else dict)(default_args or {}),
         # All the runs of a graph share its stored state, so a cleared run must not go back to the SQL of an
         # earlier commit.
         "disable_bundle_versioning": True,
     }
-    name = _loader_name(loader, folder)
+    name, parse = _loader_name(loader, folder), running_parse()
     problems_id = f"{PROBLEMS_DAG_PREFIX}.{name}"
     # An unsupported setting replaces all the DAGs with the problems DAG. But a worker must still find the DAG
     # that it was sent to run, so that its task can fail with the reason.
@@ -158,18 +164,22 @@ def load_task_dags(
         if only and memory.is_made_by_sql(only):
             return []
         elsewhere = () if only else {*memory.loaded, *map(task_of_key, memory.stored_keys)}
-        content = read_folder(path, Path(folder), zone, only, params, elsewhere, bound)
+        earlier = parse.files_of(name) if parse else None
+        content = read_folder(path, Path(folder), zone, only, params, elsewhere, bound, earlier)
         await_applied_edits(memory.began)
         graphs, problems = _register(content, conn_id, memory)
         problems[:0] = [Problem(Location(1, 1, loader.name), fault) for fault in faults]
-    dags = [] if wants_no_graph else [task_dag(graph, name, notifiers, common, bound) for graph in graphs]
-    if problems:
-        dags.append(_problems_dag(problems_id, problems, common))
-    if folder is None and not (wanted or dags or memory.loaded):
+    build = partial(task_dag, loader=name, notifiers=notifiers, common=common, steps=bound)
+    reports = [_problems_dag(problems_id, problems, common)] if problems else []
+    if folder is None and not (wanted or graphs or problems or memory.loaded):
         _register_empty_loader(f"{LOADER_DAG_PREFIX}.{name}", common)
     if not only:
         _register_own_dags(name, graphs, notifiers, common)
-    return dags
+    if parse:
+        settings = [name, str(loader), sorted(common["tags"]), dict(default_args or {})]
+        all_dags = parse.build_changed(graphs, build, settings)
+        return DagsOnDemand.of(lambda: all_dags() + reports)
+    return ([] if wants_no_graph else [*map(build, graphs)]) + reports
 
 
 def _register_own_dags(

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 import pytest
 from airflow import settings
+from airflow.dag_processing import processor
 from airflow.dag_processing.bundles.manager import DagBundlesManager
 from airflow.dag_processing.manager import DagFileProcessorManager
 from airflow.jobs.scheduler_job_runner import SchedulerJobRunner
@@ -67,8 +68,9 @@ def airflow(empty_database, tmp_path, write_files, monkeypatch, caplog):
         listen(target, name, function, **options)
 
     monkeypatch.setattr(event, "listen", listen_for_now)
-    for name in ("persist_parsing_result", "prepare_file_queue"):
+    for name in ("persist_parsing_result", "prepare_file_queue", "claim_priority_files"):
         monkeypatch.setattr(DagFileProcessorManager, name, getattr(DagFileProcessorManager, name))
+    monkeypatch.setattr(processor, "_parse_file", processor._parse_file)
     monkeypatch.setattr(SchedulerJobRunner, "heartbeat_callback", SchedulerJobRunner.heartbeat_callback)
     for name in ("load_triggers", "clean_unused"):
         monkeypatch.setattr(TriggerRunnerSupervisor, name, getattr(TriggerRunnerSupervisor, name))

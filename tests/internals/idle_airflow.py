@@ -4,17 +4,18 @@ import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import patch
 
+import structlog
+from airflow.dag_processing import processor
 from airflow.dag_processing.dagbag import DagBag
 from airflow.dag_processing.manager import DagFileInfo, DagFileProcessorManager
-from airflow.dag_processing.processor import DagFileParsingResult
 from airflow.jobs.dag_processor_job_runner import DagProcessorJobRunner
 from airflow.jobs.job import Job
 from airflow.jobs.scheduler_job_runner import SchedulerJobRunner
 from airflow.models.dag import DagModel
 from airflow.models.dagrun import DagRun
 from airflow.models.taskinstance import clear_task_instances
-from airflow.serialization.serialized_objects import LazyDeserializedDAG
 from airflow.utils.session import create_session
 from airflow.utils.sqlalchemy import prohibit_commit
 from sqlalchemy import select
@@ -64,15 +65,28 @@ class IdleAirflow:
     def parse(self, text=None):
         if text is not None:
             self._write_files({"tasks.sql": text}, "dags/tasks")
-        bag = DagBag(self.folder, bundle_path=self.folder, bundle_name=BUNDLE)
-        assert not bag.import_errors
-        dags = [*map(LazyDeserializedDAG.from_dag, bag.dags.values())]
-        result = DagFileParsingResult(fileloc=str(self.loader.absolute_path), serialized_dags=dags)
+        dags = self.parse_loader()
+        assert not dags.import_errors
+        return dags.dags
+
+    def parse_loader(self):
+        """Parse and store as the DAG processor does, and return the bag of the DAGs that were built."""
+        bags = []
+
+        def make_bag(**arguments):
+            bags.append(DagBag(**arguments))  # Airflow's own would leave the folder in `sys.path`.
+            return bags[0]
+
+        request = processor.DagFileParseRequest(
+            file=str(self.loader.absolute_path), bundle_path=self.folder, bundle_name=BUNDLE
+        )
+        with patch.object(processor, "BundleDagBag", make_bag):
+            result = processor._parse_file(request, structlog.get_logger())
         self.processor.handle_parsing_result(
             self.loader,
             SimpleNamespace(had_callbacks=False, parsing_result=result, start_time=time.monotonic()),
         )
-        return bag.dags
+        return bags[0]
 
     def schedule(self):
         """Create the runs that are due, and start those that are queued."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import socket
 import sys
@@ -33,6 +34,7 @@ from airflow_maxcompute.tasks.loading.findings import Verdict
 from airflow_maxcompute.tasks.loading.folder import TaskFolder, read_folder
 from airflow_maxcompute.tasks.loading.problems import Problem
 from airflow_maxcompute.tasks.loading.pulled import read_pulled
+from airflow_maxcompute.tasks.loading.task_files import ParsedFiles
 from airflow_maxcompute.wire.address import find_server
 
 if TYPE_CHECKING:
@@ -44,6 +46,7 @@ _QUIET = {"AIRFLOW__LOGGING__LOGGING_LEVEL": "WARNING"}
 _USUAL_PORT = 8080
 _START_SECONDS = 180
 _FIRST_PARSE_SECONDS = 30
+_FIRST_PARSE_SECONDS_PER_TASK = 0.03
 _POLL_SECONDS = 1
 
 
@@ -120,6 +123,7 @@ class _Rehearsal:
         self._timezone = airflow.timezone or ("UTC" if airflow.own_dags else None)
         self._began = datetime.now(UTC)
         self._applier = Applier()
+        self._files = ParsedFiles()
         self._edits = EditWatch(airflow.edits, airflow.dags)
         self._unapplied: set[str] = set()
         self._printed: set[str] = set()
@@ -133,7 +137,7 @@ class _Rehearsal:
 
         housekeeping = Housekeeping(keep)
         # Tasks may tick from here on, so edits cannot wait for the rest of the start.
-        self._await_tasks({task.name for task in folder.tasks}, lambda: self._apply_edits(housekeeping))
+        self._await_tasks(folder)
         print(f"Ready: {airflow.url}")
         print(f"Login: {USER} / {password}")
         print(f"Tasks: {airflow.url}/plugin/maxcompute")
@@ -177,26 +181,37 @@ class _Rehearsal:
 
         ensure_pool(POOL, POOL_SLOTS, "MaxCompute tasks. While it is full, they start in order of priority.")
 
-    def _await_tasks(self, names: set[str], meanwhile: Callable[[], None]) -> None:
+    def _await_tasks(self, folder: TaskFolder) -> None:
         from airflow_maxcompute.scheduling.metadb.airflow_scheduler import AirflowScheduler
         from airflow_maxcompute.scheduling.metadb.health import has_started_since
+        from airflow_maxcompute.scheduling.metadb.parsing import active_dags
 
+        meanwhile = self._apply_edits
         self._await("Airflow's scheduler", lambda: has_started_since("scheduler", self._began), meanwhile)
         self._await("Airflow's triggerer", lambda: has_started_since("triggerer", self._began), meanwhile)
         scheduler = AirflowScheduler(self._airflow.conn_id, project_in(self._airflow.home))
+        names, roots = {task.name for task in folder.tasks}, {graph.name for graph in folder.graphs}
 
         def missing() -> set[str]:
             return names - {task.definition.name for task in scheduler.tasks() if not task.problem}
 
-        deadline = time.monotonic() + _FIRST_PARSE_SECONDS
-        self._await("the first parse", lambda: not missing() or time.monotonic() > deadline, meanwhile)
+        def is_parsed() -> bool:
+            # The DAGs' ids first, since reading the tasks over and over would slow a large parse.
+            return (roots <= active_dags() and not missing()) or time.monotonic() > deadline
+
+        deadline = time.monotonic() + _FIRST_PARSE_SECONDS + len(names) * _FIRST_PARSE_SECONDS_PER_TASK
+        self._await("the first parse", is_parsed, meanwhile, seconds=math.inf)
         if unloaded := missing():
             print(f"No file in {self._airflow.dags} has loaded: {', '.join(sorted(unloaded))}")
 
     def _await(
-        self, what: str, is_ready: Callable[[], bool], meanwhile: Callable[[], None] = lambda: None
+        self,
+        what: str,
+        is_ready: Callable[[], bool],
+        meanwhile: Callable[[], None] = lambda: None,
+        seconds: float = _START_SECONDS,
     ) -> None:
-        deadline = time.monotonic() + _START_SECONDS
+        deadline = time.monotonic() + seconds
         while not is_ready():
             self._supervisor.require_all_running()
             meanwhile()
@@ -209,7 +224,9 @@ class _Rehearsal:
         """Create what the folder declares, and print the findings that the last call did not print."""
         from airflow_maxcompute.scheduling.metadb.pools import pool_faults
 
-        folder = read_folder(self._airflow.folder, timezone=self._timezone, params=self._airflow.params)
+        folder = read_folder(
+            self._airflow.folder, timezone=self._timezone, params=self._airflow.params, earlier=self._files
+        )
         faults = []
         with connect(self._airflow.home) as connection:
             try:
@@ -236,15 +253,19 @@ class _Rehearsal:
             self._supervisor.restart_dead()
             self._supervisor.trim_logs()
             housekeeping.tend()
-            self._apply_edits(housekeeping)
+            self._apply_edits()
 
-    def _apply_edits(self, housekeeping: Housekeeping) -> None:
-        self._unapplied |= self._edits.poll()
+    def _apply_edits(self) -> None:
+        from airflow_maxcompute.scheduling.metadb.parsing import request_parse
+
+        if edited := self._edits.poll():
+            # At once, so that the loader reads the folder while this does. It then waits to be released.
+            request_parse()
+        self._unapplied |= edited
         if not (self._unapplied and find_server(self._airflow.home)):
             return
         try:
             self._apply(self._unapplied)
-            housekeeping.note_edit()
             self._unapplied.clear()
         except Error as error:
             print(f"The edit is not applied yet: {error}")

@@ -21,6 +21,8 @@ class EditWatch:
     def poll(self) -> set[str]:
         """Return the files that were added, changed or removed since the last call."""
         in_folder, others = self._stamps()
+        if (in_folder, others) == (self._in_folder, self._others):
+            return set()
         changes = (self._in_folder.items() ^ in_folder.items()) | (self._others.items() ^ others.items())
         self._in_folder, self._others = in_folder, others
         return {file for file, _ in changes}

@@ -9,10 +9,6 @@ from airflow_maxcompute.scheduling.metadb.old_runs import remove_runs
 from airflow_maxcompute.scheduling.metadb.parsing import request_parse
 from airflow_maxcompute.scheduling.metadb.watchers import awaiting_parse, watcher_fault
 
-# One parse is not enough. Airflow drops a request for a file that it is parsing, and notices that a DAG has
-# left its file only at a parse that ends `stale_dag_threshold` after the last one that had it.
-_SECONDS_TO_PARSE_AGAIN = (4, 12, 40)
-
 
 class Housekeeping:
     def __init__(self, keep: timedelta | None) -> None:
@@ -20,18 +16,9 @@ class Housekeeping:
         self._last_done: dict[str, float] = {}
         self._unwatched: set[str] = set()
         self._fault: str | None = None
-        self._parses_due: list[float] = []
-
-    def note_edit(self) -> None:
-        request_parse()
-        self._parses_due = [time.monotonic() + seconds for seconds in _SECONDS_TO_PARSE_AGAIN]
 
     def tend(self) -> None:
-        if self._parses_due and self._parses_due[0] <= time.monotonic():
-            del self._parses_due[0]
-            request_parse()
-        # Only a parse makes a watcher, so ask for one if a DAG lacks it, as after an edit of its WHEN or
-        # after it is unpaused.
+        # Only a parse makes a watcher, so ask for one if a DAG lacks it, as after it is unpaused.
         unwatched = awaiting_parse()
         if unwatched - self._unwatched or (unwatched and self._is_due("parse", 15)):
             self._last_done["parse"] = time.monotonic()

@@ -44,23 +44,22 @@ _SETTINGS: dict[str, dict[str, object]] = {
     },
     "database": {"sql_alchemy_connect_args": f"{sqlite_savepoints.__name__}.CONNECT_ARGS"},
     "dag_processor": {
-        # So that a task stops within seconds of leaving its file.
-        "stale_dag_threshold": 2,
+        # So that a task stops at the parse that finds it gone from its file.
+        "stale_dag_threshold": 0,
         "refresh_interval": 30,
-        # `up` asks for a parse when one is needed, and each costs seconds for a thousand tasks.
+        # `up` asks for a parse when one is needed, and each reads all the files.
         "min_file_process_interval": 300,
     },
     "scheduler": {
         "scheduler_idle_sleep_time": 0.3,
         "max_dagruns_to_create_per_loop": 100,
         "max_dagruns_per_loop_to_schedule": 200,
-        "parsing_cleanup_interval": 2,
         # A run that a restart cut short holds up its task until one of these notices.
         "task_instance_heartbeat_timeout": 30,
         "task_instance_heartbeat_timeout_detection_interval": 5,
         "orphaned_tasks_check_interval": 5,
     },
-    "triggerer": {"capacity": 10_000, "max_trigger_to_select_per_loop": 500},
+    "triggerer": {"capacity": 20_000, "max_trigger_to_select_per_loop": 500},
     # A worker may hold its slot for one heartbeat after its task has ended.
     "workers": {"min_heartbeat_interval": 1},
     "logging": {"colored_console_log": False},

@@ -23,13 +23,22 @@ def request_parse() -> None:
     interval = timedelta(seconds=conf.getint("dag_processor", "min_file_process_interval"))
     is_current = ~DagModel.is_stale | (DagModel.last_parsed_time > datetime.now(UTC) - 2 * interval)
     with create_session() as session:
-        known = select(DagModel.bundle_name, DagModel.relative_fileloc).join(DagTag)
+        known = select(DagModel.bundle_name, DagModel.relative_fileloc).join(DagTag).distinct()
         rows = session.execute(known.where(DagTag.name == TAG, is_current))
         loaders = {(bundle, file) for bundle, file in rows if bundle and file}
     for bundle, file in {*loaders, *_local_loaders()}:
-        # An IntegrityError means that a request for this file is already waiting, which is enough.
-        with suppress(IntegrityError), create_session() as session:
-            session.add(DagPriorityParsingRequest(bundle_name=bundle, relative_fileloc=file))
+        request_parse_of(bundle, file)
+
+
+def request_parse_of(bundle: str, file: str) -> None:
+    # An IntegrityError means that a request for this file is already waiting, which is enough.
+    with suppress(IntegrityError), create_session(scoped=False) as session:
+        session.add(DagPriorityParsingRequest(bundle_name=bundle, relative_fileloc=file))
+
+
+def active_dags() -> set[str]:
+    with create_session(scoped=False) as session:
+        return set(session.scalars(select(DagModel.dag_id).where(~DagModel.is_stale)))
 
 
 def _local_loaders() -> Iterator[tuple[str, str]]:

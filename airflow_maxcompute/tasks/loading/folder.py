@@ -27,7 +27,7 @@ from airflow_maxcompute.tasks.loading.sql_files import (
     flow_file_above,
     is_sql_file,
 )
-from airflow_maxcompute.tasks.loading.task_files import Content, parse_file
+from airflow_maxcompute.tasks.loading.task_files import Content, ParsedFiles, parse_file
 from airflow_maxcompute.tasks.loading.writers import WriterIndex
 from airflow_maxcompute.tasks.model.declarations import Declaration
 from airflow_maxcompute.tasks.model.definition import TaskDefinition
@@ -65,6 +65,7 @@ def read_folder(
     params: Mapping[str, object] | None = None,
     elsewhere: Collection[str] = (),
     bound: Collection[str] | None = None,
+    earlier: ParsedFiles | None = None,
 ) -> TaskFolder:
     """Read every task file and flow below `path`.
 
@@ -74,8 +75,9 @@ def read_folder(
     :param params: Values that win over the files' own. A bad one raises ValueError.
     :param elsewhere: The tasks outside the folder that its tasks may wait for by their bare names.
     :param bound: The steps that the caller has code for. If None, no step counts as unbound.
+    :param earlier: What the last reading has parsed. It is brought up to date.
     """
-    given = checked_parameters(params)
+    given, earlier = checked_parameters(params), earlier or ParsedFiles()
     content, unread, inside = Content(), list[Path](), f"{path}{os.sep}"
 
     def name(file: str) -> str:
@@ -105,13 +107,14 @@ def read_folder(
     search = WordSearch([] if only is None else files)
     # Flows come after the views and streams that their files may read through.
     first = files if only is None else search.find({"view", "stream"}) if flows else []
-    parsed = {file: parse_file(file, name(file), outer_flow, given) for file in first}
+    parsed = {file: earlier.parse(file, name(file), outer_flow, given) for file in first}
     parts = (*parsed.values(), content)
     declared = [each for part in parts for each in part.declarations if each.kind in ("stream", "view")]
     for flow in flows:
         content.add(_parse_flow(flow.without(unread), timezone, declared, given, bound))
     for file in files if only is None else _files_of_graph(only, search, content):
-        content.add(parsed.get(file) or parse_file(file, name(file), outer_flow, given))
+        content.add(parsed.get(file) or earlier.parse(file, name(file), outer_flow, given))
+    earlier.keep_only(files)
     _drop_duplicates(content)
     graphs, errors = build_graphs(content.tasks, timezone, content.broken)
     joined = {task for graph in graphs for task in graph.tasks}

@@ -64,7 +64,7 @@ def await_applied_edits(parse_began: float) -> None:
     if _RECORD in os.environ:
         edits = AppliedEdits(Path(os.environ[_FOLDER]), Path(os.environ[_RECORD]))
         while edits.is_behind() and time.monotonic() < parse_began + MAX_WAIT_SECONDS:
-            time.sleep(0.5)
+            time.sleep(0.25)
 
 
 def _digest(stamps: Stamps) -> str:

@@ -1,9 +1,9 @@
-"""Parses one task file, whatever the others hold."""
+"""Parses one task file, whatever the others hold, and keeps the result until the file changes."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -57,11 +57,39 @@ class Content:
         self.declarations += other.declarations
 
 
+class ParsedFiles:
+    """The good files of one folder, as its last reading found them."""
+
+    def __init__(self) -> None:
+        self._kept: dict[str, tuple[tuple[object, ...], list[TaskDefinition], list[Declaration]]] = {}
+
+    def parse(self, file: str, name: str, outer_flow: str | None, given: Mapping[str, str]) -> Content:
+        try:
+            text = read_sql_file(Path(file), name)
+        except Error as error:
+            return _refused(name, "", [Problem.of(error, name)])
+        # By its text, since two saves may have one size and time.
+        key = (text, name, *given.items())
+        if (kept := self._kept.get(file)) and kept[0] == key:
+            return Content(tasks=[*kept[1]], declarations=[*kept[2]])
+        content = _parse_text(text, file, name, outer_flow, given)
+        if not content.problems:
+            self._kept[file] = (key, content.tasks, content.declarations)
+        return content
+
+    def keep_only(self, files: Iterable[str]) -> None:
+        self._kept = {file: self._kept[file] for file in files if file in self._kept}
+
+
 def parse_file(file: str, name: str, outer_flow: str | None, given: Mapping[str, str]) -> Content:
-    content, text = Content(), ""
+    return ParsedFiles().parse(file, name, outer_flow, given)
+
+
+def _parse_text(text: str, file: str, name: str, outer_flow: str | None, given: Mapping[str, str]) -> Content:
+    content = Content()
     flags: dict[str, str] = {}
     try:
-        statements = split(text := read_sql_file(Path(file), name), name)
+        statements = split(text, name)
     except Error as error:
         statements = []
         content.problems.append(Problem.of(error, name))
@@ -74,11 +102,12 @@ def parse_file(file: str, name: str, outer_flow: str | None, given: Mapping[str,
         # More likely a failed save or copy than a wish to remove its tasks.
         message = "this file is empty; restore its SQL, or delete it"
         content.problems.append(Problem(Location(1, 1, name), message, "warning"))
-    if content.problems:
-        first = content.problems[0]
-        broken = dict.fromkeys(map(str.lower, _TASK_NAME.findall(text)), first)
-        return Content(problems=content.problems, broken=broken, unknown={name: first})
-    return content
+    return _refused(name, text, content.problems) if content.problems else content
+
+
+def _refused(name: str, text: str, problems: list[Problem]) -> Content:
+    broken = dict.fromkeys(map(str.lower, _TASK_NAME.findall(text)), problems[0])
+    return Content(problems=problems, broken=broken, unknown={name: problems[0]})
 
 
 def _read_statement(

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
-from typing import Any
+from collections.abc import Collection, Iterable, Mapping
 
 from airflow.models.dag import DagModel, DagTag
 from airflow.models.serialized_dag import SerializedDagModel
@@ -27,44 +26,38 @@ from airflow_maxcompute.tasks.state.absences import ABSENCES_SUFFIX, Absences
 
 _Tasks = dict[str, Registration]
 
-# Airflow stores no new version of a DAG within `min_serialized_dag_update_interval` of the last, so what it
-# has stored may not be what was just parsed.
-_just_parsed: dict[str, list[dict[str, Any]]] = {}
 
-
-def note_parsed_tasks(dags: Iterable[LazyDeserializedDAG]) -> None:
-    """Keep a parse's tasks for `follow_absences`. Call this before the parse is stored."""
-    _just_parsed.clear()
-    for dag in dags:
-        if TAG in dag.data["dag"].get("tags", ()):
-            _just_parsed[dag.dag_id] = serialized_tasks(dag)
-
-
-def follow_absences(parsed: Collection[str], session: Session) -> None:
-    """Update the record of each graph that the parsed files make, or once made.
+def follow_absences(
+    parsed: Mapping[str, LazyDeserializedDAG], present: Collection[str], session: Session
+) -> None:
+    """Update the record of each graph that the parsed file makes, or once made.
 
     Call this before committing the parse, while another session still sees the versions that it replaces.
+
+    :param parsed: The DAGs that are being stored. Airflow takes no new version of one within
+        `min_serialized_dag_update_interval` of the last, so what it has may differ.
+    :param present: All that the file makes. The others have the tasks that they had.
     """
-    made = {dag_id: _just_parsed.pop(dag_id, []) for dag_id in parsed}
+    made = {dag_id: serialized_tasks(dag) for dag_id, dag in parsed.items()}
     if not (dag_ids := _dags_of_same_files(parsed, session)):
         return
     reports = {dag_id for dag_id in dag_ids if dag_id.startswith(f"{PROBLEMS_DAG_PREFIX}.")}
     breakages = Breakages({dag_id: problems_in(made[dag_id]) for dag_id in reports & made.keys()})
     roots = set(filter(is_of_graph, dag_ids))
-    records, gone = read_absences(roots, session), roots.difference(parsed)
+    records, gone = read_absences(roots, session), roots.difference(present)
     just_gone = {root for root in gone if not records.get(root, Absences()).is_gone}
-    last = _last_loaded(roots - gone, just_gone, session) if breakages else {}
+    last = _last_loaded(roots & parsed.keys(), just_gone, session) if breakages else {}
     stored = _tasks_in({*last, *records} - gone, session)
     stopped, awaits_version = [], False
     for root in {*just_gone, *records, *last}:
-        earlier, names = records.get(root, Absences()), {task["task_id"] for task in made.get(root, ())}
+        earlier, loaded = records.get(root, Absences()), stored.get(root, {})
+        names = {task["task_id"] for task in made[root]} if root in made else loaded.keys()
         # The last version of a graph that was gone already may hold tasks that are known to be removed.
         broken = breakages.broken(earlier.broken, {} if earlier.is_gone else last.get(root, {}))
         # A mended task stays on record until Airflow has stored the version that has it.
         broken |= (mended := {name: task for name, task in earlier.broken.items() if name in names})
-        present = stored.get(root, {})
-        awaits_version |= not mended.keys() <= present.keys()
-        record = Absences(root in gone, {name: broken[name] for name in sorted(broken.keys() - present)})
+        awaits_version |= not mended.keys() <= loaded.keys()
+        record = Absences(root in gone, {name: broken[name] for name in sorted(broken.keys() - loaded)})
         if record != earlier:
             kept = {root + ABSENCES_SUFFIX: record} if record != Absences() else {}
             replace_records(root, [ABSENCES_SUFFIX], kept, session)
