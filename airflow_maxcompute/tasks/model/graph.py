@@ -73,6 +73,12 @@ class TaskGraph:
         """Those that a flow has added just to order its files: its root, and its joins."""
         return frozenset(name for name, task in self.tasks.items() if task.is_join or task.flow == name)
 
+    @cached_property
+    def writing_files(self) -> frozenset[str]:
+        """The files of a flow that write a table, those of its other cycles included."""
+        own = (name for name, task in self.tasks.items() if task.lineage and task.lineage.outputs)
+        return frozenset([*own, *self.root.other_cycles])
+
     def finalized(self, names: Collection[str]) -> tuple[str, ...]:
         """Return the `only` of a run for these main tasks and the finalizer. It is empty if that is all.
 
