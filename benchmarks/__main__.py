@@ -27,9 +27,13 @@ parser.add_argument("names", metavar="NAME", nargs="*", default=[])
 parser.add_argument("--bare", action="store_true", help="run busy, held and idle without service conditions")
 parser.add_argument("--postgres", action="store_true", help="run busy, held, idle and service on PostgreSQL")
 parser.add_argument("--costs", action="store_true", help="take only the CPU and storage figures of busy")
-parser.add_argument("--minutes", type=_positive, help="of the main part of held, idle and service")
-parser.add_argument("--idle", type=_positive, help="how many tasks are never fed, in idle and service")
-parser.add_argument("--busy", type=_positive, help="how many tasks have work, in busy, idle and service")
+parser.add_argument("--minutes", type=_positive, help="of the main part of cluster, held, idle and service")
+parser.add_argument(
+    "--idle", type=_positive, help="how many tasks are never fed, in cluster, idle and service"
+)
+parser.add_argument(
+    "--busy", type=_positive, help="how many tasks have work, in busy, cluster, idle and service"
+)
 parser.add_argument("--tasks", type=_positive, help="how many the warehouse has, in pages")
 options = vars(parser.parse_intermixed_args())
 
@@ -46,4 +50,5 @@ elif figures := getattr(import_module(f"benchmarks.{names[0]}"), "figures", None
     wanted = {name: value for name, value in options.items() if name in inspect.signature(figures).parameters}
     verdicts = {True: "met", False: "MISSED", None: ""}
     rows = [(*figure[:-1], verdicts[figure.met]) for figure in figures(**wanted)]
-    print(tabulate(rows, [names[0], "Measured", "Peer", "Target", ""], "github"), end="\n\n", flush=True)
+    table = tabulate(rows, [names[0], "Measured", "Peer", "Target", ""], "github", disable_numparse=True)
+    print(table, end="\n\n", flush=True)

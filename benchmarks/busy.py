@@ -3,20 +3,18 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from benchmarks.busy_tasks import TASKS, Window, our_tasks, peer_tasks
+from benchmarks.busy_tasks import EMPTY_TASK, TASKS, Window, our_tasks, peer_tasks
 from benchmarks.figures import Figure
 
 MOST = 160
 TICKS = 3
-
-_NOTHING = "PythonOperator(task_id='nothing', python_callable=lambda: None)"
 
 
 def figures(
     *, busy: int = TASKS, bare: bool = False, postgres: bool = False, costs: bool = False
 ) -> Iterator[Figure]:
     most, ticks = (busy, 2) if costs else (max(busy, MOST), TICKS)
-    with peer_tasks("empty", most, _NOTHING, bare=bare, postgres=postgres) as peer:
+    with peer_tasks("empty", most, EMPTY_TASK, bare=bare, postgres=postgres) as peer:
         empty = peer.measure(busy, ticks)
         empty_most = 0 if costs else peer.most_sustained(empty, ticks)
     with our_tasks(most, bare=bare, postgres=postgres) as kinds:
@@ -39,6 +37,8 @@ def _costs(kind: str, ours: Window, empty: Window) -> Iterator[Figure]:
         "100%",
         ours.share_run == 1,
     )
+    if not (ours.is_exact and empty.is_exact):
+        yield Figure(f"{kind}: runs were under way at an end, so CPU and database are rough", "")
     millis = [Counter({name: 1000 * time for name, time in window.cpu.items()}) for window in (ours, empty)]
     yield from _with_parts(f"{kind}: CPU a tick, ms", *millis, target=1.3)
     yield from _with_parts(f"{kind}: database a run, bytes", ours.tables, empty.tables, target=1.5)

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from datetime import UTC, datetime
+from functools import singledispatch
 from pathlib import Path
 
 import psutil
@@ -24,6 +25,10 @@ COMPONENTS = (
 
 class Up(Rehearsal):
     database: Sqlite | Postgres
+
+    @property
+    def task_logs(self) -> Path:
+        return self.home / "airflow" / "logs"
 
 
 @contextmanager
@@ -47,6 +52,7 @@ def rehearsal(
             yield up
 
 
+@singledispatch
 def processes_by_component(up: Up) -> dict[str, list[psutil.Process]]:
     """SQLite has none: its work is done in each of the others."""
     found = {name: [] for name in COMPONENTS}
