@@ -81,14 +81,20 @@ class _Peaks(NamedTuple):
 
 
 def figures(*, idle: int = 1000, busy: int = 10, minutes: int = 5) -> Iterator[Figure]:
-    """:param minutes: Of the idle tasks. Five take in a parse, and a run of the retention DAG."""
+    """Measure the cluster at rest, and then what each load adds.
+
+    :param busy: At least the workers' eight slots, or some would run their first task while it is measured.
+    :param minutes: Of the idle tasks. Five take in a parse, and a run of the retention DAG.
+    """
     files = {"busy.py": LOADER, "peer.py": peer_file("empty", busy, EMPTY_TASK), **task_files("stream", busy)}
-    with _cluster({"idle.py": _IDLE_LOADER, **files}) as cluster:
+    with _cluster({"idle.py": "# An Airflow DAG file, so far empty.", **files}) as cluster:
         cluster.sql(task_objects(busy))
         count = "SELECT count(*) FROM dag WHERE dag_id NOT LIKE '%.%'"
         eventually(lambda: query(cluster, count) == [(2 * busy,)], _START_SECONDS)
         logs = list(cluster.compose.output.glob("worker-*.log"))
         eventually(lambda: all(" ready." in log.read_text() for log in logs), _START_SECONDS)
+        # The retention DAG runs at once.
+        eventually(lambda: query(cluster, "SELECT id FROM dag_run WHERE state = 'success'"), _START_SECONDS)
         with _peaks(cluster) as peaks:
             base = _cores(cluster, TICKS * TICK)
         yield from _by_component("No task: cores", base, ".3f")
@@ -119,8 +125,8 @@ def _busy(cluster: _Cluster, count: int, base: Counter[str]) -> Iterator[Figure]
 def _idle(cluster: _Cluster, count: int, minutes: int, base: Counter[str]) -> Iterator[Figure]:
     query(cluster, "UPDATE dag SET is_paused = true WHERE dag_id LIKE 'stream%'")
     cluster.sql("".join(map(_IDLE_OBJECTS.format, range(count))))
-    files = {f"{number}.sql": _IDLE_TASK.format(number) for number in range(count)}
-    write_files(cluster.compose.path("scheduler", "/dags/idle"), files)
+    files = {f"idle/{number}.sql": _IDLE_TASK.format(number) for number in range(count)}
+    write_files(cluster.compose.path("scheduler", "/dags"), {**files, "idle.py": _IDLE_LOADER})
     for file in ("busy.py", "idle.py"):
         cluster.parse(file)
     _await_watchers(cluster, count)
@@ -143,7 +149,7 @@ def _await_watchers(cluster: _Cluster, count: int) -> None:
 def _cluster(files: Mapping[str, str]) -> Iterator[_Cluster]:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        write_files(folder / "dags", {**files, "idle/.keep": ""})
+        write_files(folder / "dags", files)
         of_up = PrivateAirflow(folder, folder, None, "unused", 0, 0).environment
         settings = {name: value for name, value in of_up.items() if _TUNING.search(name)}
         with LocalCompose(folder / "dags", folder / "output", settings) as compose:
