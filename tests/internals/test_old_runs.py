@@ -9,6 +9,7 @@ from airflow.models.asset import AssetEvent
 from airflow.models.backfill import Backfill, ReprocessBehavior, _create_backfill
 from airflow.models.base import Base
 from airflow.models.log import Log
+from airflow.models.serialized_dag import SerializedDagModel
 from airflow.models.taskinstance import TaskInstance
 from airflow.models.xcom import XComModel
 from airflow.utils.session import create_session
@@ -127,7 +128,6 @@ def test_no_table_or_folder_grows_with_runs_and_the_audit_stays(airflow, tmp_pat
 
 
 @pytest.mark.covers("metadb.old_runs.expiry")
-@pytest.mark.skip(reason="the loader and the scheduler do not call this yet")
 def test_the_scheduler_removes_the_old_runs_of_just_the_loader_that_asks(airflow, write_files):
     write_files({"bad.sql": "CREATE TASK bad"}, "dags/tasks")
     dags = load(airflow.start(), WATCHED)
@@ -145,7 +145,11 @@ def test_the_scheduler_removes_the_old_runs_of_just_the_loader_that_asks(airflow
     assert (len(airflow.runs("other")), len(airflow.runs("foreign"))) == (1, 4)
 
 
-@pytest.mark.skip(reason="the loader and the scheduler do not call this yet")
+def test_keep_leaves_no_address_in_a_stored_dag_or_each_parse_would_make_a_version(airflow):
+    load(airflow, task("a"))
+    assert " at 0x" not in str(SerializedDagModel.get("a").data)
+
+
 def test_a_pass_goes_in_steps_and_gives_way_to_a_longer_keep(airflow, monkeypatch):
     monkeypatch.setattr(expiry, "_MOST_SECONDS", 0)
     monkeypatch.setattr(removal, "_TASK_INSTANCES_AT_ONCE", 2)
@@ -253,7 +257,6 @@ def test_the_last_tick_stays_and_so_does_a_backfill_of_airflows_until_it_ends(ai
 @pytest.mark.parametrize(
     ("behavior", "state"), [("none", "success"), ("failed", "success"), ("completed", None)]
 )
-@pytest.mark.skip(reason="the loader and the scheduler do not call this yet")
 def test_airflows_backfill_repeats_a_date_whose_run_is_gone_only_if_asked_to(airflow, behavior, state):
     airflow.start().parse(task("a", rest=DATED))
     enter(airflow, TickState.SUCCEEDED, "a", tick=LAST_TICK - DAY)

@@ -1,4 +1,4 @@
-"""Ticks that cost no DAG run, and the removal of old runs."""
+"""Ticks that cost no DAG run."""
 
 import sqlite3
 import subprocess
@@ -120,22 +120,3 @@ def test_a_triggerer_that_is_missing_or_full_is_reported(up, airflow, tmp_path):
     )
     assert "no triggerer has room" in health(600, f"{died}; UPDATE trigger SET triggerer_id = -1").stdout
     up.sql("DROP TASK unwatched")
-
-
-def test_clean_removes_old_runs_of_tasks_with_their_logs_and_nothing_else(up, airflow, dags):
-    (dags / "foreign.py").write_text(
-        "from airflow.sdk import DAG, task\nwith DAG('foreign'):\n    task(task_id='nothing')(lambda: 1)()"
-    )
-    for _ in range(2):
-        up.trigger("foreign").await_end("nothing")
-    up.sql("CREATE TASK aged SCHEDULE='yearly on 02-29' AS SELECT 1;" + "EXECUTE TASK aged;" * 3)
-    latest = up.runs("aged")[-1]["dag_run_id"]
-    airflow.run("maxcompute", "clean", "--keep", "1 hour")
-    assert len(up.runs("aged")) == 3
-
-    airflow.run("maxcompute", "clean", "--keep", "1 second")
-    assert [run["dag_run_id"] for run in up.runs("aged")] == [latest]
-    assert [path.name for path in (up.home / "airflow/logs/dag_id=aged").iterdir()] == [f"run_id={latest}"]
-    assert (len(up.sql("SHOW HISTORY FOR TASK aged")), described(up, "aged")["Instances"]) == (1, "3")
-    assert len(up.runs("foreign")) == 2
-    up.sql("DROP TASK aged")
