@@ -22,6 +22,9 @@ COMPONENTS = (
     "database",
 )  # fmt: skip
 
+_START_SECONDS = 1800
+"""Enough for 10,000 task files."""
+
 
 class Up(Rehearsal):
     database: Sqlite | Postgres
@@ -47,7 +50,9 @@ def rehearsal(
     conditions = [] if bare else ["--service-conditions"]
     with own_postgres() if postgres else nullcontext(Sqlite(home / "airflow" / "airflow.db")) as database:
         command = [sys.executable, "-m", "benchmarks._up_on_postgres", database.url] if postgres else COMMAND
-        with Up([*command, "up", *arguments, "--port", 0, *conditions], home, settings) as up:
+        with Up(
+            [*command, "up", *arguments, "--port", 0, *conditions], home, settings, patience=_START_SECONDS
+        ) as up:
             up.database = database
             yield up
 
