@@ -270,7 +270,8 @@ def test_airflows_backfill_repeats_a_date_whose_run_is_gone_only_if_asked_to(air
 
 @pytest.mark.covers("DagScheduleAssetReference")
 def test_a_tables_event_stays_until_its_consumer_has_had_it_and_that_run_is_gone(airflow):
-    (airflow.folder / "consumer.py").write_text(CONSUMER)
+    with (airflow.folder / "loader.py").open("a") as loader:
+        loader.write(CONSUMER)
     airflow.start().parse(task("a", rest="AS INSERT INTO t VALUES (1)"))
     (run_id,) = add_runs("a", 1)
 
