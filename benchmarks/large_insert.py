@@ -22,6 +22,8 @@ BYTES = 1_900_000
 SECONDS = 2
 PEAK_MB = 400
 KEPT_MB = 100
+IDLE_SECONDS = 10
+"""DuckDB gives free memory back once its threads have been idle for a few seconds."""
 
 _NAMES = ["Ann", "O''Brien", "杭州市西湖区", 'a "good" one', "张三", "north-east, 2nd floor"]
 _DUCKDB = """
@@ -107,7 +109,7 @@ def _ours(home: Path, ddl: str, insert: str, rows: int) -> tuple[float, float, f
         with _sampling(server) as samples:
             cursor.execute(insert)
         client = time.process_time() - start[0]
-        time.sleep(2)
+        time.sleep(IDLE_SECONDS)
         used, after = sum(server.cpu_times()[:2]) - start[1], server.memory_info().rss
         if (stored := cursor.execute("SELECT count(*) FROM t").fetchall()) != [(rows,)]:
             raise AssertionError(f"{rows} rows were sent, and {stored} stored")

@@ -52,10 +52,12 @@ class BulkRows:
         self._scope = scope
         self._context = scope.context
         self._alias = alias = scope.context.new_alias()
-        self._columns = [_Column(Value(f"{alias}.c{index}", types.STRING)) for index in range(width)]
+        self._columns = [
+            _Column(Value(f"{alias}.texts[{index + 1}]", types.STRING)) for index in range(width)
+        ]
         self._numbers: list[int] = []
-        self._texts: list[str] = []
-        self._forms: list[int] = []
+        self._texts: list[list[str]] = []
+        self._forms: list[list[int]] = []
 
     def add(self, number: int, row: Sequence[Cell]) -> Cells | None:
         """Take a row, and return the values of the forms that are new in it.
@@ -80,8 +82,8 @@ class BulkRows:
         except Error:
             return None
         self._numbers.append(number)
-        self._texts += texts
-        self._forms += forms
+        self._texts.append(texts)
+        self._forms.append(forms)
         for index, form, _ in new:
             self._columns[index].forms[form] = forms[index]
         return {index: value for index, _, value in new} if new else {}
@@ -127,14 +129,16 @@ class BulkRows:
         for cells in forms:
             for index, value in cells.items():
                 branches[index].append(value)
-        lists, values = [_unnested(self._numbers, "INT", "number")], []
-        for index, (first, *others) in enumerate(branches):
-            lists.append(_unnested(self._texts[index::width], "VARCHAR", f"c{index}"))
-            if others:
-                lists.append(_unnested(self._forms[index::width], "UTINYINT", f"form{index}"))
+        values = []
+        for index, (first, *others) in enumerate(branches, 1):
             cases = "".join(f"WHEN {form} THEN {other.sql} " for form, other in enumerate(others, 1))
-            choice = f"(CASE {alias}.form{index} {cases}ELSE {first.sql} END)"
+            choice = f"(CASE {alias}.forms[{index}] {cases}ELSE {first.sql} END)"
             values.append(Value(choice, first.type) if others else first)
+        lists = [
+            _unnested(self._numbers, '"INT"', "number"),
+            _unnested(self._texts, '["VARCHAR"]', "texts"),
+            _unnested(self._forms, '["UTINYINT"]', "forms"),
+        ]
         return values, f"(SELECT {', '.join(lists)}) AS {alias}"
 
     def first_fault(self, values: Sequence[Value], source: str) -> int | None:
@@ -147,4 +151,4 @@ class BulkRows:
 
 def _unnested(items: Sequence[object], item_type: str, name: str) -> str:
     text = json.dumps(items, ensure_ascii=False, separators=(",", ":"))
-    return f"""unnest(from_json({quote(text)}, '["{item_type}"]')) AS {name}"""
+    return f"""unnest(from_json({quote(text)}, '[{item_type}]')) AS {name}"""
