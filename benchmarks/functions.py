@@ -12,7 +12,8 @@ LIMIT = 2
 EVENTS = f"""
     SELECT moment, moment::DATE AS d, strftime(moment, '%Y-%m-%d %H:%M:%S') AS written,
         epoch(moment)::BIGINT AS seconds, 'user-' || n || ',Region ' || n % 97 || ',shop' AS line,
-        '{{"id": ' || n || ', "kind": "k' || n % 7 || '"}}' AS document
+        '{{"id": ' || n || ', "kind": "k' || n % 7 || '"}}' AS document,
+        '{{"price": ' || n || '.50, "kind": "k' || n % 7 || '"}}' AS priced
     FROM (SELECT range AS n, TIMESTAMP '2020-01-01' + to_seconds(range * 61) AS moment FROM range({ROWS}))
 """
 # The project is in Asia/Shanghai, whose offset has not changed since 1991.
@@ -39,6 +40,7 @@ CALLS = {
     "regexp_extract(line, 'Region ([0-9]+)', 1)": "regexp_extract(line, 'Region ([0-9]+)', 1)",
     "regexp_replace(line, '[0-9]+', '#')": "regexp_replace(line, '[0-9]+', '#', 'g')",
     "get_json_object(document, '$.kind')": "document ->> '$.kind'",
+    "get_json_object(priced, '$.kind')": "priced ->> '$.kind'",
 }
 
 

@@ -42,11 +42,10 @@ from airflow_maxcompute.errors import Error, invalid_argument_type, not_emulated
 from airflow_maxcompute.sql.parser.dialect import parse_schema
 from airflow_maxcompute.sql.split import split
 
-# DuckDB takes trailing commas and NaN, and rewrites numbers such as 1.50 and 1e3. Such texts go to Python.
-_UNSAFE_FOR_DUCKDB = (
-    r",\s*[\]}]|(?:^|[:,\[])\s*"
-    r"(?:-0[^.]|-?(?:\d+\.\d+0\b|[\d.]+[eE]|\d*\.\d{9}|\d{7,}\.|0\.0000|(?i:nan|inf)))"
-)
+# DuckDB takes trailing commas and NaN, and rewrites numbers such as 1.50 and 1e3.
+_BEFORE_A_NUMBER = r"(?:^|[:,\[])\s*"
+_TOO_LENIENT = rf",\s*[\]}}]|{_BEFORE_A_NUMBER}-?(?i:nan|inf)"
+_REWRITTEN = rf"{_BEFORE_A_NUMBER}(?:-0[^.]|-?(?:\d+\.\d+0\b|[\d.]+[eE]|\d*\.\d{{9}}|\d{{7,}}\.|0\.0000))"
 
 
 def _pick(text: str, path: str) -> str | None:
@@ -68,9 +67,15 @@ def _picked(context: Context, text: Value, path: Value) -> Value:
         return in_python(context, _pick, STRING, text, path)
     native = "".join(f"[{step}]" if isinstance(step, int) else f'."{step}"' for step in steps)
     exact = in_python(context, _pick, STRING, Value("$0", STRING), path)
+    at_path = f"($0, {quote('$' + native)})"
+    found = f"json_extract_string{at_path}"
+    # Most texts are screened only once. A number that would be rewritten matters only if it is picked.
     template = f"""
-        CASE WHEN regexp_matches($0, {quote(_UNSAFE_FOR_DUCKDB)}) THEN {exact.sql}
-        WHEN json_valid($0) THEN json_extract_string($0, {quote("$" + native)}) END
+        CASE WHEN NOT regexp_matches($0, {quote(f"{_TOO_LENIENT}|{_REWRITTEN}")})
+            THEN CASE WHEN json_valid($0) THEN {found} END
+        WHEN regexp_matches($0, {quote(_TOO_LENIENT)}) OR NOT json_valid($0) THEN {exact.sql}
+        WHEN json_type{at_path} IN ('DOUBLE', 'ARRAY', 'OBJECT') OR {found} = '0' THEN {exact.sql}
+        ELSE {found} END
     """
     return render(STRING, template, text)
 
