@@ -71,11 +71,13 @@ def _text_to_sign(request: Request) -> str:
     resource = request.scope["path"].removeprefix(API_PREFIX)
     if query:
         resource += "?" + "&".join(f"{key}={value}" if value else key for key, value in sorted(query.items()))
-    fields = {**request.headers, **query}
+    # Each look-up in the request's headers would search them all. Of a repeated header, the first counts.
+    headers = dict(reversed(request.headers.items()))
+    fields = headers | query
     return "\n".join(
         [
             request.method,
-            *(request.headers.get(name, "") for name in ("content-md5", "content-type", "date")),
+            *(headers.get(name, "") for name in ("content-md5", "content-type", "date")),
             *(f"{name}:{fields[name]}" for name in sorted(fields) if name.startswith("x-odps-")),
             resource,
         ]

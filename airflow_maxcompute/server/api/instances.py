@@ -31,6 +31,8 @@ from airflow_maxcompute.sql.flags import CLIENT_TASK
 from airflow_maxcompute.wire.documents import element, job_element, task_type
 
 LONG_POLL_SECONDS = 4
+_SMALL_JOB_SECONDS = 0.02
+"""How long a poll waits on one of the threads that all requests share."""
 _POLL_STEP_SECONDS = 0.2
 _WAITING_THREADS = 64
 _CONTEXT_PARAMETERS = {"curr_project", "curr_schema", "instancestatus"}
@@ -56,17 +58,20 @@ class Instances:
         }
 
     async def submit(self, request: Request) -> Response:
-        job, handling = await run_in_threadpool(read_submission, await read_xml(request))
-        instance_id = await run_in_threadpool(self._backend.submit, job)
+        instance_id, handling = await run_in_threadpool(self._submit, await read_xml(request))
         location = {"Location": f"{request.url.replace(query='')}/{instance_id}"}
         if handling is not Handling.QUEUED:
-            instance = await self._long_poll(await run_in_threadpool(self._backend.poll, instance_id))
+            instance = await self._long_poll(instance_id)
             reject_bad_syntax(instance.error)
             if handling is Handling.ANSWERED and instance.terminated:
                 reply = await run_in_threadpool(self._output, instance)
                 reply.headers.update(location | _time_headers(instance))
                 return reply
         return Response(status_code=201, headers=location)
+
+    def _submit(self, document: Element) -> tuple[str, Handling]:
+        job, handling = read_submission(document)
+        return self._backend.submit(job), handling
 
     async def stop(self, request: Request) -> Response:
         if request.query_params.keys() - _CONTEXT_PARAMETERS:
@@ -80,20 +85,28 @@ class Instances:
         return Response(status_code=202, headers={"Location": str(request.url.replace(query=""))})
 
     async def describe(self, request: Request) -> Response:
-        instance = await run_in_threadpool(self._backend.poll, request.path_params["instance"])
-        if actions := request.query_params.keys() - _CONTEXT_PARAMETERS:
-            view = next((view for action, view in self._views.items() if action in actions), None)
-            if view is None:
-                raise not_emulated(request)
-            reply = await run_in_threadpool(view, instance)
+        # A trip to a thread costs about as much as the rest of a request, so each makes only one.
+        instance_id = request.path_params["instance"]
+        if request.query_params.keys() - _CONTEXT_PARAMETERS:
+            instance, reply = await run_in_threadpool(self._view, request, instance_id)
         else:
             if "instancestatus" in request.query_params:
-                instance = await self._long_poll(instance)
+                instance = await self._long_poll(instance_id)
+            else:
+                instance = await run_in_threadpool(self._backend.poll, instance_id)
             reply = xml_reply(element("Instance", _status(instance)))
         reply.headers.update(_time_headers(instance) | _millisecond_headers(instance))
         return reply
 
-    async def _long_poll(self, instance: Instance) -> Instance:
+    def _view(self, request: Request, instance_id: str) -> tuple[Instance, Response]:
+        instance = self._backend.poll(instance_id)
+        for action, view in self._views.items():
+            if action in request.query_params:
+                return instance, view(instance)
+        raise not_emulated(request)
+
+    async def _long_poll(self, instance_id: str) -> Instance:
+        instance = await run_in_threadpool(self._backend.poll, instance_id, _SMALL_JOB_SECONDS)
         with anyio.move_on_after(LONG_POLL_SECONDS):
             while not instance.terminated and not self._service.closing.is_set():
                 instance = await anyio.to_thread.run_sync(self._poll_briefly, instance, limiter=self._waiters)
