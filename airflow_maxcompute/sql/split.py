@@ -9,7 +9,7 @@ from functools import lru_cache
 from airflow_maxcompute.errors import Location, ProgrammingError, parse_error
 from airflow_maxcompute.sql.brackets import closing_index
 from airflow_maxcompute.sql.constant_rows import tokenize_with_runs
-from airflow_maxcompute.sql.tokens import Source, Token, UnfinishedError, unfinished
+from airflow_maxcompute.sql.tokens import Source, Token, UnfinishedError, tokenize, unfinished
 
 MAX_BLOCK_DEPTH = 50
 
@@ -36,6 +36,11 @@ class Statement:
     @property
     def location(self) -> Location:
         return self.source.locate(self.tokens[0].start)
+
+    @property
+    def keys(self) -> list[str]:
+        """What the statement says without its layout, even within a run of rows."""
+        return [token.key for token in tokenize(Source(self.text))]
 
     def starts_with(self, *keys: str) -> bool:
         tokens = self.tokens

@@ -95,7 +95,7 @@ _TOKEN = re.compile(
 )
 _TOKEN_THAT_MAY_HOLD_A_PARAMETER = re.compile(
     rf"""
-    (?:[^\w'"`$/\#@-]++ | (?![Rr]['"]\()\w++(?!\$) | @\w++ | {_COMMENT})*+
+    (?: [^\w'"`$/\#@-]++ | (?![Rr]['"]\()\w++(?!\$) | @\w++ | {_COMMENT} | - | '(?:[^'\\$]++|\\[^$])*+' )*+
     (?:{_ENCLOSED} | {_WORD} | . | \Z)
     """,
     re.VERBOSE | re.DOTALL,

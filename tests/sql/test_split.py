@@ -1,3 +1,5 @@
+import weakref
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -39,6 +41,25 @@ def test_semicolons_in_comments_and_strings_end_nothing():
 @pytest.mark.parametrize("ending", ["", ";", ";;\n", "; -- the end", "\n-- it's the end"])
 def test_statements_come_back_as_written(statements, ending):
     assert texts("\ufeff-- header; 'x\n" + ";\r\n".join(statements) + ending) == statements
+
+
+def test_a_text_that_comes_again_keeps_its_own_file_and_list():
+    split("SELECT 1; SELECT 2", "a.sql").pop()
+    assert len(split("SELECT 1; SELECT 2", "a.sql")) == 2
+    assert split("SELECT 1; SELECT 2", "b.sql")[1].location.file == "b.sql"
+
+
+@pytest.mark.parametrize(("length", "is_kept"), [(10, True), (100_000, False)])
+def test_only_a_short_text_is_remembered(length, is_kept):
+    statement = weakref.ref(split(f"SELECT '{'x' * length}'")[0])
+    assert (statement() is not None) == is_kept
+
+
+def test_the_keys_of_a_long_values_do_not_depend_on_its_layout():
+    tight, loose = (
+        split("SELECT * FROM VALUES " + ",".join([row] * 500))[0] for row in ("(1,null)", " (1, NULL)")
+    )
+    assert tight.keys == loose.keys
 
 
 def test_a_block_needs_no_semicolon_after_it():
