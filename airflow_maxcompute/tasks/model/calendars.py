@@ -74,13 +74,13 @@ def _without_equal_ends(expression: str) -> str:
 
 
 @dataclass(frozen=True)
-class _EveryDays:
+class _Every:
     first: datetime
-    days: int
+    period: timedelta
 
     def times(self, around: datetime, direction: Direction) -> Iterator[datetime]:
-        period = timedelta(self.days)
-        return (self.first + index * period for index in count((around - self.first) // period, direction))
+        steps = count((around - self.first) // self.period, direction)
+        return (self.first + step * self.period for step in steps)
 
 
 @dataclass(frozen=True)
@@ -168,7 +168,9 @@ def parse_calendar(text: str, zone: ZoneInfo, start: date | None) -> Calendar | 
     if match := re.fullmatch(r"hourly(?: at :([0-9]{2}))?", text):
         if int(match[1] or 0) > 59:
             raise ValueError("give a minute from :00 to :59")
-        return Calendar(text, _Cron(f"{int(match[1] or 0)} * * * *"), zone)
+        return Calendar(
+            text, _Every(datetime(_LEAP_YEAR, 1, 1, 0, int(match[1] or 0)), timedelta(hours=1)), zone
+        )
     days, _, clock = text.partition(" at ")
     for pattern, build in _DAY_FORMS.items():
         if match := re.fullmatch(pattern, days):
@@ -187,7 +189,7 @@ def _time_of_day(text: str) -> time:
 
 
 def _daily(match: re.Match[str], at: time, start: date | None) -> Rule:
-    return _EveryDays(datetime.combine(date(_LEAP_YEAR, 1, 1), at), 1)
+    return _Every(datetime.combine(date(_LEAP_YEAR, 1, 1), at), timedelta(days=1))
 
 
 def _every_days(match: re.Match[str], at: time, start: date | None) -> Rule:
@@ -195,7 +197,7 @@ def _every_days(match: re.Match[str], at: time, start: date | None) -> Rule:
         raise ValueError("give 1 to 999 days")
     if start is None:
         raise ValueError("its days are counted from start_date, so give that too")
-    return _EveryDays(datetime.combine(start, at), int(match[1]))
+    return _Every(datetime.combine(start, at), timedelta(days=int(match[1])))
 
 
 def _weekly(match: re.Match[str], at: time, start: date | None) -> Rule:

@@ -33,7 +33,7 @@ class Grid:
 
     @property
     def schedule(self) -> Schedule:
-        return _schedule(self)
+        return _schedule(self.text, self.zone, self.first_day)
 
     def local(self, moment: datetime) -> datetime:
         return in_zone(moment, ZoneInfo(self.zone))
@@ -61,8 +61,8 @@ class Grid:
 
 
 @lru_cache(maxsize=4096)
-def _schedule(grid: Grid) -> Schedule:
-    return parse_schedule(grid.text, zone=ZoneInfo(grid.zone), start=grid.first_day)
+def _schedule(text: str, zone: str, first_day: date | None) -> Schedule:
+    return parse_schedule(text, zone=ZoneInfo(zone), start=first_day)
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ class Timing:
             )
         return not isinstance(schedule, Manual)
 
-    @property
+    @cached_property
     def owes_ticks(self) -> bool:
         """Whether a tick that was missed still has to run."""
         return self.keeps_ledger and (self.is_dated if self.catchup is None else self.catchup)

@@ -145,3 +145,15 @@ def test_a_bad_schedule_gets_its_fix(text, advice):
 )
 def test_a_range_with_equal_ends_is_one_value_and_w_is_the_nearest_weekday(fields, expected):
     assert [tick[5:16] for tick in ticks(f"USING CRON {fields}", "2026-03-01 00:00", 2)] == expected
+
+
+@pytest.mark.parametrize("zone", ["America/New_York", "Australia/Lord_Howe", "Asia/Kathmandu"])
+@pytest.mark.parametrize("day", ["2026-03-08", "2026-04-04", "2026-10-03", "2026-11-01"])
+def test_an_hourly_schedule_fires_as_its_cron_does_across_clock_changes(zone, day):
+    hourly, cron = (
+        parse_schedule(text, zone=ZoneInfo(zone)) for text in ("hourly at :15", "USING CRON 15 * * * *")
+    )
+    for step in range(12, 72, 3):
+        moment = datetime.fromisoformat(f"{day}T00:00Z") + step * timedelta(minutes=15)
+        assert hourly.next_tick(moment) == cron.next_tick(moment)
+        assert hourly.latest_tick(moment) == cron.latest_tick(moment)
