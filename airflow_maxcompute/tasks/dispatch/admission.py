@@ -22,7 +22,7 @@ from airflow_maxcompute.tasks.model.properties import spell_duration
 from airflow_maxcompute.tasks.model.run_requests import Admission, RunRequest
 from airflow_maxcompute.tasks.state.backfills import PENDING
 from airflow_maxcompute.tasks.state.dates import record_tick, tick_of
-from airflow_maxcompute.tasks.state.ledger import NEEDING_REPAIR, TickState, ledger_journal
+from airflow_maxcompute.tasks.state.ledger import NEEDING_REPAIR, TickState, ledger_journal, read_ledger
 from airflow_maxcompute.tasks.state.stream_runs import StreamRunJournal
 from airflow_maxcompute.tasks.state.waiting import begin_waiting
 
@@ -56,7 +56,7 @@ class _Gate:
         for name in names:
             if self._request.is_backfill:
                 self._enter_old_tick(name, self._request.tick)
-            ledger = ledger_journal(self._store, name).record
+            ledger = read_ledger(self._store, name)
             if (tick := tick_of(self._graph, ledger, self._request)) is None:
                 self._check_without_tick(name)
             elif not self._is_already_done(name, tick, ledger.state_of(tick)):
@@ -115,7 +115,7 @@ class _Gate:
         """Tell whether a parent will do this tick in a later run: it waits, or a backfill owes it."""
         if name in self._admitted or name in self._waiting:
             return name in self._waiting
-        is_waiting = ledger_journal(self._store, name).record.state_of(tick) is TickState.WAITING
+        is_waiting = read_ledger(self._store, name).state_of(tick) is TickState.WAITING
         return is_waiting or self._backfills.has(name, tick, TickState.OWED)
 
     def _timeout(self, node: Node, tick: datetime, blockers: list[Blocker]) -> str | None:

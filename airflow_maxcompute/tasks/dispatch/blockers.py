@@ -19,7 +19,7 @@ from airflow_maxcompute.tasks.dispatch.snapshot import Snapshot
 from airflow_maxcompute.tasks.model.properties import USUAL_WAIT_TIMEOUT
 from airflow_maxcompute.tasks.model.schedules import INSTANT
 from airflow_maxcompute.tasks.model.timing import Grid
-from airflow_maxcompute.tasks.state.ledger import SETTLED, Ledger, Span, TickState, spell_range
+from airflow_maxcompute.tasks.state.ledger import ANY_STATE, SETTLED, Ledger, Span, TickState, spell_range
 from airflow_maxcompute.translation import gettext
 
 _UNSETTLED = [state for state in TickState if state not in SETTLED]
@@ -130,7 +130,7 @@ def _states_awaited(snapshot: Snapshot, group: WaitGroup, tick: datetime) -> set
             return {TickState.SUCCEEDED}
         window = _window(snapshot, group.node, wait, tick, tick)
         for upstream in warehouse.awaited(wait):
-            parts = snapshot.progress(upstream).parts(*window, list(TickState)) if window else []
+            parts = snapshot.progress(upstream).parts(*window, ANY_STATE) if window else []
             states |= {part.state for part in parts} or {TickState.SUCCEEDED}
             if states != {TickState.SKIPPED}:
                 return states

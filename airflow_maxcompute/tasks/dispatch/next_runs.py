@@ -100,7 +100,7 @@ class _Dispatcher:
 
     def _ready(self, tick: datetime, wanted: TickState) -> list[str]:
         """Return the tasks that can run now, among those that wait on this tick, or that a backfill owes."""
-        ready, held, skipped = list[str](), set[str](), set[str]()
+        ready, held, skipped = set[str](), set[str](), set[str]()
         for name, node in self._nodes.items():
             state, parents = self._snapshot.progress(node).state_of(tick), self._graph.tasks[name].after
             is_held = not held.isdisjoint(parents)
@@ -112,13 +112,11 @@ class _Dispatcher:
             elif self._graph.is_skipped_with(name, skipped):
                 self._settle(name, tick, TickState.SKIPPED)
                 skipped.add(name)
-            elif self._can_start(
-                node, tick, wanted, has_parent_in_run=any(each in ready for each in parents)
-            ):
-                ready.append(name)
+            elif self._can_start(node, tick, wanted, has_parent_in_run=not ready.isdisjoint(parents)):
+                ready.add(name)
             else:
                 held.add(name)
-        return ready
+        return self._graph.in_order(ready)
 
     def _is_candidate(self, node: Node, tick: datetime, wanted: TickState) -> bool:
         state = self._snapshot.ledger(node).state_of(tick)
@@ -160,21 +158,30 @@ class _Dispatcher:
             self._result.wake_by(due if due > self._now else self._now + _SHORTEST_PAUSE)
 
     def _request(self, tick: datetime, names: list[str], is_backfill: bool) -> RunRequest | None:
-        again: set[str] = set()
-        for name in list(names):
-            if name not in names:
+        again, left = set[str](), {*names}
+        for name in names if self._follows_other_dates(tick, left) else ():
+            if name not in left:
                 continue
-            if (ancestors := ancestors_to_rerun(self._store, self._graph, name, tick, names)) is None:
+            if (ancestors := ancestors_to_rerun(self._store, self._graph, name, tick, left)) is None:
                 self._settle(name, tick, TickState.MISSING)
-                names = [each for each in names if each != name and each not in self._graph.descendants(name)]
+                left -= {name, *self._graph.descendants(name)}
             again.update(ancestors or ())
-        only = self._graph.finalized([name for name in self._nodes if name in names or name in again])
+        only = self._graph.finalized(left | again)
         # A scheduled run would pass over the ancestors, as they have succeeded.
         is_scheduled = not (is_backfill or again)
         request = RunRequest(
             "", tick, self._now, is_scheduled, {}, only, is_follow_up=True, is_backfill=is_backfill
         )
-        return request if names else None
+        return request if left else None
+
+    def _follows_other_dates(self, tick: datetime, names: set[str]) -> bool:
+        """Tell whether an ancestor of these tasks ran another tick last. One pass serves all of them."""
+        reached = {*names}
+        for name in reversed(self._nodes):
+            if name in reached:
+                reached.update(self._graph.tasks[name].after)
+        runs = (self._snapshot.latest_run(self._nodes[name]) for name in reached - names)
+        return any(run and run.tick not in (None, tick) for run in runs)
 
     def _settle(self, name: str, tick: datetime, state: TickState) -> None:
         # A date that a backfill cannot redo keeps rows that were built on the old input.

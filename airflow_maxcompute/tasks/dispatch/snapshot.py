@@ -19,7 +19,8 @@ from airflow_maxcompute.tasks.state.journal import Store, TaskJournal
 from airflow_maxcompute.tasks.state.ledger import Ledger, Span, TickState
 from airflow_maxcompute.tasks.state.progress import Progress
 from airflow_maxcompute.tasks.state.roster import Roster
-from airflow_maxcompute.tasks.state.status import Status, StatusRecord, status_journal
+from airflow_maxcompute.tasks.state.shared_records import read_record
+from airflow_maxcompute.tasks.state.status import STATUS_SUFFIX, Status, StatusRecord
 from airflow_maxcompute.tasks.state.upstream_writers import upstream_journal
 from airflow_maxcompute.tasks.state.waiting import waiting_journal
 
@@ -113,7 +114,7 @@ class Snapshot:
         self._derived.clear()
 
     def _status(self, root: str, name: str) -> StatusRecord:
-        return status_journal(self.store_of(root), name).record
+        return read_record(self.store_of(root), name + STATUS_SUFFIX, StatusRecord)
 
     def _backfills(self, root: str) -> Backfills:
         return backfills_journal(self.store_of(root), root).record

@@ -22,6 +22,7 @@ from airflow_maxcompute.tasks.state.ledger import (
     Span,
     TickState,
     ledger_journal,
+    read_ledger,
 )
 from airflow_maxcompute.tasks.state.roster import ROSTER_SUFFIX, Roster
 from airflow_maxcompute.tasks.state.shared_records import shared_record
@@ -130,7 +131,7 @@ def ledger_until_now(
     """
     if name == graph.finalizer:
         return Ledger()
-    ledger = ledger_journal(graph_store, name).record
+    ledger = read_ledger(graph_store, name)
     if graph.timing.keeps_ledger:
         latest = graph.timing.grid.schedule.latest_tick(now)
         is_pending = ledger.state_of(latest) is None

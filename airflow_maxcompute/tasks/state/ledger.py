@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime, timedelta
@@ -11,6 +12,7 @@ from airflow_maxcompute.tasks.model.run_requests import RunRequest
 from airflow_maxcompute.tasks.model.schedules import INSTANT, ticks_after
 from airflow_maxcompute.tasks.model.timing import Grid, Period, Timing
 from airflow_maxcompute.tasks.state.journal import Journal, Store
+from airflow_maxcompute.tasks.state.shared_records import read_record
 from airflow_maxcompute.translation import gettext
 
 LEDGER_SUFFIX = ".ledger"
@@ -47,6 +49,7 @@ class TickState(StrEnum):
 
 
 _SEVERITIES = {state: rank for rank, state in enumerate(TickState)}
+ANY_STATE = tuple(TickState)
 SETTLED = (TickState.SUCCEEDED, TickState.SKIPPED, TickState.WAIVED)
 """The states that no other task waits on."""
 INCOMPLETE = (TickState.OWED, TickState.WAITING, TickState.MISSING, TickState.FAILED)
@@ -76,7 +79,7 @@ class Span:
         schedule = self.grid.schedule
         first = self.first if start <= self.first else schedule.next_tick(start - INSTANT)
         last = self.last if end >= self.last else schedule.latest_tick(end)
-        return replace(self, first=first, last=last) if first <= last else None
+        return Span(first, last, self.state, self.grid) if first <= last else None
 
     def adjoins(self, later: Span) -> bool:
         return self.grid == later.grid and self.grid.schedule.next_tick(self.last) == later.first
@@ -139,7 +142,7 @@ class Ledger:
         if own and (state in _OUTCOMES or (state is TickState.WAITING and not request.is_scheduled)):
             # A task that ran without its parents gets no new entry, since it must still run after them.
             is_alone = request.only and not request.is_backfill and state in _OUTCOMES
-            if not self.change(own, own, list(TickState), state) and not is_alone:
+            if not self.change(own, own, ANY_STATE, state) and not is_alone:
                 self.put(Span(own, own, state, timing.grid))
         elif own and (state is TickState.WAIVED or (state is TickState.SKIPPED and own == tick)):
             self.change(own, own, INCOMPLETE, state)
@@ -173,11 +176,11 @@ class Ledger:
     def change(self, start: datetime, end: datetime, states: Collection[TickState], state: TickState) -> bool:
         """Set `state` on the ticks from `start` to `end` that are in one of `states`. Tell if any were."""
         for part in (parts := self.parts(start, end, states)):
-            self.put(replace(part, state=state))
+            self.put(Span(part.first, part.last, state, part.grid))
         return bool(parts)
 
     def put_where_empty(self, new: Span) -> None:
-        kept = self.parts(new.first, new.last, list(TickState))
+        kept = self.parts(new.first, new.last, ANY_STATE)
         starts = [new.first, *(span.last + INSTANT for span in kept)]
         ends = [*(span.first - INSTANT for span in kept), new.last]
         for part in filter(None, map(new.within, starts, ends)):
@@ -208,8 +211,12 @@ class Ledger:
 
     def put(self, new: Span) -> None:
         """Enter a span in place of whatever its ticks had."""
-        before = [part for span in self.spans if (part := span.within(span.first, new.first - INSTANT))]
-        after = [part for span in self.spans if (part := span.within(new.last + INSTANT, span.last))]
+        # Most spans lie wholly before or after the new one, and stay as they are.
+        start = bisect_left(self.spans, new.first, key=lambda span: span.last)
+        end = bisect_right(self.spans, new.last, key=lambda span: span.first)
+        before, touched, after = self.spans[:start], self.spans[start:end], self.spans[end:]
+        before += filter(None, (span.within(span.first, new.first - INSTANT) for span in touched[:1]))
+        after[:0] = filter(None, (span.within(new.last + INSTANT, span.last) for span in touched[-1:]))
         if before and before[-1].state is new.state and before[-1].adjoins(new):
             new = replace(new, first=before.pop().first)
         if after and after[0].state is new.state and new.adjoins(after[0]):
@@ -235,6 +242,10 @@ class Ledger:
 
 def ledger_journal(graph_store: Store, name: str) -> Journal[Ledger]:
     return Journal(graph_store, name + LEDGER_SUFFIX, Ledger)
+
+
+def read_ledger(graph_store: Store, name: str) -> Ledger:
+    return read_record(graph_store, name + LEDGER_SUFFIX, Ledger)
 
 
 def store_ledger(graph_store: Store, name: str, ledger: Ledger) -> None:

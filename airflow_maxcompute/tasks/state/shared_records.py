@@ -1,4 +1,4 @@
-"""Reads a record that is as large as its graph, for the tasks that each need only a little of it."""
+"""Reads records that are not to be saved, and so need no journal."""
 
 from __future__ import annotations
 
@@ -18,8 +18,18 @@ _decoded: LRUCache[tuple[str, type], tuple[object, Any]] = LRUCache(_KEPT)
 _lock = threading.Lock()
 
 
+def read_record(store: Store, key: str, kind: type[T]) -> T:
+    """Return a record that is the caller's own."""
+    if isinstance(store, ReadOnlyStore):
+        return store.record(key, kind)
+    return kind() if (stored := store.get(key)) is None else from_stored(kind, stored)
+
+
 def shared_record(store: Store, key: str, kind: type[T]) -> T:
-    """Return a record that must not be changed. It is read each time, and decoded only if it differs."""
+    """Return a record that must not be changed. It is read each time, and decoded only if it differs.
+
+    This is for one that is as large as its graph, of which each task needs only a little.
+    """
     if isinstance(store, ReadOnlyStore):
         return store.record(key, kind)
     if (stored := store.get(key)) is None:
