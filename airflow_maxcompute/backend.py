@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import base64
 import secrets
-import string
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -155,7 +155,7 @@ class Backend(Protocol):
 
 def new_instance_id(now: datetime) -> str:
     """Make an id in MaxCompute's shape: the UTC time to the millisecond, then random characters."""
-    suffix = "".join(secrets.choice(string.ascii_lowercase + string.digits) for _ in range(10))
+    suffix = base64.b32encode(secrets.token_bytes(10)).decode()[:10].lower()
     return f"{now.astimezone(UTC):%Y%m%d%H%M%S}{now.microsecond // 1000:03}g{suffix}"
 
 

@@ -8,6 +8,8 @@ import duckdb
 
 from airflow_maxcompute.backend import Job, Row, run_job
 from airflow_maxcompute.engine import Emulator
+from airflow_maxcompute.engine.store.catalog import Table
+from airflow_maxcompute.engine.tables.storage import current
 from benchmarks.figures import median_seconds
 
 HINTS = {"odps.sql.validate.orderby.limit": "false"}
@@ -30,11 +32,9 @@ class Pair:
         types = (_TYPES.get(str(each), str(each)) for each in rows.types)
         columns = ", ".join(map(" ".join, zip(rows.columns, types, strict=True)))
         run_job(self.emulator, Job(f"CREATE TABLE {name} ({columns})"))
+        table = self.emulator._direct.run(lambda context: context.get(context.qualify([name]), Table))
         with self.emulator._database.cursor() as cursor:
-            [(table_id,)] = cursor.execute(
-                "SELECT definition ->> 'id' FROM objects WHERE name = ?", [name]
-            ).fetchall()
-            cursor.from_arrow(rows.to_arrow_table()).insert_into(f"current_{table_id}")
+            cursor.from_arrow(rows.to_arrow_table()).insert_into(current(table))
 
     def seconds(self, sql: str, duckdb_sql: str) -> tuple[float, float]:
         """Time a query in each, having checked that they give the same rows."""

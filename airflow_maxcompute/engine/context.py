@@ -8,12 +8,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from zoneinfo import ZoneInfo
 
 from sqlglot import exp
 
 from airflow_maxcompute.backend import DEFAULT_TIMEZONE, PROJECT_ALIAS, Outcome
+from airflow_maxcompute.engine.compiled_cache import CompiledCache
 from airflow_maxcompute.engine.store.catalog import (
     DEFAULT_SCHEMA,
     Catalog,
@@ -44,6 +45,8 @@ from airflow_maxcompute.time_zones import zone_named
 if TYPE_CHECKING:
     from airflow_maxcompute.engine.functions.registry import Function
 
+T = TypeVar("T")
+
 INFORMATION_SCHEMA = "information_schema"
 MAX_TABLE_REFERENCES = 10_000
 
@@ -71,6 +74,7 @@ class Project:
     """For each stream, the state in which it was last searched for data, and whether it had any."""
     stand_ins: dict[str, Function] = field(default_factory=dict)
     """What is called in place of user-defined functions, by their names in upper case."""
+    compiled: CompiledCache = field(default_factory=CompiledCache)
 
     @property
     def timezone(self) -> str:
@@ -108,7 +112,7 @@ class Context:
     project: Project
     transaction: Transaction
     catalog: Catalog
-    now: datetime
+    started: datetime
     flags: Mapping[str, str]
     statement: Statement
     open_views: tuple[Name, ...] = ()
@@ -121,6 +125,22 @@ class Context:
     sound_constants: set[str] = field(default_factory=set)
     """The SQL of the constants that were computed without a fault. A batch of WHEN checks repeats many."""
     _aliases: Iterator[int] = field(default_factory=itertools.count)
+
+    @property
+    def now(self) -> datetime:
+        self.note_unrepeatable()
+        return self.started
+
+    def note_unrepeatable(self) -> None:
+        """Keep what is being compiled from being used for another job."""
+        self.transaction.basis.is_repeatable = False
+
+    def ask(self, question: Callable[[Context], T]) -> T:
+        """Return an answer that compiling depends on. A job that would reuse the product asks again."""
+        with self.transaction.recording():
+            answer = question(self)
+        self.transaction.basis.answers.append((question, answer))
+        return answer
 
     def flag(self, name: str, default: bool = False) -> bool:
         if name in _POSITION_FLAGS:

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import json
 import logging
+import sys
 import threading
 from collections.abc import Callable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
@@ -49,8 +51,16 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _RECENT_RECORDS = 64
+_RECENT_CHARACTERS = 4 * 2**20
 _KEPT_CHECKS = 4096
 _KEPT_CHECK_BYTES = 64 * 2**20
+
+
+def _records(count: int, characters: int) -> FIFOCache[str, Record]:
+    """Return a cache that is bounded both ways. The newest record fits however long its text is."""
+    return FIFOCache(
+        characters, lambda record: min(max(len(record.job.sql), characters // count), characters)
+    )
 
 
 def _is_logged(job: Job, plan: Plan) -> bool:
@@ -113,7 +123,7 @@ class Emulator:
         if slots < 1:
             raise InterfaceError(f"slots is {slots}, so nothing could run; give 1 or more")
         name = project_in(home) if home else project.lower()
-        self._project = Project(name, clock, self._unfinished_tasks, self._load_udf)
+        self._project = Project(name, lambda: clock().astimezone(UTC), self._unfinished_tasks, self._load_udf)
         self._own_files = OwnFiles()
         self._quota_priority = quota_priority
         self._database = Database(home)
@@ -121,11 +131,13 @@ class Emulator:
         self._admission = Admission(slots, self._goes_by_priority)
         self._direct = DirectAccess(self._database, self._admission, lambda: self._project)
         self._delays = Delays()
+        # A thread that is used again has DuckDB's memory at hand, which saves a small job half a millisecond.
+        self._threads = ThreadPoolExecutor(sys.maxsize, "maxcompute-job")
         self._results = ResultStore()
         self._lock = threading.Lock()
         self._running: dict[str, _Run] = {}
-        self._recent: FIFOCache[str, Record] = FIFOCache(_RECENT_RECORDS)
-        self._checks: FIFOCache[str, Record] = FIFOCache(_KEPT_CHECKS)
+        self._recent = _records(_RECENT_RECORDS, _RECENT_CHARACTERS)
+        self._checks = _records(_KEPT_CHECKS, _KEPT_CHECK_BYTES)
         self._check_results = ResultStore(_KEPT_CHECKS, _KEPT_CHECK_BYTES)
         self._closed = False
         if home is not None:
@@ -166,7 +178,7 @@ class Emulator:
         with self._lock:
             if self._closed:
                 raise OperationalError("the emulator is closed")
-            now = self._project.clock().astimezone(UTC)
+            now = self._project.clock()
             self._instances.prune(now)
             if job.key is not None and (known := self._instances.id_for_key(job.key)):
                 return known
@@ -246,6 +258,7 @@ class Emulator:
         for run in runs:
             self._delays.cut_short(run.record.instance.id)
             run.cancel_and_wait()
+        self._threads.shutdown()
         self._database.close()
 
     def _load_udf(self, context: Context, function: UserFunction) -> Function:
@@ -288,7 +301,8 @@ class Emulator:
     def _start(self, run: _Run, ticket: Ticket) -> None:
         self._admission.rejoin(ticket)
         run.has_queued = True
-        threading.Thread(target=self._execute, args=[run], name=f"maxcompute-{run.instance.id}").start()
+        # Asking for the result gets a crash logged.
+        self._threads.submit(self._execute, run).add_done_callback(Future.result)
 
     def _execute(self, run: _Run) -> None:
         instance_id = run.record.instance.id

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any
@@ -10,6 +11,8 @@ import pytest
 
 from airflow_maxcompute.backend import Job, Result, Row, run_job
 from airflow_maxcompute.engine import Emulator
+from airflow_maxcompute.engine.compiler.reuse import Reusable
+from airflow_maxcompute.engine.store.catalog import PROGRESS, CatalogObject
 from airflow_maxcompute.errors import Error
 from airflow_maxcompute.sql.flags import parse_assignment
 from airflow_maxcompute.sql.split import split
@@ -53,6 +56,35 @@ class Session:
         with pytest.raises(Error) as raised:
             self.run(sql)
         return raised.value
+
+
+@pytest.fixture(autouse=True)
+def _progress_is_pinned(monkeypatch: pytest.MonkeyPatch) -> Iterator[None]:
+    """Fail a test in which the compiler reads a version or the like, and would reuse it after a write."""
+    compiling, unpinned, record = threading.local(), [], Reusable.of
+
+    def read(definition: CatalogObject, field: str) -> Any:
+        if field in PROGRESS and (transaction := getattr(compiling, "transaction", None)):
+            compiling.reads.append((transaction.basis, definition.name, field))
+        return object.__getattribute__(definition, field)
+
+    def checked(context: Any, compile_it: Any) -> Reusable:
+        outer, reads = vars(compiling).copy(), []
+        vars(compiling).update(transaction=context.transaction, reads=reads)
+        try:
+            reusable = record(context, compile_it)
+        finally:
+            vars(compiling).update({"transaction": None} | outer)
+        if (basis := reusable.basis).is_repeatable:
+            unpinned.extend(
+                (name, field) for of, name, field in reads if of is basis and name not in of.pinned
+            )
+        return reusable
+
+    monkeypatch.setattr(CatalogObject, "__getattribute__", read)
+    monkeypatch.setattr(Reusable, "of", checked)
+    yield
+    assert unpinned == []
 
 
 @pytest.fixture

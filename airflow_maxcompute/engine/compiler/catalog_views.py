@@ -49,9 +49,8 @@ class _Reader:
         self._is_tenants = is_tenants
 
     def _projects(self) -> list[str]:
-        sql = "SELECT DISTINCT project FROM objects"
-        others = self._context.transaction.execute(sql) if self._is_tenants else []
-        return sorted({self._context.project.name, *(name for (name,) in others)})
+        others = self._context.catalog.projects() if self._is_tenants else ()
+        return sorted({self._context.project.name, *others})
 
     def _schemas(self) -> Iterator[Name]:
         for project in self._projects():

@@ -4,6 +4,8 @@ and in a branch that is never taken. DuckDB would wait for a row to reach it.
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 from sqlglot import exp
 
 from airflow_maxcompute.engine.compiler.scope import EXPRESSIONS, Scope
@@ -21,15 +23,22 @@ _LAZY = {"IF", "NVL", "COALESCE", "DECODE"}
 _NOT_FOLDED = {"FAILIF", "GROUPING", "GROUPING_ID", "RAND", "SAMPLE", "STREAM_HAS_DATA"}
 
 
-def is_foldable(node: exp.Expr) -> bool:
-    """Tell whether an expression is made of nothing but literals, operators and built-in functions."""
-    return all(map(_is_foldable_part, node.dfs(prune=lambda part: isinstance(part, _TYPES))))
+def is_foldable(node: exp.Expr, also: Collection[str] = ()) -> bool:
+    """Tell whether an expression is made of nothing but literals, operators and built-in functions.
+
+    :param also: Functions to let pass though they are not folded.
+    """
+    return all(
+        _is_foldable_part(part, also) for part in node.dfs(prune=lambda part: isinstance(part, _TYPES))
+    )
 
 
-def _is_foldable_part(node: exp.Expr) -> bool:
+def _is_foldable_part(node: exp.Expr, also: Collection[str]) -> bool:
     if isinstance(node, exp.Anonymous):
         function = FUNCTIONS.get(node.name.upper())
-        return function is not None and function.kind is Kind.SCALAR and function.name not in _NOT_FOLDED
+        if function is None or function.kind is not Kind.SCALAR:
+            return False
+        return function.name in also or function.name not in _NOT_FOLDED
     return isinstance(node, (*_OPERATORS, *_LEAVES, *_TYPES))
 
 

@@ -97,6 +97,7 @@ _EVERY_TASK = {
 
 def information_schema_view(context: Context, parts: Sequence[str]) -> Query:
     """Compile a view of the project's Information Schema, or of the tenant's in SYSTEM_CATALOG."""
+    context.note_unrepeatable()
     *catalog, _, view = parts
     name, is_tenants = ".".join(parts), catalog == [SYSTEM_CATALOG]
     if is_tenants and not context.uses_schemas:

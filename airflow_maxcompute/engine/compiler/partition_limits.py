@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from sqlglot import exp
 
 from airflow_maxcompute.engine.compiler.columns import own_column
 from airflow_maxcompute.engine.compiler.constants import is_foldable
 from airflow_maxcompute.engine.compiler.scope import Field, Scope
+from airflow_maxcompute.engine.context import Context
 from airflow_maxcompute.engine.semantics.casts import cast
 from airflow_maxcompute.engine.store.catalog import Table
 from airflow_maxcompute.engine.tables import storage
@@ -21,7 +23,7 @@ MAX_PARTITIONS_READ = 10_000
 def refuse_too_many_partitions(scope: Scope, node: exp.Select) -> None:
     """Count what a SELECT of one table reads. Where other filters could narrow that, let it pass."""
     table = _only_table(scope, node)
-    if table is None or _count(scope, table, "true") <= MAX_PARTITIONS_READ:
+    if table is None or scope.context.ask(partial(_has_few_partitions, table)):
         return
     keys, where = scope.fields[len(table.data_columns) :], node.args.get("where")
     filters = [each for each in _conjuncts(where.this) if _uses(scope, each, keys)] if where else []
@@ -34,7 +36,9 @@ def refuse_too_many_partitions(scope: Scope, node: exp.Select) -> None:
             for key, value in zip(keys, stored, strict=True)
         ]
     )
-    count = _count(scope, table, " AND ".join(listed.condition(each).sql for each in filters) or "true")
+    count = _count(
+        scope.context, table, " AND ".join(listed.condition(each).sql for each in filters) or "true"
+    )
     if count > MAX_PARTITIONS_READ:
         raise semantic_error(
             f"the query reads {count} partitions of {table.name}, and the limit is {MAX_PARTITIONS_READ}; "
@@ -42,9 +46,13 @@ def refuse_too_many_partitions(scope: Scope, node: exp.Select) -> None:
         )
 
 
-def _count(scope: Scope, table: Table, condition: str) -> int:
+def _has_few_partitions(table: Table, context: Context) -> bool:
+    return _count(context, table, "true") <= MAX_PARTITIONS_READ
+
+
+def _count(context: Context, table: Table, condition: str) -> int:
     sql = f"SELECT count(*) FROM {storage.partitions(table)} WHERE {condition}"
-    return int(scope.context.transaction.execute(sql)[0][0])
+    return int(context.transaction.execute(sql)[0][0])
 
 
 def _only_table(scope: Scope, node: exp.Select) -> Table | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 from sqlglot import exp
 
@@ -153,6 +153,18 @@ def generated_rows(scope: Scope, node: exp.Select) -> Query | None:
             names = zip(query.outputs, _aliases(selected, len(query.outputs)), strict=True)
             query = replace(query, outputs=[output._replace(name=name) for output, name in names])
     return query
+
+
+def is_bare_select(node: exp.Expr) -> TypeGuard[exp.Select]:
+    """Tell whether a query is a SELECT list with no other clause."""
+    return isinstance(node, exp.Select) and [name for name, part in node.args.items() if part] == [
+        "expressions"
+    ]
+
+
+def selects_one_row(scope: Scope, node: exp.Expr) -> bool:
+    """Tell whether a query's form alone shows that it has exactly one row."""
+    return is_bare_select(node) and not any(_is_table_call(scope, item) for item in node.expressions)
 
 
 def _unaliased(node: exp.Expr) -> exp.Expr:

@@ -65,8 +65,7 @@ def _rows_of(scope: Scope, name: Name, version: exp.Version | None) -> Query:
     if isinstance(found, View):
         return _read_view(context, found)
     if isinstance(found, Stream):
-        context.streams_read[name] = readable_version(context, found)
-        return read_stream(context, found, context.streams_read[name])
+        return _consumed(context, found)
     table = context.get(name, Table)
     query = past_rows(scope, table, version) if version else storage.current_rows(table)
     if isinstance(table, MaterializedView):
@@ -77,6 +76,23 @@ def _rows_of(scope: Scope, name: Name, version: exp.Version | None) -> Query:
         index for index, column in enumerate(table.columns) if column.is_partition or column.name == source
     ]
     return scan_of(as_read(context, table, query), str(table.name), keys)
+
+
+def _consumed(context: Context, stream: Stream) -> Query:
+    """Read a stream in a fragment of SQL that a later job can write anew, with its own offset and version."""
+    table, name = context.table_of(stream), stream.name
+    # The comment tells apart two streams that are at the same place in one table.
+    comment = f" /* {str(name).encode().hex()} */"
+
+    def fragment(later: Context) -> str:
+        found = later.get(name, Stream)
+        return _stored_changes(later, found, readable_version(later, found)).sql + comment
+
+    with context.transaction.recording():
+        until = context.streams_read[name] = readable_version(context, stream)
+        stored = _stored_changes(context, stream, until)
+    context.transaction.basis.fragments[stored.sql + comment] = fragment
+    return as_read(context, table, replace(stored, sql=stored.sql + comment))
 
 
 def _read_materialized(context: Context, view: MaterializedView, stored: Query) -> Query:
@@ -146,15 +162,20 @@ def name_parts(node: exp.Expr) -> list[str]:
 def readable_version(context: Context, stream: Stream) -> int:
     """Return the version of its table up to which a stream can be read now."""
     table = context.table_of(stream)
+    context.catalog.pin(stream.name)
+    context.catalog.pin(table.name)
     return (
         max(Versions(context, table).built(), stream.offset) if stream.read_mode == "cdc" else table.version
     )
 
 
 def read_stream(context: Context, stream: Stream, until: int) -> Query:
-    table = context.table_of(stream)
+    return as_read(context, context.table_of(stream), _stored_changes(context, stream, until))
+
+
+def _stored_changes(context: Context, stream: Stream, until: int) -> Query:
     read = storage.changes if stream.read_mode == "cdc" else storage.rows_written
-    return as_read(context, table, read(table, stream.offset, until))
+    return read(context.table_of(stream), stream.offset, until)
 
 
 def as_read(context: Context, table: Table, stored: Query) -> Query:

@@ -58,6 +58,7 @@ def find_function(context: Context, name: str) -> Function:
     stand_in = context.project.stand_ins.get(_SEPARATOR.split(name)[-1])
     if stand_in is None and name in FUNCTIONS:
         return FUNCTIONS[name]
+    context.note_unrepeatable()
     match context.catalog.find(filed_name(context, written)):
         case UserFunction(implementation=None):
             if name in FUNCTIONS:

@@ -6,10 +6,10 @@ from airflow_maxcompute.engine.compiler.sources import as_read, read_stream, rea
 from airflow_maxcompute.engine.compiler.time_travel import version_at, version_range
 from airflow_maxcompute.engine.context import Context
 from airflow_maxcompute.engine.functions.registry import Call, scalar, table
-from airflow_maxcompute.engine.store.catalog import FIRST_VERSION, Name, Stream, Table, View
+from airflow_maxcompute.engine.store.catalog import FIRST_VERSION, Commit, Name, Stream, Table, View
 from airflow_maxcompute.engine.tables import storage
 from airflow_maxcompute.engine.tables.partitions import Partitions
-from airflow_maxcompute.engine.tables.versions import CDC, CDC_RETENTION, Commit, Versions
+from airflow_maxcompute.engine.tables.versions import CDC, CDC_RETENTION, Versions
 from airflow_maxcompute.engine.types import BIGINT, BOOLEAN, STRING, TIMESTAMP
 from airflow_maxcompute.engine.values import Query, Value, literal
 from airflow_maxcompute.errors import invalid_argument_count, semantic_error
@@ -57,9 +57,12 @@ def _stream_has_data(call: Call) -> Value:
 
 def _shows_rows(context: Context, stream: Stream, until: int) -> bool:
     """Tell whether a stream has rows up to the version `until`. A new version may have written none."""
+    source = context.table_of(stream)
+    if source.has_new_rows and until == source.version:
+        return True
     # A job that has written may yet be rolled back, so it neither uses nor fills the shared cache.
     answers = {} if context.footprint.written else context.project.stream_answers
-    state = (stream, context.table_of(stream), until)
+    state = (stream, source, until)
     known, has_rows = answers.get(stream.name, (None, False))
     if known != state:
         rows = read_stream(context, stream, until)

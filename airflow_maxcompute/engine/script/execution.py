@@ -153,7 +153,7 @@ class _Script:
     def run(self, items: Sequence[Item], limit: int | None = None) -> Result | None:
         for statement in islice(statements_taken(self._context, self._variables, items), limit):
             now = self._context.project.clock() if self._in_steps else self._context.now
-            context = replace(self._context, statement=statement, now=now, streams_read={})
+            context = replace(self._context, statement=statement, started=now, streams_read={})
             with locating_errors(context):
                 self._step(context)
             self.steps_done += 1

@@ -18,9 +18,16 @@ def raise_faults(context: Context, constants: Iterable[Value]) -> None:
     """Compute, now and in one query, expressions that depend on no row."""
     sound = context.sound_constants
     if new := [value.sql for value in constants if not (value.is_literal or value.sql in sound)]:
-        # Unlike IS NULL, a hash cannot be had without the value.
-        context.transaction.execute(f"SELECT [{', '.join(f'hash({sql})' for sql in new)}]")
+        # A constant that is sound now will be so for a later job, so this query is no part of the basis.
+        with context.transaction.recording():
+            # Unlike IS NULL, a hash cannot be had without the value.
+            context.transaction.execute(f"SELECT [{', '.join(f'hash({sql})' for sql in new)}]")
         sound.update(new)
+
+
+def has_usual_cell_limit(context: Context) -> bool:
+    """Tell whether the limit is one that no literal can pass, since a statement is shorter."""
+    return _MAX_CELL not in context.flags
 
 
 def within_cell_limit(context: Context, query: Query) -> Query:

@@ -10,6 +10,7 @@ from airflow_maxcompute.engine.compiler.bulk_rows import Cells
 from airflow_maxcompute.engine.compiler.ordering import has_zorder
 from airflow_maxcompute.engine.compiler.queries import common_tables
 from airflow_maxcompute.engine.compiler.scope import Scope, allow_only
+from airflow_maxcompute.engine.compiler.select_list import selects_one_row
 from airflow_maxcompute.engine.compiler.value_rows import ValueRows
 from airflow_maxcompute.engine.context import Context
 from airflow_maxcompute.engine.semantics.casts import cast
@@ -60,7 +61,8 @@ def _insert(scope: Scope, node: exp.Insert) -> list[Write]:
     dynamic = list(table.partition_keys[len(static) :])
     folded = constant_levels(context, dynamic, node.expression) if columns[-len(dynamic) :] == dynamic else ()
     query = with_generated_key(context, table, Query(prefix + rows, outputs_of(table.columns)))
-    return [Write(operation, table, query, static, kept, row, folded)]
+    has_one_row = bool(row) or selects_one_row(scope, node.expression)
+    return [Write(operation, table, query, static, kept, row, folded, has_one_row)]
 
 
 def _static_levels(context: Context, table: Table, clause: exp.Partition | None) -> Partition:

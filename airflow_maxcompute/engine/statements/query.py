@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from contextlib import closing
+from dataclasses import dataclass
+from sys import getsizeof
 
 from sqlglot import exp
 
@@ -15,7 +18,8 @@ from airflow_maxcompute.engine.semantics.items import map_cells
 from airflow_maxcompute.engine.semantics.opaque_types import printable
 from airflow_maxcompute.engine.semantics.padding import padded
 from airflow_maxcompute.engine.statements.auto_limit import auto_limited
-from airflow_maxcompute.engine.statements.registry import PARSED
+from airflow_maxcompute.engine.statements.conditions import Conditions
+from airflow_maxcompute.engine.statements.registry import PARSED, Compiled
 from airflow_maxcompute.engine.types import (
     INTERVAL_DAY_TIME,
     PYTHON_DATETIME,
@@ -32,15 +36,32 @@ from airflow_maxcompute.errors import not_emulated
 _QUERIES = [exp.Select, exp.Union, exp.Intersect, exp.Except, exp.Subquery, exp.Values]
 # The query's own handler refuses the arguments that it does not know.
 _ANY_ARGUMENT = {name for query in _QUERIES for name in query.arg_types}
+_BYTES_A_COLUMN = 200
+
+
+@dataclass(frozen=True)
+class _Selection:
+    columns: Sequence[Column]
+    sql: str
+
+    @property
+    def size(self) -> int:
+        return getsizeof(self.sql) + _BYTES_A_COLUMN * len(self.columns)
+
+    def run(self, context: Context, refresh: Callable[[str], str] | None) -> Result:
+        sql = refresh(self.sql) if refresh else self.sql
+        with closing(context.transaction.batches(sql, BATCH_ROWS)) as batches:
+            rows = ArrowRows.collect(batches)
+        return Result(self.columns, rows, context.timezone.key)
 
 
 @PARSED.handles(_QUERIES, *_ANY_ARGUMENT)
-def _query(scope: Scope, node: exp.Expr) -> Result:
+def _query(scope: Scope, node: exp.Expr) -> Compiled:
+    if conditions := Conditions.of(scope, node):
+        return conditions
     context, query = scope.context, auto_limited(scope.context, node, scope.query(node))
     columns = [Column(name, str(data_type.replace(VOID, STRING))) for name, data_type in query.outputs]
-    with closing(context.transaction.batches(for_clients(context, query), BATCH_ROWS)) as batches:
-        rows = ArrowRows.collect(batches)
-    return Result(with_distinct_names(columns), rows, context.timezone.key)
+    return _Selection(with_distinct_names(columns), for_clients(context, query))
 
 
 def for_clients(context: Context, query: Query) -> str:

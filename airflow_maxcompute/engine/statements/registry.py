@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
+from functools import partial
+from sys import getsizeof
+from typing import Protocol
 
 from airflow_maxcompute.backend import Result
+from airflow_maxcompute.engine.compiler.reuse import Reusable
 from airflow_maxcompute.engine.compiler.scope import Registry, Scope
 from airflow_maxcompute.engine.context import Context
 from airflow_maxcompute.engine.statements.flag_rules import check_settings
 from airflow_maxcompute.engine.statements.unsupported import refusal
-from airflow_maxcompute.errors import parse_error, semantic_error
+from airflow_maxcompute.errors import Error, parse_error, semantic_error
 from airflow_maxcompute.sql.exports import COMMAND_VERBS
 from airflow_maxcompute.sql.flags import STEP_MODE, SUBMIT_MODE, is_security_setting
 from airflow_maxcompute.sql.parser import dialect
@@ -23,11 +27,25 @@ from airflow_maxcompute.sql.tokens import Kind
 
 Handler = Callable[[Context, TokenReader], Result | None]
 
-PARSED: Registry[Result | None] = Registry()
+
+class Compiled(Protocol):
+    """A query or DML that is ready to run."""
+
+    @property
+    def size(self) -> int:
+        """About how many bytes it holds."""
+
+    def run(self, context: Context, refresh: Callable[[str], str] | None) -> Result | None:
+        """Run it. If it was compiled for an earlier job, `refresh` brings its SQL up to date."""
+
+
+PARSED: Registry[Compiled] = Registry()
 """Handlers for queries and DML, which sqlglot parses."""
 
 _HANDLERS: dict[tuple[str, ...], Handler] = {}
 _LONGEST_OPENING = 4
+_LONGEST_KEPT_TEXT = 2**16
+_BYTES_AN_ENTRY = 2**12
 
 
 def statement(*openings: str) -> Callable[[Handler], Handler]:
@@ -71,7 +89,40 @@ def _dispatch(context: Context) -> Result | None:
         return handler(context, reader)
     if text.tokens[0].kind is Kind.VARIABLE or text.tokens[0].key in ("IF", "BEGIN"):
         raise parse_error(f"variables, IF and BEGIN need script mode; set {SUBMIT_MODE}=script")
-    return PARSED.compile(Scope(context), dialect.parse(text))
+    return _run_parsed(context)
+
+
+def _run_parsed(context: Context) -> Result | None:
+    """Run a query or DML, as it was compiled for an earlier job if that still holds."""
+    tree, key = None, _cache_key(context)
+    kept: Reusable[Compiled] | None = context.project.compiled.get(key) if key else None
+    try:
+        if kept and kept.holds(context):
+            return kept.product.run(context, kept.replay(context))
+        tree = dialect.parse(context.statement)
+        fresh = Reusable.of(context, partial(PARSED.compile, Scope(context), tree))
+        if key and fresh.basis.is_repeatable:
+            size = _BYTES_AN_ENTRY + getsizeof(context.statement.source.text) + fresh.product.size
+            context.project.compiled.put(key, fresh, size)
+        return fresh.product.run(context, None)
+    except Error as error:
+        # Trees are large, and compiling changes them, so they are not kept.
+        if error.location is None and (tree or kept):
+            context.place(error, tree or dialect.parse(context.statement))
+        raise
+
+
+def _cache_key(context: Context) -> Hashable | None:
+    """Return all that compiling may use without noting it in its basis, or None if it is not to be kept."""
+    text, project = context.statement.source.text, context.project
+    if context.variables or len(text) > _LONGEST_KEPT_TEXT:
+        return None
+    return (
+        text,
+        frozenset(context.flags.items()),
+        frozenset(project.flags.items()),
+        frozenset(project.stand_ins),
+    )
 
 
 def is_command(text: Statement) -> bool:

@@ -157,9 +157,9 @@ class Definition:
             table = replace(table, columns=tuple(replace(column, is_key=False) for column in table.columns))
         check_table(table)
         check_new_columns(table, columns)
-        storage.create(context, table)
         if table.is_delta:
-            Versions(context, table).record("CREATE")
+            table = Versions(context, table).record("CREATE")
+        storage.create(context, table)
         if query:
             Write(Operation.INSERT, table, query).run(context)
         return table

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import json
 import uuid
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from functools import lru_cache
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
-from airflow_maxcompute.engine.store.definitions_cache import Definition
+from airflow_maxcompute.engine.store.definitions import Definition, Key, encode
 from airflow_maxcompute.engine.store.transaction import Transaction
 from airflow_maxcompute.engine.types import DataType
 from airflow_maxcompute.sql.flags import is_on
@@ -20,9 +19,9 @@ FIRST_VERSION = 1
 FORMAT_VERSION = "table.format.version"
 INGESTION_TIME = "ingestion_time_partition"
 
-# A statement that looks up more objects than this reads the whole catalog in one query.
-_SINGLE_LOOKUPS = 8
-_DECODED_OBJECTS = 8192
+PROGRESS = ("modified", "version", "oldest_version", "recent_commits", "has_new_rows", "swept", "offset")
+"""The fields that change as a table is written or a stream is read. The rest are an object's layout."""
+_NO_PROGRESS = dict.fromkeys(PROGRESS)
 
 
 class Name(NamedTuple):
@@ -65,6 +64,12 @@ class AutoPartitioning(NamedTuple):
     unit: str
 
 
+class Commit(NamedTuple):
+    version: int
+    time: datetime
+    operation: str
+
+
 @dataclass(frozen=True, kw_only=True)
 class CatalogObject:
     """An entry of the catalog. Tables, views and streams share one namespace.
@@ -97,6 +102,10 @@ class Table(CatalogObject):
     version: int = FIRST_VERSION
     oldest_version: int = FIRST_VERSION
     """The history before this version has been discarded."""
+    recent_commits: Sequence[Commit] = ()
+    """The newest of a Delta table's commits. The older ones are rows of `versions`."""
+    has_new_rows: bool = False
+    """Whether the present version is known to have written rows."""
     swept: datetime | None = None
     """When expired history was last looked for."""
     cdc_built: int = FIRST_VERSION
@@ -247,77 +256,73 @@ _KINDS: dict[str, type[CatalogObject]] = {
     kind.kind: kind
     for kind in (Table, MaterializedView, View, Stream, UserFunction, Resource, Schema, Members)
 }
-_BY_NAME = "project = ? AND schema = ? AND name = ?"
 
 
 class Catalog:
     def __init__(self, transaction: Transaction) -> None:
         self._transaction = transaction
-        self._known: dict[Name, CatalogObject | None] = {}
-        self._stored: dict[Name, Definition] | None = None
-        self._lookups = 0
 
     def find(self, name: Name) -> CatalogObject | None:
-        if name not in self._known:
-            stored = self._read(name)
-            self._known[name] = _decode(*stored) if stored else None
-        return self._known[name]
+        definition = self._transaction.definitions.get(name)
+        self._transaction.basis.layouts[name] = definition and definition.layout
+        return _decoded(definition) if definition else None
+
+    def pin(self, name: Name) -> None:
+        """Note that what is being compiled depends on the `PROGRESS` of an object that was looked up."""
+        self._transaction.basis.pinned[name] = self._transaction.definitions.get(name)
 
     def all(self, kind: type[Kind], project: str, schema: str = DEFAULT_SCHEMA) -> list[Kind]:
-        sql = "SELECT kind, definition FROM objects WHERE project = ? AND schema = ? ORDER BY name"
-        objects = (_decode(*row) for row in self._transaction.execute(sql, [project, schema]))
-        return [found for found in objects if isinstance(found, kind)]
+        return self._of_kind(kind, lambda name: name[:2] == (project, schema))
+
+    def projects(self) -> set[str]:
+        """Return the projects in which something has been created."""
+        return {project for project, _, _ in self._entries()}
 
     def schemas(self, project: str) -> list[str]:
         """List a project's schemas. The list is empty if nothing has been created in the project."""
-        sql = "SELECT DISTINCT schema FROM objects WHERE project = ?"
-        found = {schema for (schema,) in self._transaction.execute(sql, [project])}
+        found = {schema for owner, schema, _ in self._entries() if owner == project}
         return sorted(found and found | {DEFAULT_SCHEMA})
 
+    def short_names(self, kind: type[CatalogObject]) -> set[str]:
+        """Return the names of the objects of a kind in every project and schema, without those."""
+        return {found.name.name for found in self._of_kind(kind, bool)}
+
     def streams_on(self, table: Table) -> list[Stream]:
-        sql = "SELECT kind, definition FROM objects WHERE kind = 'stream' AND contains(definition, ?)"
-        objects = (_decode(*row) for row in self._transaction.execute(sql, [table.id]))
-        return [found for found in objects if isinstance(found, Stream) and found.table_id == table.id]
+        return [stream for stream in self._of_kind(Stream, bool) if stream.table_id == table.id]
+
+    def _of_kind(self, kind: type[Kind], is_wanted: Callable[[Key], bool]) -> list[Kind]:
+        kinds, entries = {name for name, each in _KINDS.items() if issubclass(each, kind)}, self._entries()
+        names = sorted(name for name, entry in entries.items() if entry.kind in kinds and is_wanted(name))
+        return [found for name in names if isinstance(found := _decoded(entries[name]), kind)]
+
+    def _entries(self) -> dict[Key, Definition]:
+        self._transaction.basis.is_repeatable = False
+        return self._transaction.definitions.all()
 
     def save(self, definition: CatalogObject) -> None:
-        name = definition.name
-        self._transaction.claim(name)
-        stored = definition.kind, json.dumps(asdict(definition), default=datetime.isoformat)
-        values = [*stored, *name]
-        if self.find(name):
-            self._transaction.execute(f"UPDATE objects SET kind = ?, definition = ? WHERE {_BY_NAME}", values)
+        self._transaction.claim(definition.name)
+        definitions, name = self._transaction.definitions, definition.name
+        if (old := definitions.get(name)) and _layout(_decoded(old)) == _layout(definition):
+            definitions.changed[name] = Definition(old.kind, decoded=definition, layout=old.layout)
         else:
-            columns = "kind, definition, project, schema, name"
-            self._transaction.execute(f"INSERT INTO objects ({columns}) VALUES (?, ?, ?, ?, ?)", values)
-        self._transaction.set_commit_probe(
-            f"FROM objects WHERE kind = ? AND definition = ? AND {_BY_NAME}", values
-        )
-        self._known[name], self._transaction.definitions.changed[name] = definition, stored
+            # It is read back from its text, so that it is the same before a restart and after.
+            definitions.changed[name] = Definition(definition.kind, encode(definition))
 
     def remove(self, name: Name) -> None:
         self._transaction.claim(name)
-        self._transaction.execute(f"DELETE FROM objects WHERE {_BY_NAME}", name)
-        self._known[name] = self._transaction.definitions.changed[name] = None
-
-    def _read(self, name: Name) -> Definition | None:
-        definitions = self._transaction.definitions
-        if name in definitions.changed:
-            return definitions.changed[name]
-        if stored := definitions.committed.get(name) or self._query(name):
-            definitions.committed[name] = stored
-        return stored
-
-    def _query(self, name: Name) -> Definition | None:
-        self._lookups += 1
-        if self._lookups <= _SINGLE_LOOKUPS:
-            rows = self._transaction.execute(f"SELECT kind, definition FROM objects WHERE {_BY_NAME}", name)
-            return rows[0] if rows else None
-        if self._stored is None:
-            self._stored = {Name(*row[:3]): row[3:] for row in self._transaction.execute("FROM objects")}
-        return self._stored.get(name)
+        self._transaction.definitions.changed[name] = None
 
 
-@lru_cache(maxsize=_DECODED_OBJECTS)
+def _layout(definition: CatalogObject) -> dict[str, object]:
+    return vars(definition) | _NO_PROGRESS
+
+
+def _decoded(definition: Definition) -> CatalogObject:
+    found: CatalogObject = definition.decoded or _decode(definition.kind, definition.text)
+    definition.decoded = found
+    return found
+
+
 def _decode(kind: str, definition: str) -> CatalogObject:
     fields: dict[str, Any] = json.loads(definition)
     for key in filter(fields.get, ("name", "table")):
@@ -328,6 +333,8 @@ def _decode(kind: str, definition: str) -> CatalogObject:
         fields["clustering"] = Clustering(*fields["clustering"])
     if fields.get("auto_partitioning"):
         fields["auto_partitioning"] = AutoPartitioning(*fields["auto_partitioning"])
+    if commits := fields.get("recent_commits"):
+        fields["recent_commits"] = [Commit(n, datetime.fromisoformat(time), how) for n, time, how in commits]
     if "columns" in fields:
         columns = ({**column, "type": DataType.from_json(column["type"])} for column in fields["columns"])
         fields["columns"] = tuple(TableColumn(**column) for column in columns)

@@ -15,7 +15,8 @@ from typing import Any
 import duckdb
 from filelock import FileLock, Timeout
 
-from airflow_maxcompute.engine.store.definitions_cache import DefinitionsCache
+from airflow_maxcompute.backend import Row
+from airflow_maxcompute.engine.store.definitions import CommittedDefinitions
 from airflow_maxcompute.engine.store.old_timestamps import upgrade_timestamps
 from airflow_maxcompute.errors import OperationalError
 from airflow_maxcompute.home import check_format, claim_format
@@ -32,7 +33,7 @@ _SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
     "allow_community_extensions": False,
-    # The snapshot is taken by BEGIN, not by the first query, which the cache of definitions relies on.
+    # The snapshot is taken by BEGIN, not by the first query, which the definitions in memory rely on.
     "immediate_transaction_mode": True,
     "python_enable_replacements": False,
     # Below this many rows on a side, a join on a range compares every pair, which is slow for a TIMESTAMP.
@@ -88,13 +89,13 @@ class Database:
         self._cursors = 0
         self._is_broken = False
         self._unlimited_jobs = 0
-        self.definitions = DefinitionsCache()
         self.installed: frozenset[str] = frozenset()
         """The names of the Python functions that a transaction begun now can call."""
         with ExitStack() as resources:
             if home:
                 resources.enter_context(_owning(home))
             self._root = _connect_to_file(home) if home else _connect_in_memory()
+            self.definitions = CommittedDefinitions(_stored_objects(self._root, home) if home else None)
             self._resources = resources.pop_all()
 
     @contextmanager
@@ -208,6 +209,11 @@ def _connect_to_file(home: Path) -> duckdb.DuckDBPyConnection:
             connection.close()
             raise
         return connection
+
+
+def _stored_objects(connection: duckdb.DuckDBPyConnection, home: Path) -> list[Row]:
+    with _opening(home):
+        return connection.execute("FROM objects").fetchall()
 
 
 def _memory_limit() -> str:

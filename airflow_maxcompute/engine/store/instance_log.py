@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
@@ -20,6 +21,7 @@ RETENTION = timedelta(days=14)
 _PRUNE_INTERVAL = timedelta(hours=1)
 _BATCH_ROWS = 64
 _MAX_SHOWN_SQL = 256 * 2**10
+_MAX_HELD_SQL = 2**16
 _LOST = str(instance_lost("the emulator stopped while this instance ran; nothing was written"))
 
 
@@ -40,8 +42,8 @@ class Usage(NamedTuple):
 class InstanceLog:
     """The `instances` table, which has a row for each stored job.
 
-    :param survives_crashes: Store every instance as it starts. Otherwise those that have no key are stored in
-        batches, once ended.
+    :param survives_crashes: Store every instance as it starts. Otherwise the short ones that have no key are
+        stored in batches, once ended.
     """
 
     def __init__(self, database: Database, survives_crashes: bool) -> None:
@@ -70,7 +72,9 @@ class InstanceLog:
         if self._history_is_used or len(self._held) >= _BATCH_ROWS:
             self.flush()
         if self._is_stored_at_once(record.job):
-            self._insert([_start(record, settings)])
+            row = _start(record, settings)
+            marks = ", ".join("?" * len(row))
+            self._execute(f"INSERT INTO instances ({', '.join(row)}) VALUES ({marks})", [*row.values()])
 
     def end(self, record: Record, usage: Usage, transaction: Transaction | None = None) -> None:
         """Store an outcome: by itself, or in the transaction that holds the instance's effects."""
@@ -90,18 +94,16 @@ class InstanceLog:
                 self._held.append(_start(record, settings) | _end(record, usage))
 
     def _is_stored_at_once(self, job: Job) -> bool:
-        return self._survives_crashes or job.key is not None
+        return self._survives_crashes or job.key is not None or len(job.sql) > _MAX_HELD_SQL
 
     def flush(self) -> None:
         with self._held_lock:
             rows, self._held = self._held, []
             if rows:
-                self._insert(rows)
-
-    def _insert(self, rows: Sequence[Mapping[str, Any]]) -> None:
-        marks = ", ".join([f"({', '.join('?' * len(rows[0]))})"] * len(rows))
-        cells = [cell for row in rows for cell in row.values()]
-        self._execute(f"INSERT INTO instances ({', '.join(rows[0])}) VALUES {marks}", cells)
+                with self._cursor() as cursor:
+                    appender = cursor.appender("instances", columns=[*rows[0]])
+                    appender.append_rows([*row.values()] for row in rows)
+                    appender.flush()
 
     def id_for_key(self, key: str) -> str | None:
         rows = self._execute("SELECT id FROM instances WHERE key = ?", [key])
@@ -133,9 +135,14 @@ class InstanceLog:
         return Record(instance, Job(**json.loads(job), key=key), has_result)
 
     def _execute(self, sql: str, parameters: Sequence[Any]) -> list[Row]:
+        with self._cursor() as cursor:
+            return cursor.execute(sql, parameters).fetchall()
+
+    @contextmanager
+    def _cursor(self) -> Iterator[duckdb.DuckDBPyConnection]:
         try:
             with self._database.cursor() as cursor:
-                return cursor.execute(sql, parameters).fetchall()
+                yield cursor
         except duckdb.ConnectionException:
             raise OperationalError("the emulator is closed") from None
         except duckdb.Error as error:

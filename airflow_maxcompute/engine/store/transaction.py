@@ -12,6 +12,7 @@ import duckdb
 
 from airflow_maxcompute.backend import Row
 from airflow_maxcompute.engine.store.admission import Admission, Ticket
+from airflow_maxcompute.engine.store.basis import Basis
 from airflow_maxcompute.engine.store.database import Database, PythonFunction
 from airflow_maxcompute.engine.store.duckdb_errors import OutOfMemoryError, translate
 from airflow_maxcompute.errors import Error, OperationalError, cancelled
@@ -66,6 +67,8 @@ class Transaction:
         self._interrupts: list[Callable[[], None]] = []
         self._began: float | None = None
         self._evidence: tuple[str, Sequence[Any]] | None = None
+        self.basis = Basis()
+        """Where the work notes what it depends on."""
 
     @property
     def is_waiting(self) -> bool:
@@ -112,15 +115,17 @@ class Transaction:
         is_committing = False
         try:
             # Closing the cursor rolls back, and drops its temporary tables.
-            with _translated(), self._database.cursor() as self._cursor:
-                self._functions = self._database.installed
+            with _translated(), self._database.cursor() as self._cursor, ExitStack() as self._snapshot:
+                self.functions = self._database.installed
                 self._begin()
                 self._companions: dict[Hashable, Any] = {}
                 with ExitStack() as self._endings:
                     outcome = work()
+                if self._database.definitions.is_stored:
+                    probe = self.definitions.write()
+                    self._evidence = self._evidence or probe
                 is_committing = True
-                with self._database.definitions.committing(self.definitions.changed):
-                    self._cursor.commit()
+                self._database.definitions.commit(self.definitions, self._cursor.commit)
         except Error as error:
             # DuckDB also fails a commit that is safely in its log, if the checkpoint that follows fails.
             if not (is_committing and self._is_stored(error)):
@@ -149,7 +154,22 @@ class Transaction:
 
     def _begin(self) -> None:
         self._evidence = None
-        self.definitions = self._database.definitions.around(self._cursor.begin)
+        self._snapshot.close()
+        snapshot = self._database.definitions.snapshot(self._cursor.begin, self.execute)
+        self.definitions = self._snapshot.enter_context(snapshot)
+
+    def hold_rowids(self) -> None:
+        """Keep a checkpoint from renumbering rows until the commit. Any DELETE does that."""
+        self.execute("DELETE FROM project_flags WHERE false")
+
+    @contextmanager
+    def recording(self) -> Iterator[Basis]:
+        """Note what the work inside depends on, in a basis of its own."""
+        outer, self.basis = self.basis, Basis()
+        try:
+            yield self.basis
+        finally:
+            self.basis = outer
 
     def claim(self, name: Hashable) -> None:
         """Become the only writer of an object, having seen all that earlier writers did to it."""
@@ -161,12 +181,13 @@ class Transaction:
 
         Installing is slow, so it is done at first use, and restarts the work.
         """
-        if function.name not in self._functions:
+        if function.name not in self.functions:
             self._database.install(function)
             raise _StaleSnapshotError
 
     def companion(self, key: Hashable, start: Callable[[], C]) -> C:
         """Return the companion of this key, started if need be. It lasts until the work ends."""
+        self.basis.is_repeatable = False
         if key not in self._companions:
             started = self._companions[key] = start()
             self._endings.callback(started.close)
@@ -229,6 +250,7 @@ class Transaction:
     def _interruptible(self) -> Iterator[None]:
         # Let `cancel` interrupt a query. Commits are not run in here, where an interrupt would leave them in
         # doubt.
+        self.basis.is_repeatable = False
         with self._busy_lock:
             self._busy = not self._cancelled
         try:

@@ -35,7 +35,10 @@ def source_tables(context: Context, view: View | MaterializedView) -> dict[Name,
 
 
 def source_versions(context: Context, view: MaterializedView) -> dict[str, int]:
-    return {table.id: table.version for table in source_tables(context, view).values()}
+    tables = source_tables(context, view)
+    for name in tables:
+        context.catalog.pin(name)
+    return {table.id: table.version for table in tables.values()}
 
 
 def is_outdated(context: Context, view: MaterializedView) -> bool:

@@ -14,6 +14,7 @@ from collections.abc import Iterable
 from airflow_maxcompute.engine.context import Context
 from airflow_maxcompute.engine.semantics.zones import WALL_CLOCK, as_type
 from airflow_maxcompute.engine.store.catalog import Table, TableColumn
+from airflow_maxcompute.engine.store.instance_log import naive_utc
 from airflow_maxcompute.engine.types import TIMESTAMP, TINYINT
 from airflow_maxcompute.engine.values import Output, Query, Value, quote
 
@@ -106,9 +107,21 @@ def rows_written(table: Table, after: int, until: int) -> Query:
     return Query(f"{remaining.sql} UNION ALL {retired} AND {written}", remaining.outputs)
 
 
+def recent_commits(table: Table) -> str:
+    """Select the commits that the table's definition holds, as rows of `versions`."""
+    rows = (
+        f"('{table.id}', {version}, TIMESTAMP '{naive_utc(time)}', {quote(operation)})"
+        for version, time, operation in table.recent_commits
+    )
+    return f"VALUES {', '.join(rows)}"
+
+
 def changes(table: Table, after: int, until: int) -> Query:
     """Select every change between two versions: the table's columns, then the three of CDC."""
     columns, between = stored_names(table.columns), f"BETWEEN {after + 1} AND {until}"
+    commits = f"FROM versions WHERE table_id = '{table.id}' AND version {between}"
+    if table.recent_commits:
+        commits += f" UNION ALL {recent_commits(table)}"
     committed = Value(f"timezone({quote(table.timezone)}, timezone('UTC', committed))", WALL_CLOCK)
     sql = f"""
         SELECT {columns}, {as_type(committed, TIMESTAMP).sql}, is_new::TINYINT, is_update::TINYINT
@@ -119,6 +132,6 @@ def changes(table: Table, after: int, until: int) -> Query:
             WHERE ended > {after} AND version {between}
             UNION ALL
             SELECT {columns}, ended, false, replaced FROM {history(table)} WHERE ended {between}
-        ) JOIN (FROM versions WHERE table_id = '{table.id}' AND version {between}) USING (version)
+        ) JOIN ({commits}) USING (version)
     """
     return Query(sql, [*outputs_of(table.columns), *_CDC_COLUMNS])

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from airflow_maxcompute.engine.context import Context
-from airflow_maxcompute.engine.store.catalog import FIRST_VERSION, Table
+from airflow_maxcompute.engine.store.catalog import FIRST_VERSION, Commit, Table
 from airflow_maxcompute.engine.store.instance_log import naive_utc
 from airflow_maxcompute.engine.tables import storage
 from airflow_maxcompute.errors import semantic_error
@@ -17,6 +17,7 @@ ASYNC_CDC = "acid.cdc.build.async"
 PASSTHROUGH = "cdc.insert.into.passthrough.enable"
 
 _SWEEP_INTERVAL = timedelta(hours=1)
+_RECENT_COMMITS = 16
 
 
 class Period(NamedTuple):
@@ -36,12 +37,6 @@ CDC_RETENTION = Period("cdc.data.retain.hours", "hours", 24, range(1, 169))
 CDC_BUILD_INTERVAL = Period("acid.cdc.build.interval", "seconds", 300, range(1, 86_401))
 
 
-class Commit(NamedTuple):
-    version: int
-    time: datetime
-    operation: str
-
-
 def has_synchronous_cdc(table: Table) -> bool:
     return table.has(CDC) and not table.has(ASYNC_CDC)
 
@@ -50,26 +45,35 @@ class Versions:
     def __init__(self, context: Context, table: Table) -> None:
         if not table.is_delta:
             raise semantic_error(f"{table.name} has no versions, because it is not a Delta table")
+        context.catalog.pin(table.name)
         self._context = context
         self._execute = context.transaction.execute
         self._table = table
         self._own = f"FROM versions WHERE table_id = '{table.id}'"
 
-    def record(self, operation: str) -> None:
-        """Note how the table reached its present version."""
+    def record(self, operation: str) -> Table:
+        """Return the table with a note of how it reached its present version, for the caller to save."""
+        table, now = self._table, self._context.now
         # Cut the time to milliseconds, or a DATETIME taken just afterwards could precede it.
-        time = naive_utc(self._context.now)
-        time -= timedelta(microseconds=time.microsecond % 1000)
-        values = [self._table.id, self._table.version, time, operation]
-        self._execute("INSERT INTO versions VALUES (?, ?, ?, ?)", values)
+        commit = Commit(table.version, now - timedelta(microseconds=now.microsecond % 1000), operation)
+        if len(table.recent_commits) < _RECENT_COMMITS:
+            return replace(table, recent_commits=[*table.recent_commits, commit])
+        # Many rows cost DuckDB little more than one.
+        self._execute(f"INSERT INTO versions {storage.recent_commits(table)}")
+        return replace(table, recent_commits=[commit])
 
     def commits(self, first: int, last: int) -> list[Commit]:
+        recent = [commit for commit in self._table.recent_commits if first <= commit.version <= last]
+        if len(recent) > last - first:
+            return recent
         sql = f"SELECT version, committed, operation {self._own} AND version BETWEEN ? AND ? ORDER BY version"
         rows = self._execute(sql, [first, last])
-        return [Commit(version, time.replace(tzinfo=UTC), operation) for version, time, operation in rows]
+        return [*(Commit(version, time.replace(tzinfo=UTC), how) for version, time, how in rows), *recent]
 
     def at(self, moment: datetime) -> int:
         """Return the version that was current at a moment, or 0 if none is known."""
+        if recent := [commit.version for commit in self._table.recent_commits if commit.time <= moment]:
+            return recent[-1]
         sql = f"SELECT coalesce(max(version), 0) {self._own} AND committed <= ?"
         return int(self._execute(sql, [naive_utc(moment)])[0][0])
 
@@ -106,4 +110,5 @@ class Versions:
         if oldest > table.oldest_version:
             self._execute(f"DELETE FROM {storage.history(table)} WHERE ended <= {oldest}")
             self._execute(f"DELETE {self._own} AND version < {oldest}")
-        return replace(table, oldest_version=oldest, swept=now)
+        recent = [commit for commit in table.recent_commits if commit.version >= oldest]
+        return replace(table, oldest_version=oldest, recent_commits=recent, swept=now)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import compress
 
 from airflow_maxcompute.engine.context import Context
 from airflow_maxcompute.engine.semantics.time_casts import time_text
@@ -32,7 +33,8 @@ class TableWriter:
         self._context = context
         self._execute = context.transaction.execute
         table = Versions(context, table).sweep() if table.is_delta else table
-        self._table = table = replace(table, version=table.version + 1, modified=context.now)
+        table = replace(table, version=table.version + 1, modified=context.now, has_new_rows=False)
+        self._table = table = Versions(context, table).record(operation) if table.is_delta else table
         self._partitions = Partitions(context, table) if table.partition_keys else None
         self._current = current(table)
         self._columns = stored_names(table.columns)
@@ -42,10 +44,7 @@ class TableWriter:
         self._same_row = " AND ".join(pairs) or "old.rowid = staged.row_id"
         self._staged = 0
         self._advance_streams()
-        # Saving the definition first also keeps a checkpoint from changing rowids after rows are staged.
         context.catalog.save(table)
-        if table.is_delta:
-            Versions(context, table).record(operation)
 
     def insert(self, query: str, static: Partition = (), kept: Sequence[TableColumn] = ()) -> None:
         """Add rows. With a primary key they replace those with their keys, apart from the columns `kept`."""
@@ -69,12 +68,13 @@ class TableWriter:
         self._touch_partitions(static, _MAX_APPENDED_PARTITIONS)
 
     def put(self, row: Sequence[Value], static: Partition = ()) -> None:
-        """As `insert`, without staging: for one row of literals with a key and no forbidden NULL."""
+        """As `insert`, without staging: for one row of literals, in a table with a key."""
         cells = dict(zip(self._table.columns, row, strict=True))
+        self._refuse_nulls(column for column, cell in cells.items() if cell.constant is None)
         same_key = " AND ".join(f"old.{stored_name(column)} = {cells[column].sql}" for column in self._key)
         retired = self._retire(same_key, replaced="true")
         self._check_replacing(retired)
-        self._append("(SELECT 1)", comma_separated(row), is_update=str(retired > 0))
+        self._append("", comma_separated(row), is_update=str(retired > 0))
         self._touch_partitions(static, _MAX_APPENDED_PARTITIONS)
 
     def overwrite(self, query: str, static: Partition = ()) -> None:
@@ -96,6 +96,7 @@ class TableWriter:
         Ahead of the table's columns, `query` selects the `rowid` of the row to replace (NULL to add one),
         and whether to delete that row instead.
         """
+        self._context.transaction.hold_rowids()
         self._stage(query)
         if self._execute(
             "SELECT 1 FROM staged WHERE row_id IS NOT NULL GROUP BY row_id HAVING count(*) > 1 LIMIT 1"
@@ -154,13 +155,16 @@ class TableWriter:
         if required := [column for column in self._table.columns if not column.nullable]:
             tests = ", ".join(f"bool_or({stored_name(column)} IS NULL)" for column in required)
             [found] = self._execute(f"SELECT {tests} FROM {_NEW_ROWS}")
-            for column, has_null in zip(required, found, strict=True):
-                if has_null:
-                    raise constraint_violated(
-                        f"Can't insert a null value into not-null column {column.name} of {self._table.name}"
-                    )
+            self._refuse_nulls(compress(required, found))
         if self._key and self._staged > 1:
             self._settle_duplicate_keys(keep_any or self._context.flag(DEDUPLICATE))
+
+    def _refuse_nulls(self, with_nulls: Iterable[TableColumn]) -> None:
+        for column in with_nulls:
+            if not column.nullable:
+                raise constraint_violated(
+                    f"Can't insert a null value into not-null column {column.name} of {self._table.name}"
+                )
 
     def _prefer_updates(self) -> None:
         """Drop a new row whose key is also updated, as the service was seen to do for dbt's snapshots."""
@@ -214,6 +218,7 @@ class TableWriter:
             """)
             if not count:
                 return 0
+            self._note_new_rows(False)
         [(count,)] = self._execute(f"DELETE FROM {old}{joined and ' USING '}{joined} WHERE {condition}")
         return int(count)
 
@@ -231,4 +236,12 @@ class TableWriter:
                 f"version, is_update, {columns}",
                 f"{self._table.version}, {is_update}, {values}",
             )
-        self._execute(f"INSERT INTO {self._current} ({columns}) SELECT {values} FROM {source}")
+        rows = f"SELECT {values} FROM {source}" if source else f"SELECT {values}"
+        [(count,)] = self._execute(f"INSERT INTO {self._current} ({columns}) {rows}")
+        if self._table.is_delta:
+            self._note_new_rows(count > 0)
+
+    def _note_new_rows(self, has_new_rows: bool) -> None:
+        if has_new_rows != self._table.has_new_rows:
+            self._table = replace(self._table, has_new_rows=has_new_rows)
+            self._context.catalog.save(self._table)
