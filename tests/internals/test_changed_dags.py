@@ -10,6 +10,7 @@ from airflow.dag_processing import manager
 from airflow.models.asset import AssetWatcherModel
 from airflow.models.dag import DagModel
 from airflow.models.dagcode import DagCode
+from airflow.models.serialized_dag import SerializedDagModel
 from airflow.models.trigger import Trigger
 from airflow.policies import hookimpl
 from airflow.utils.session import create_session
@@ -204,3 +205,13 @@ def test_a_request_outlasts_the_parse_that_is_under_way(airflow, parse):
     assert not is_requested(airflow)
     airflow.processor._processors.clear()
     assert (is_requested(airflow), is_requested(airflow)) == (True, False)
+
+
+def test_a_failure_to_store_stops_no_other_graph_and_loses_no_edit(airflow, parse, monkeypatch, caplog):
+    with monkeypatch.context() as patch:
+        patch.setattr(SerializedDagModel, "_prefetch_dag_write_metadata", None)
+        parse({"b.sql": task("b", rest="AS SELECT 2")})
+    caplog.clear()
+    airflow.processor._scan_stale_dags()
+    assert (graphs(active_dags()), airflow.task("b").definition.body.text) == ("abw", "SELECT 1")
+    assert (parse()[0], airflow.task("b").definition.body.text) == ("abw", "SELECT 2")

@@ -184,13 +184,12 @@ class _Storing:
         unchanged = set() if is_source_new else stored.unchanged(remembered)
         changed = stored.read((unbuilt & same) - unchanged)
         changed |= {name: dag for name, dag in built.items() if name not in unchanged}
-        batches = stored.batches(changed, same, present)
-        if len(batches) > 1 or len(changed) < len(present):
+        if parsed:
             self._note_parsed()
         if unbuilt - same:  # As when someone has deleted one of these DAGs.
             request_parse_of(*self._file)
         hashes = {name: each for name, each in known.items() if name in unchanged}
-        for index, dags in enumerate(batches):
+        for index, dags in enumerate(stored.batches(changed, same, present)):
             # Airflow takes a version late if the last is recent, and then it must be parsed again.
             if self._store_batch(_Batch(dags, present, index == 0)) and (ours := dags.keys() & parsed.keys()):
                 hashes |= {name: each for name, each in stored.hashes(ours).items() if each == parsed[name]}
@@ -213,7 +212,11 @@ class _Storing:
         try:
             self._persist(**{**self._parse, "parsing_result": part})
             self._session.commit()
+        except Exception:
+            self._session.rollback()  # Airflow would commit the half that is done, without our part.
+            raise
         finally:
+            self._session.info.pop(_PARSED, None)
             del self._session.info[_BATCH]
 
     def _note_parsed(self) -> None:
