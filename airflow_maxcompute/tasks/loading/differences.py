@@ -132,10 +132,10 @@ def _facts(ddl: str, hints: Mapping[str, str], scratch: ScratchProject) -> Facts
     reader = _reader_at(ddl, "TABLE", "VIEW")
     if reader.accept("VIEW"):
         is_materialized = split(ddl)[0].starts_with("CREATE", "MATERIALIZED")
-        query = _reader_at(ddl, "AS").rest("a query").tokens[1:]
+        query = _reader_at(ddl, "AS").rest("a query")
         return {
             "kind": "materialized view" if is_materialized else "view",
-            "query": " ".join(token.key for token in query),
+            "query": " ".join(query.keys[1:]),
         }
     reader.expect("TABLE")
     reader.accept("IF", "NOT", "EXISTS")

@@ -126,7 +126,7 @@ def _apply_sql_function(backend: Backend, declaration: Declaration, dry_run: boo
 def _definition(statement: Statement) -> list[str]:
     """Return what a SQL function does, without its layout."""
     text = read_function(statement)
-    return [token.key for token in (*text.header.tokens, *text.body.tokens)]
+    return [*text.header.keys, *text.body.keys]
 
 
 def _finding(

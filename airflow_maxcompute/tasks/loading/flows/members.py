@@ -16,7 +16,7 @@ from airflow_maxcompute.sql.exports import check_plain_sql, needs_script_mode
 from airflow_maxcompute.sql.flags import SUBMIT_MODE
 from airflow_maxcompute.sql.jobs import assignments, sets_a_flag
 from airflow_maxcompute.sql.reader import Property
-from airflow_maxcompute.sql.split import Statement, split_tokens
+from airflow_maxcompute.sql.split import Statement, split
 from airflow_maxcompute.sql.statements.tasks import body_statements
 from airflow_maxcompute.sql.tokens import Source, tokenize
 from airflow_maxcompute.tasks.loading.flows.cycles import Cycle, cycle_of, zone_of_schedule
@@ -71,7 +71,7 @@ class MemberReader:
                 task = self._define_step(file, name, section, section.step, cycle)
             else:
                 source = Source(read_sql_file(file.path, file.shown, section.encoding), file.shown)
-                statements = split_tokens(source, tokenize(source))
+                statements = split(source.text, source.file)
                 task = _define_file(file, name, statements, section, cycle)
         except Error as error:
             task = error
