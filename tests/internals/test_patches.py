@@ -11,7 +11,7 @@ from airflow.providers.openlineage.utils.utils import DagRunInfo
 from airflow.utils.session import create_session
 from sqlalchemy import text
 
-from airflow_maxcompute.cli.up.private_airflow import PrivateAirflow
+from airflow_maxcompute.cli.up.private_airflow import PrivateAirflow, add_indexes
 from airflow_maxcompute.plugin import MaxComputePlugin
 from airflow_maxcompute.scheduling.metadb.new_runs import create_run
 from tests.internals.idle_airflow import task
@@ -53,6 +53,15 @@ def test_under_up_a_savepoint_takes_the_write_lock(airflow, settings_of_up, tmp_
         other = sqlite3.connect(tmp_path / "airflow.db", timeout=0)
         with closing(other), pytest.raises(sqlite3.OperationalError, match="locked"):
             other.execute("BEGIN IMMEDIATE")
+
+
+def test_under_up_a_dags_version_and_code_are_found_by_an_index(airflow, tmp_path):
+    for _start in range(2):
+        add_indexes(tmp_path / "airflow.db")
+    with closing(sqlite3.connect(tmp_path / "airflow.db")) as database:
+        for table in ("serialized_dag", "dag_code"):
+            plan = database.execute(f"EXPLAIN QUERY PLAN SELECT * FROM {table} WHERE dag_id = 'a'")
+            assert "USING INDEX" in plan.fetchone()[-1]
 
 
 @pytest.mark.covers("cli.airflow_commands ActionCommand Arg GroupCommand")

@@ -165,6 +165,7 @@ class PrivateAirflow:
             stamp.write_text(installed)
             # If there was no airflow.cfg, the migration has just written one, with a new key.
             remember_fernet_key(self.airflow_home)
+        add_indexes(database)
 
     def write_loader(self) -> None:
         self.dags.mkdir(parents=True, exist_ok=True)
@@ -194,6 +195,18 @@ class PrivateAirflow:
         # Many processes share this file. With a write-ahead log, readers and the writer never block.
         with closing(sqlite3.connect(database)) as connection:
             connection.execute("PRAGMA journal_mode=WAL")
+
+
+def add_indexes(database: Path) -> None:
+    """Airflow finds a DAG's latest version and code by scanning those of all DAGs, at each parse and run."""
+    with closing(sqlite3.connect(database)) as connection:
+        tables = connection.execute(
+            "SELECT name FROM sqlite_master WHERE name IN ('serialized_dag', 'dag_code')"
+        )
+        for (table,) in tables.fetchall():
+            connection.execute(
+                f"CREATE INDEX IF NOT EXISTS maxcompute_{table} ON {table} (dag_id, last_updated)"
+            )
 
 
 def airflow_command(*arguments: str) -> list[str]:
