@@ -1,7 +1,7 @@
-"""The constant rows of a long VALUES, which reach DuckDB as data: a list of texts for each column.
+"""The constant rows of a long VALUES, which reach DuckDB as data: one list of their literals' texts.
 
 DuckDB spends far more on an expression than on a value. So the cells of a column that differ only in their
-literal's text share one expression, which the usual handlers compile with that list in the literal's place.
+literal share one expression, which the usual handlers compile with an item of the list in its place.
 """
 
 from __future__ import annotations
@@ -53,11 +53,12 @@ class BulkRows:
         self._context = scope.context
         self._alias = alias = scope.context.new_alias()
         self._columns = [
-            _Column(Value(f"{alias}.texts[{index + 1}]", types.STRING)) for index in range(width)
+            _Column(Value(f"{alias}.texts[{alias}.skipped + {index + 1}]", types.STRING))
+            for index in range(width)
         ]
         self._numbers: list[int] = []
-        self._texts: list[list[str]] = []
-        self._forms: list[list[int]] = []
+        self._texts: list[str] = []
+        self._forms: list[int] = []
 
     def add(self, number: int, row: Sequence[Cell]) -> Cells | None:
         """Take a row, and return the values of the forms that are new in it.
@@ -82,8 +83,8 @@ class BulkRows:
         except Error:
             return None
         self._numbers.append(number)
-        self._texts.append(texts)
-        self._forms.append(forms)
+        self._texts += texts
+        self._forms += forms
         for index, form, _ in new:
             self._columns[index].forms[form] = forms[index]
         return {index: value for index, _, value in new} if new else {}
@@ -132,14 +133,17 @@ class BulkRows:
         values = []
         for index, (first, *others) in enumerate(branches, 1):
             cases = "".join(f"WHEN {form} THEN {other.sql} " for form, other in enumerate(others, 1))
-            choice = f"(CASE {alias}.forms[{index}] {cases}ELSE {first.sql} END)"
+            choice = f"(CASE {alias}.forms[{alias}.skipped + {index}] {cases}ELSE {first.sql} END)"
             values.append(Value(choice, first.type) if others else first)
-        lists = [
-            _unnested(self._numbers, '"INT"', "number"),
-            _unnested(self._texts, '["VARCHAR"]', "texts"),
-            _unnested(self._forms, '["UTINYINT"]', "forms"),
-        ]
-        return values, f"(SELECT {', '.join(lists)}) AS {alias}"
+        # The lists hold all the cells, row after row. A list for each row or column would cost far more.
+        lists = ", ".join(map(_as_json, (self._numbers, self._texts, self._forms)))
+        source = f"""(
+            SELECT unnest(from_json(numbers, '["INT"]')) AS number,
+                unnest(range(0, {len(self._texts)}, {width})) AS skipped,
+                from_json(texts, '["VARCHAR"]') AS texts, from_json(forms, '["UTINYINT"]') AS forms
+            FROM (VALUES ({lists})) AS given(numbers, texts, forms)
+        ) AS {alias}"""
+        return values, source
 
     def first_fault(self, values: Sequence[Value], source: str) -> int | None:
         """Return the number of the first row that fails. By itself DuckDB would go column by column."""
@@ -149,6 +153,5 @@ class BulkRows:
         return next((number for (number,) in self._context.transaction.execute(sql)), None)
 
 
-def _unnested(items: Sequence[object], item_type: str, name: str) -> str:
-    text = json.dumps(items, ensure_ascii=False, separators=(",", ":"))
-    return f"""unnest(from_json({quote(text)}, '[{item_type}]')) AS {name}"""
+def _as_json(items: Sequence[object]) -> str:
+    return quote(json.dumps(items, ensure_ascii=False, separators=(",", ":")))
