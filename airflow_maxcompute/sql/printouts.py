@@ -61,8 +61,10 @@ class Layout(NamedTuple):
 
 def layout_of(statement: Statement) -> Layout | None:
     """Return None for a statement that is not a DESC or a SHOW."""
+    if statement.tokens[0].key not in ("DESC", "DESCRIBE", "SHOW", "SETPROJECT"):
+        return None
     keys = ["DESC" if token.key == "DESCRIBE" else token.key for token in statement.tokens]
-    if keys[0] not in ("DESC", "SHOW", "SETPROJECT") or (keys[0] == "SETPROJECT" and keys[1:]):
+    if keys[0] == "SETPROJECT" and keys[1:]:
         return None
     if keys[0] == "DESC":
         name = keys[2:] if keys[1:2] == ["EXTENDED"] and keys[2:] else keys[1:]

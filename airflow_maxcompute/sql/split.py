@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+
+from cachetools import TTLCache, cached
 
 from airflow_maxcompute.errors import Location, ProgrammingError, parse_error
 from airflow_maxcompute.sql.brackets import closing_index
@@ -13,7 +15,8 @@ from airflow_maxcompute.sql.tokens import Source, Token, UnfinishedError, tokeni
 
 MAX_BLOCK_DEPTH = 50
 
-_MAX_CACHED_CHARACTERS = 2**14
+_MAX_CACHED_CHARACTERS = 2**16
+_MAX_CACHED_TOKENS = 2**18
 _OPERATORS = (
     *("AND", "OR", "NOT", "IS", "IN", "BETWEEN", "LIKE", "RLIKE"),
     *("=", "==", "!=", "<>", "<", "<=", ">", ">=", "<=>", "+", "-", "*", "/", "%", "||"),
@@ -57,8 +60,13 @@ def _split(text: str, file: str | None) -> Sequence[Statement]:
     return split_tokens(source, tokenize_with_runs(source))
 
 
-# Each layer that a job passes through splits its text again.
-_split_recent = lru_cache(maxsize=64)(_split)
+def _weight(statements: Sequence[Statement]) -> int:
+    """Count the tokens, and at least as many as would take the room of the longest text."""
+    return max(sum(len(statement.tokens) for statement in statements), 2**10)
+
+
+# Each layer that a job passes through splits its text again, and so does each tick for its batches of WHEN.
+_split_recent = cached(TTLCache(_MAX_CACHED_TOKENS, 120, getsizeof=_weight), lock=threading.Lock())(_split)
 
 
 def split_tokens(source: Source, tokens: Sequence[Token]) -> list[Statement]:

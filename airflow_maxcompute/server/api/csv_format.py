@@ -87,7 +87,7 @@ def _day_time(span: timedelta) -> str:
 
 
 _WRITERS: dict[str, Callable[[Any], str]] = {
-    "BOOLEAN": json.dumps,
+    "BOOLEAN": lambda truth: "true" if truth else "false",
     "FLOAT": "{:.7g}".format,
     "DOUBLE": lambda number: re.sub(r"e\+?(-?)0*", r"e\1", json.dumps(number)),
     "DECIMAL": lambda amount: re.sub(r"\.0*$|(\.\d*[1-9])0+$", r"\1", f"{amount:f}"),
