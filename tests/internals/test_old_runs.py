@@ -24,7 +24,7 @@ from airflow_maxcompute.scheduling.run_confs import request_of
 from airflow_maxcompute.tasks.state.journal import TaskJournal
 from airflow_maxcompute.tasks.state.ledger import TickState
 from airflow_maxcompute.tasks.state.progress import Attempt, Progress
-from tests.internals.idle_airflow import DATED, LAST_TICK, put_next_run, task
+from tests.internals.idle_airflow import CHILD, DATED, LAST_TICK, put_next_run, task
 from tests.internals.test_runs import WATCHED, fire_watcher
 from tests.internals.test_waits import DAY, enter, finish, sql
 
@@ -59,6 +59,14 @@ def add_runs(dag_id, count, ended=LONG_AGO):
             run.state = "success"
             run.created_at = run.end_date = ended
         return [run.run_id for run in runs]
+
+
+def add_failed_run(airflow, name, state):
+    """And a later one, since the latest always stays."""
+    with create_session() as session:
+        queue_run("a", {}, session, run_after=LAST_TICK - DAY).set_state("failed")
+    enter(airflow, state, name, tick=LAST_TICK - DAY)
+    add_runs("a", 1)
 
 
 def run_ids(airflow, dag_id):
@@ -199,13 +207,17 @@ def test_a_run_in_doubt_stays_until_its_task_has_moved_on(airflow):
 )
 def test_a_run_stays_while_its_date_waits_or_needs_repair(airflow, body, state, stays):
     airflow.start().parse(task("a", rest=body))
-    with create_session() as session:
-        queue_run("a", {}, session, run_after=LAST_TICK - DAY).set_state("failed")
-    enter(airflow, state, "a", tick=LAST_TICK - DAY)
-    add_runs("a", 1)
+    add_failed_run(airflow, "a", state)
     assert clean() == (not stays)
     enter(airflow, TickState.SUCCEEDED, "a", tick=LAST_TICK - DAY)
     assert clean() == stays
+
+
+def test_a_failed_date_stays_while_its_task_is_missing_from_the_graph(airflow):
+    airflow.start().parse(task("a", rest=DATED) + CHILD)
+    add_failed_run(airflow, "b", TickState.FAILED)
+    airflow.parse(task("a", rest=DATED))
+    assert clean() == 0
 
 
 def test_runs_stay_if_the_state_cannot_be_read_and_other_graphs_go_on(airflow):

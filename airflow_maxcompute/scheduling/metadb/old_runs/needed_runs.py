@@ -15,6 +15,7 @@ from airflow.utils.types import DagRunType
 from sqlalchemy import ColumnElement, or_, select
 from sqlalchemy.orm import Session, aliased
 
+from airflow_maxcompute.errors import InterfaceError
 from airflow_maxcompute.scheduling.metadb.known_tasks import graph_in
 from airflow_maxcompute.scheduling.names import state_asset_name
 from airflow_maxcompute.scheduling.run_confs import request_of
@@ -75,20 +76,19 @@ def _of_open_ticks(
     dag_id: str, records: dict[str, str], runs: Sequence[DagRun], session: Session
 ) -> Iterator[str]:
     """Yield the runs whose tick waits, is owed, or has yet to be repaired."""
-    ledgers = {
-        key.removesuffix(LEDGER_SUFFIX): text
-        for key, text in records.items()
-        if key.endswith(LEDGER_SUFFIX)
-        and any(word in text for word in _as_stored([*PENDING, *NEEDING_REPAIR]))
-    }
-    if not (ledgers and (graph := graph_in(SerializedDagModel.get(dag_id, session=session)))):
+    words = _as_stored([*PENDING, *NEEDING_REPAIR])
+    ledgers = [text for key, text in records.items() if key.endswith(LEDGER_SUFFIX)]
+    ledgers = [text for text in ledgers if any(word in text for word in words)]
+    if not ledgers:
         return
+    if (graph := graph_in(SerializedDagModel.get(dag_id, session=session))) is None:
+        raise InterfaceError("the latest version of its DAG has no task that this release can read")
     # Without a date, the next run does whatever a failed one would have.
     states = [*PENDING, *(NEEDING_REPAIR if graph.timing.is_dated else ())]
     requests = [request_of(run) for run in runs]
-    # A flow may have thousands of ledgers, and one is enough to keep a run.
-    for name in filter(graph.tasks.__contains__, ledgers):
-        ledger, left = from_json(Ledger, ledgers[name]), []
+    # Also the ledgers of tasks that have left the graph, since their files may only be broken.
+    for text in ledgers:
+        ledger, left = from_json(Ledger, text), []
         for request in requests:
             if (tick := tick_of(graph, ledger, request)) and ledger.state_of(tick) in states:
                 yield request.id

@@ -72,8 +72,10 @@ def _remove_runs(cutoffs: Mapping[str, datetime]) -> Iterator[int]:
         for dag_id, keys in by_dag.items():
             try:
                 yield from _remove_runs_of(dag_id, keys, cutoffs[dag_id])
-            except Error as error:
-                log.warning("The old runs of %s stay, since its state cannot be read: %s", dag_id, error)
+            except (Error, TypeError, ValueError) as error:  # A run's conf may hold anything.
+                log.warning(
+                    "The old runs of %s stay, since they or its state cannot be read: %s", dag_id, error
+                )
 
 
 def _remove_runs_of(dag_id: str, keys: Sequence[int], cutoff: datetime) -> Iterator[int]:
