@@ -21,7 +21,7 @@ from airflow_maxcompute.tasks.state.progress import Progress
 from airflow_maxcompute.tasks.state.roster import Roster
 from airflow_maxcompute.tasks.state.shared_records import read_record
 from airflow_maxcompute.tasks.state.status import STATUS_SUFFIX, Status, StatusRecord
-from airflow_maxcompute.tasks.state.upstream_writers import upstream_journal
+from airflow_maxcompute.tasks.state.upstream_writers import read_lost_writers
 from airflow_maxcompute.tasks.state.waiting import waiting_journal
 
 T = TypeVar("T")
@@ -55,7 +55,7 @@ class Snapshot:
         self.ledger = cache(self._ledger)
         self.progress = cache(self._progress)
         self.backfills = cache(self._backfills)
-        self.lost_writers = cache(lambda root: upstream_journal(store_of(root), root).record.lost)
+        self.lost_writers = cache(lambda root: read_lost_writers(store_of(root), root))
         self.waiting = cache(lambda node: waiting_journal(store_of(node.root), node.name).record)
         self.roster = cache(self._read_roster)
         self._stopped: dict[str, set[str]] = {}

@@ -19,6 +19,7 @@ from airflow_maxcompute.tasks.model.masking import is_secret_name
 from airflow_maxcompute.tasks.model.table_names import Resolver
 from airflow_maxcompute.tasks.state.excerpts import ExcerptedGraph
 from airflow_maxcompute.tasks.state.journal import Journal, Store
+from airflow_maxcompute.tasks.state.shared_records import shared_record
 
 WRITERS_SUFFIX = ".writers"
 
@@ -97,6 +98,9 @@ def require_writers(graph_store: Store, flow: TaskGraph, name: str) -> None:
     """Raise if a task reads a table whose writer is missing or empty, so that it cannot succeed unnoticed."""
     if isinstance(flow, ExcerptedGraph):
         return  # A task that lacks a writer has no excerpt.
+    stored = shared_record(graph_store, flow.name + WRITERS_SUFFIX, Writers)
+    if not stored.unfilled and stored.outputs.keys() <= flow.writing_files:
+        return
     writers = writers_journal(graph_store, flow).record
     # A worker may have read the files before the scheduler has.
     writers.follow(flow)

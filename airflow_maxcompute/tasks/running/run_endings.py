@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from datetime import datetime
+from functools import cache
 from typing import NamedTuple
 
 from airflow_maxcompute.tasks.model.graph import TaskGraph
 from airflow_maxcompute.tasks.model.run_requests import RunRequest
 from airflow_maxcompute.tasks.running.owed_runs import next_owed_run
 from airflow_maxcompute.tasks.state.backfills import backfills_journal
-from airflow_maxcompute.tasks.state.dates import record_tick, tick_of
+from airflow_maxcompute.tasks.state.dates import read_roster, record_tick, tick_of
 from airflow_maxcompute.tasks.state.journal import Store, TaskJournal
 from airflow_maxcompute.tasks.state.ledger import INCOMPLETE, SETTLED, Span, TickState, ledger_journal
 from airflow_maxcompute.tasks.state.status import Status, status_journal
@@ -77,6 +78,7 @@ def _complete_ledgers(
     if not graph.timing.keeps_ledger:
         return
     states: dict[str, TickState] = {}
+    roster = cache(lambda: read_roster(graph_store, graph.name))
     for name in filter(request.includes, graph.main_tasks):
         if (outcome := outcomes.get(name)) != "success":
             ledger = ledger_journal(graph_store, name).record
@@ -86,7 +88,7 @@ def _complete_ledgers(
             else:
                 parents = [states[parent] for parent in graph.tasks[name].after if parent in states]
                 state = _reason_for_skip(parents, own) if outcome == "skipped" else TickState.MISSING
-                record_tick(graph_store, graph, name, request, state)
+                record_tick(graph_store, graph, name, request, state, roster=roster())
                 states[name] = own if own and own is not TickState.OWED and request.is_scheduled else state
                 if state is TickState.MISSING and request.is_follow_up and not request.is_scheduled:
                     _give_up(graph_store, name, tick, has_failed=outcome == "failed")

@@ -5,13 +5,14 @@ The waits are inferred from the files that are there, so they cannot show that o
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from airflow_maxcompute.sql.analysis.lineage import may_be_among
 from airflow_maxcompute.tasks.model.definition import Writer
 from airflow_maxcompute.tasks.model.graph import TaskGraph
 from airflow_maxcompute.tasks.state.journal import Journal, Store
+from airflow_maxcompute.tasks.state.shared_records import shared_record
 
 _SUFFIX = ".upstream"
 
@@ -45,6 +46,10 @@ class UpstreamWriters:
         kept = {name: [each for each in writers if each not in waived] for name, writers in self.lost.items()}
         self.lost = {name: writers for name, writers in kept.items() if writers}
         return bool(waived)
+
+
+def read_lost_writers(graph_store: Store, root: str) -> Mapping[str, Sequence[Writer]]:
+    return shared_record(graph_store, root + _SUFFIX, UpstreamWriters).lost
 
 
 def upstream_journal(graph_store: Store, root: str) -> Journal[UpstreamWriters]:
