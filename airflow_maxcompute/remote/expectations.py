@@ -21,12 +21,18 @@ class Expectation(NamedTuple):
     """The job's own zone, if it names one."""
     query: Job | None
     """The job without its semicolon, if it is one query."""
-    select_list: SelectList
+    statement: Statement | None
+    """That query."""
     layout: Layout | None
     """How to read what a DESC or a SHOW prints."""
     is_script: bool
     is_check: bool
     changes_project: bool
+
+    @property
+    def select_list(self) -> SelectList:
+        """Read on demand, since a batch of WHEN checks has a long one and no need of it."""
+        return read_select_list(self.statement) if self.statement else SelectList()
 
 
 def expectation_of(job: Job) -> Expectation:
@@ -36,7 +42,7 @@ def expectation_of(job: Job) -> Expectation:
     return Expectation(
         timezone=job.hints.get(TIMEZONE),
         query=Job(query.text, job.hints, job.priority) if query else None,
-        select_list=read_select_list(query) if query else SelectList(),
+        statement=query,
         layout=layout_of(only) if only else None,
         is_script=is_script_mode(job.hints),
         is_check=is_on(job.hints, WHEN_CHECK),
