@@ -44,10 +44,11 @@ from airflow_maxcompute.tasks.state.checks import Check
 from airflow_maxcompute.tasks.state.deadlines import Deadlines
 from airflow_maxcompute.tasks.state.deliveries import Delivery
 from airflow_maxcompute.tasks.state.excerpts import Excerpt, Outline
-from airflow_maxcompute.tasks.state.journal import PROGRESS_KEY, Orphans, TaskState
+from airflow_maxcompute.tasks.state.journal import PROGRESS_KEY, TaskState
 from airflow_maxcompute.tasks.state.ledger import Ledger, Span, TickState, ledger_journal
 from airflow_maxcompute.tasks.state.progress import Progress
 from airflow_maxcompute.tasks.state.roster import Roster, roster_journal
+from airflow_maxcompute.tasks.state.run_journal import Orphans
 from airflow_maxcompute.tasks.state.run_queue import RunQueue, runs_ahead
 from airflow_maxcompute.tasks.state.status import StatusRecord, status_journal
 from airflow_maxcompute.tasks.state.stream_runs import StreamRun

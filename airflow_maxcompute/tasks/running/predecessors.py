@@ -14,6 +14,7 @@ from airflow_maxcompute.tasks.running.plan import Plan
 from airflow_maxcompute.tasks.running.runner import Body, Runner, Try
 from airflow_maxcompute.tasks.state.journal import TaskJournal
 from airflow_maxcompute.tasks.state.progress import LOST_TRY, Phase, Progress
+from airflow_maxcompute.tasks.state.run_journal import orphans_journal
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +41,7 @@ def runner_of_predecessor(
         progress.failure = progress.failure or LOST_TRY
         # The orphans first: once the task's state shows the outcome, the next run may overwrite it.
         if progress.run and progress.attempts:
-            with journal.orphans() as orphans:
+            with orphans_journal(journal) as orphans:
                 orphans.add(progress)
         journal.save()
 

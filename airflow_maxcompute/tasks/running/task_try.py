@@ -46,10 +46,11 @@ from airflow_maxcompute.tasks.state.dates import (
     ledger_until_now,
     record_tick,
 )
-from airflow_maxcompute.tasks.state.journal import RunJournal, Store, TaskJournal
+from airflow_maxcompute.tasks.state.journal import Store, TaskJournal
 from airflow_maxcompute.tasks.state.ledger import DateRanges, TickState
 from airflow_maxcompute.tasks.state.progress import ENDED, IN_FLIGHT, Phase, Progress
 from airflow_maxcompute.tasks.state.routine_runs import is_still_routine
+from airflow_maxcompute.tasks.state.run_journal import RunJournal
 
 SPARE_TRIES = 3
 """How many tries of a run may be lost with their workers, beyond the retries that the task asks for."""

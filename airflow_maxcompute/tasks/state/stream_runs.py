@@ -178,7 +178,7 @@ class StreamRunJournal(Journal[StreamRun]):
             run.excused = [name for name in run.tasks if not request.includes(name)]
 
     def _task(self, name: str) -> TaskJournal:
-        return self._tasks.get(name) or TaskJournal(self._store, name)
+        return self._tasks.get(name) or TaskJournal(self.store, name)
 
 
 def disown_stream_run(graph_store: Store, root: str) -> None:

@@ -14,7 +14,7 @@ from airflow_maxcompute import Error
 from airflow_maxcompute.backend import Job, run_job
 from airflow_maxcompute.tasks.model.run_requests import Admission, RunRequest
 from airflow_maxcompute.tasks.running.runner import OutcomeUnknownError
-from airflow_maxcompute.tasks.state import journal
+from airflow_maxcompute.tasks.state import run_journal
 from airflow_maxcompute.tasks.state.alerts import Subscription
 from airflow_maxcompute.tasks.state.journal import PROGRESS_KEY, Journal, TaskJournal
 from airflow_maxcompute.tasks.state.progress import Progress
@@ -116,7 +116,7 @@ def test_a_retry_repeats_nothing_whichever_write_its_worker_died_at(scheduler, v
 
 
 def test_a_retry_stops_if_its_statement_may_have_been_crowded_out_of_the_orphans(scheduler, monkeypatch):
-    monkeypatch.setattr(journal, "_ORPHANS_KEPT", 1)
+    monkeypatch.setattr(run_journal, "_ORPHANS_KEPT", 1)
     for value in range(3):
         scheduler.dies(task(value), str(value), _UNTIL_INTENT)
         scheduler.tick(task(9), run=f"after {value}").run()

@@ -17,7 +17,8 @@ from airflow_maxcompute.scheduling.metadb.state_stores import graph_store, lock_
 from airflow_maxcompute.scheduling.run_confs import request_of
 from airflow_maxcompute.tasks.model.graph import TaskGraph
 from airflow_maxcompute.tasks.running.run_endings import end_run
-from airflow_maxcompute.tasks.state.journal import RunJournal, TaskJournal
+from airflow_maxcompute.tasks.state.journal import TaskJournal
+from airflow_maxcompute.tasks.state.run_journal import RunJournal
 
 
 def end_dag_run(graph: TaskGraph, run: DagRun, session: Session) -> bool:

@@ -22,9 +22,10 @@ from airflow_maxcompute.tasks.running.plan import Plan
 from airflow_maxcompute.tasks.state.alerts import Alert
 from airflow_maxcompute.tasks.state.dates import business_date_of, record_tick
 from airflow_maxcompute.tasks.state.deliveries import Delivery
-from airflow_maxcompute.tasks.state.journal import RunJournal, TaskJournal
+from airflow_maxcompute.tasks.state.journal import TaskJournal
 from airflow_maxcompute.tasks.state.ledger import TickState
 from airflow_maxcompute.tasks.state.progress import LOST_TRY
+from airflow_maxcompute.tasks.state.run_journal import RunJournal
 from airflow_maxcompute.tasks.state.stream_runs import StreamRunJournal
 
 
