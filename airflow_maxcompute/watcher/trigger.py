@@ -99,7 +99,7 @@ class WhenWatcher(BaseEventTrigger):
     def of(cls, graph: TaskGraph, conn_id: str) -> WhenWatcher:
         """Make the watcher of a graph, from only those parts of its root that affect WHEN.
 
-        Other edits then leave the watcher unchanged. Airflow needs two parses to restart one that changes.
+        Other edits then leave the watcher running.
         """
         root = _without_secrets(graph)
         task = replace(
