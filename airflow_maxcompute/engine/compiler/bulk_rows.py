@@ -136,7 +136,7 @@ class BulkRows:
             choice = f"(CASE {alias}.forms[{alias}.skipped + {index}] {cases}ELSE {first.sql} END)"
             values.append(Value(choice, first.type) if others else first)
         # The lists hold all the cells, row after row. A list for each row or column would cost far more.
-        lists = ", ".join(map(_as_json, (self._numbers, self._texts, self._forms)))
+        lists = f"{_as_json(self._numbers)}, {_as_json(self._texts)}, {_as_json(self._forms)}"
         source = f"""(
             SELECT unnest(from_json(numbers, '["INT"]')) AS number,
                 unnest(range(0, {len(self._texts)}, {width})) AS skipped,
