@@ -31,6 +31,8 @@ class Lateness:
     wakes: list[datetime] = field(default_factory=list)
     is_in_cycle: bool = False
     """A deadline's cycle has begun, so that any change upstream may bring its warning."""
+    is_at_risk: bool = False
+    """A deadline is expected to be missed, and its warning waits only for its cycle to begin."""
 
     @property
     def wake(self) -> datetime | None:
@@ -143,9 +145,11 @@ class _Deadline:
         begins = min(
             [ticks_between(self._graph.timing, passed, coming)[0], *(() if follows_miss else upstream)]
         )
-        if begins > now or (end and end <= coming):
+        is_in_time = end is not None and end <= coming
+        if begins > now or is_in_time:
             pause = max(coming - end, _SHORTEST_PAUSE) if end else _SHORTEST_PAUSE
             self._found.is_in_cycle |= begins <= now
+            self._found.is_at_risk |= not is_in_time
             self._found.wakes.append(begins if begins > now else now + pause)
             return False
         outlook = f"is expected to end at {end.astimezone(self._zone):%R}" if end else "cannot run"

@@ -36,8 +36,8 @@ class Dispatch:
     """The ticks of each task whose `wait_until` is to be checked now."""
     wake: datetime | None = None
     """When to look again, even if no ledger has changed."""
-    has_open_ticks: bool = False
-    """Some tick waits, or is owed to a backfill."""
+    blocking: set[str] = field(default_factory=set)
+    """The graphs that hold up a tick which waits, or is owed to a backfill."""
     has_changed_ledgers: bool = False
 
     def wake_by(self, moment: datetime | None) -> None:
@@ -90,7 +90,6 @@ class _Dispatcher:
         self._plan_checks()
         backfills = snapshot.backfills(self._graph.name)
         pending = [span for name in self._nodes for span in backfills.pending(name)]
-        result.has_open_ticks = bool(ticks or pending)
         for tick in _ticks(pending):
             # During a handover, the run would be postponed and asked for again, over and over.
             if result.resumed or result.backfill or unfinished or stream_run.awaited:
@@ -131,6 +130,7 @@ class _Dispatcher:
         if not snapshot.is_active(node):
             return False
         blockers = blockers_of(snapshot, node, tick)
+        self._result.blocking.update(each.node.root for each in blockers if each.node)
         if wanted is not TickState.WAITING:
             return not blockers
         has_condition = self._graph.tasks[node.name].properties.wait_until is not None

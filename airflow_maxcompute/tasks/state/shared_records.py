@@ -10,7 +10,7 @@ from cachetools import LRUCache
 from airflow_maxcompute.tasks.model.stored import from_stored
 from airflow_maxcompute.tasks.state.journal import ReadOnlyStore, Store
 
-_KEPT = 64
+_KEPT = 4096
 
 T = TypeVar("T")
 

@@ -16,19 +16,20 @@ def dated(name, schedule, **properties):
     return task(name, schedule, f"SELECT {guard(name, '${gmtdate}')};", **properties)
 
 
-def chain(hours="USING CRON 5 */6 * * *", middle="daily at 19:00", end="daily at 20:00"):
+def chain(hours="USING CRON 5 */6 * * *", middle="daily at 19:00", end="daily at 20:00", **properties):
     tasks = [
-        dated("log", hours),
+        dated("log", hours, **properties),
         dated("middle", middle, wait_for="log"),
-        dated("report", end, wait_for="middle", deadline="23:00", alert_after="1 hour"),
+        dated("report", end, wait_for="middle", deadline="23:45", alert_after="1 hour"),
         dated("other", "daily at 21:00", deadline="23:00"),
     ]
     return {"t.sql": "".join(tasks)}
 
 
-def test_a_run_that_ends_well_brings_no_look_at_a_deadline_whose_cycle_is_to_come(house, monkeypatch):
-    house.load(chain(hours="hourly"))
-    house.until("02 00:30")
+@pytest.mark.parametrize("hour", [0, 13], ids=["before their cycle", "while report waits for middle"])
+def test_a_run_that_ends_well_brings_no_look_at_the_graphs_downstream(house, monkeypatch, hour):
+    house.load(chain(hours="hourly", middle="daily at 19:00", end="daily at 12:30"))
+    house.until(f"02 {hour:02}:45")
     looks, dispatch = Counter(), dispatcher.dispatch
 
     def counted(snapshot, graph, *ended):
@@ -36,7 +37,7 @@ def test_a_run_that_ends_well_brings_no_look_at_a_deadline_whose_cycle_is_to_com
         return dispatch(snapshot, graph, *ended)
 
     monkeypatch.setattr(dispatcher, "dispatch", counted)
-    house.until("02 04:30")
+    house.until(f"02 {hour + 4:02}:30")
     assert looks == {"log": 4}
 
 
@@ -58,12 +59,12 @@ def story(seed, write_files):
     draw = random.Random(seed)
     with closing(Rehearsal()) as project:
         house = Warehouse(project, write_files)
-        house.load(
-            chain(middle=f"daily at {draw.randrange(24):02}:00", end=f"daily at {draw.randrange(23):02}:30")
-        )
+        middle, end = (f"daily at {draw.randrange(24):02}:30" for _ in range(2))
+        retries = {"schedule_strategy": 1, "retry_delay": "5 hours"} if seed % 2 else {}
+        house.load(chain(middle=middle, end=end, **retries))
         for _ in range(12):
             name, day = draw.choice(["log", "middle", "report"]), project.now.day
-            match draw.randrange(5):
+            match draw.randrange(7):
                 case 0:
                     house.fail(name, f"202603{day:02}")
                 case 1:
@@ -71,6 +72,8 @@ def story(seed, write_files):
                 case 2 if day > 2:
                     house.mend()
                     house.backfill(name, day - 2)
+                case 3:
+                    house.mend()
                 case _:
                     house.sql(f"ALTER TASK {name} RESUME")
             project.advance(f"{draw.randint(1, 12)} hours", may_fail=True)
