@@ -10,15 +10,11 @@ from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from airflow_maxcompute.backend import DEFAULT_PROJECT, DEFAULT_TIMEZONE, Job, RejectedError, Row
+from airflow_maxcompute.backend import DEFAULT_PROJECT, DEFAULT_TIMEZONE, Row
 from airflow_maxcompute.dbapi import Connection, Cursor
-from airflow_maxcompute.engine import Emulator
-from airflow_maxcompute.errors import parse_error
 from airflow_maxcompute.migration.pull.rehearsing import apply_with_pulled, has_samples
 from airflow_maxcompute.sql.flags import PERIODIC_TASKS
 from airflow_maxcompute.sql.literals import Parameters
-from airflow_maxcompute.sql.split import split
-from airflow_maxcompute.sql.statements.console_commands import console_advice, console_command
 from airflow_maxcompute.tasks.admin.graph_run import TaskRun
 from airflow_maxcompute.tasks.admin.routing import SchedulingBackend
 from airflow_maxcompute.tasks.loading.findings import Verdict
@@ -31,6 +27,7 @@ from airflow_maxcompute.tasks.model.properties import parse_duration
 from airflow_maxcompute.tasks.running.steps.binding import StepError
 from airflow_maxcompute.tasks.running.streams import Backlog, describe_stream
 from airflow_maxcompute.tasks.state.alerts import Alert
+from airflow_maxcompute.testing.in_process import InProcess
 from airflow_maxcompute.testing.retention import RetentionWatch
 from airflow_maxcompute.testing.rows import GivenRow, insert_rows
 from airflow_maxcompute.testing.steps import StepBinder, checked_functions
@@ -46,15 +43,6 @@ class RehearsalWarning(UserWarning):
     """Something that works on the emulator, and may not in production."""
 
 
-class _InProcess(Emulator):
-    def submit(self, job: Job) -> str:
-        # Only a task's statements have idempotency keys. A test's own SQL may use odpscmd's commands.
-        if job.key and (command := console_command(split(job.sql)[0])):
-            raise RejectedError(console_advice(command), code=parse_error.code)
-        # No reply can be lost here, and storing idempotency keys would take a fifth of a busy tick.
-        return super().submit(replace(job, key=None))
-
-
 class Rehearsal:
     """A fresh project whose tasks run on a fake clock. Naive times, in and out, are in the project's zone.
 
@@ -65,7 +53,7 @@ class Rehearsal:
     def __init__(self, root: Path = Path(), project: str = DEFAULT_PROJECT) -> None:
         self._root = root
         self._clock = Clock(START.astimezone(UTC))
-        self._emulator = _InProcess(clock=self._clock, project=project)
+        self._emulator = InProcess(clock=self._clock, project=project)
         self._timeline = Timeline(self._emulator, self._clock)
         self._retention = RetentionWatch(self._emulator, self._clock, self._timeline)
         self._clock.on_move = self._retention.look

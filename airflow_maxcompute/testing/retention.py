@@ -3,25 +3,24 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from airflow_maxcompute.backend import Backend
-from airflow_maxcompute.errors import Error
+from airflow_maxcompute.engine.store.catalog import MaterializedView, Stream, View
+from airflow_maxcompute.sql.analysis.lineage import short_name
 from airflow_maxcompute.tasks.running.retention_alerts import RetentionCheck, Source, sources_at
 from airflow_maxcompute.tasks.running.streams import (
     NEARLY_EXPIRED,
     Backlog,
     Earlier,
     Stage,
-    StreamFinders,
     full_name,
     read_backlog,
     stream_names,
 )
 from airflow_maxcompute.tasks.state.alerts import Alert
 from airflow_maxcompute.tasks.state.journal import MemoryStore
+from airflow_maxcompute.testing.in_process import InProcess
 from airflow_maxcompute.testing.timeline import Clock, Timeline
 
 # Retention is set in whole hours, so a change that is yet to be written cannot near it sooner than this.
@@ -31,7 +30,7 @@ _LONGEST_PAUSE = timedelta(hours=1) * NEARLY_EXPIRED
 class RetentionWatch:
     """Raises the retention alerts that Airflow would, and gathers warnings of streams past retention."""
 
-    def __init__(self, backend: Backend, clock: Clock, timeline: Timeline) -> None:
+    def __init__(self, backend: InProcess, clock: Clock, timeline: Timeline) -> None:
         self.declared: set[str] = set()
         """Streams to watch beside those that SHOW STREAMS lists, which are only the project's own."""
         self._backend = backend
@@ -75,11 +74,15 @@ class RetentionWatch:
 
     def _check(self) -> timedelta | None:
         """Look at every stream, raise what is due, and return the time until one next changes stage."""
+        # A lookup of each table that a warehouse reads would take more jobs than its tasks send.
+        if not (streams := self._backend.short_names(Stream)):
+            return None
+        readers = self._readers_of(streams | self._backend.short_names(View, MaterializedView))
         others = map(Source, sorted(self.declared | stream_names(self._backend)))
         # `check.faults` is ignored: a stream whose table was dropped fails its reader, which is report
         # enough.
         check = RetentionCheck(self._backend, self._store, "streams", self._notify, self._clock, True)
-        check.run({source: [] for source in others} | self._readers_of_streams())
+        check.run({source: [] for source in others} | readers)
         for name, backlog in check.backlogs.items():
             self._earlier[name] = Earlier(backlog.offset, backlog.empty_until)
             if backlog.stage is Stage.PAST and self._expired.get(name) != backlog.offset:
@@ -91,16 +94,14 @@ class RetentionWatch:
                 )
         return min(filter(None, (each.until_next_stage for each in check.backlogs.values())), default=None)
 
-    def _readers_of_streams(self) -> dict[Source, list[str]]:
-        """Leave out the sources that are only tables, for each of which the check would keep a record."""
+    def _readers_of(self, names: set[str]) -> dict[Source, list[str]]:
         if self._readers is None:
             self._readers = self._find_readers()
-        finders, found = StreamFinders(self._backend), {}
-        for source, tasks in self._readers.items():
-            with suppress(Error):
-                if finders[dict(source.hints)].streams_behind(source.name):
-                    found[source] = tasks
-        return found
+        return {
+            source: tasks
+            for source, tasks in self._readers.items()
+            if short_name(source.name).strip("`") in names
+        }
 
     def _find_readers(self) -> dict[Source, list[str]]:
         readers = defaultdict(list)

@@ -4,6 +4,7 @@ from datetime import datetime
 
 import pytest
 
+from airflow_maxcompute.engine import Emulator
 from airflow_maxcompute.testing.rehearsal import RehearsalWarning
 
 pytestmark = pytest.mark.filterwarnings("error::airflow_maxcompute.testing.rehearsal.RehearsalWarning")
@@ -61,6 +62,19 @@ def test_a_stream_of_another_project(maxcompute, load):
     load(f"{ORDERS.format('other.')} CREATE TASK t {RARE} AS INSERT INTO other.a SELECT id FROM other.v;")
     maxcompute.insert("other.orders", [(1,)])
     assert fall_behind(maxcompute) == BOTH
+
+
+def test_tables_cost_no_lookup_and_a_stream_that_a_task_makes_later_is_watched(maxcompute, load, monkeypatch):
+    make = "CREATE STREAM other.s ON TABLE other.orders STRMPROPERTIES ('read_mode'='append')"
+    maxcompute.sql(ORDERS.format("other.").split(";")[0])
+    load(f"""CREATE TASK t {RARE} AS SELECT id FROM other.s JOIN other.orders USING (id);
+        CREATE TASK maker SCHEDULE='USING CRON 0 12 2 3 * Asia/Shanghai'
+        AS BEGIN {make}; INSERT INTO other.orders VALUES (1); END;""")
+    sent, submit = [], Emulator.submit
+    monkeypatch.setattr(Emulator, "submit", lambda self, job: sent.append(job.sql) or submit(self, job))
+    maxcompute.advance("23 hours")
+    assert sent == []
+    assert [stage for *_, stage in fall_behind(maxcompute)] == ["near", "past"]
 
 
 def test_a_stream_in_the_tasks_own_schema(maxcompute):

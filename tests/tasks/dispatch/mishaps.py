@@ -5,7 +5,6 @@ from datetime import timedelta
 from itertools import islice
 
 from tests.tasks.dispatch.random_warehouses import DAY, DAYS, END, FIRST_DAY, SOURCES, filled
-from tests.tasks.dispatch.warehouses import ignore_retention
 
 _DATES = [f"{FIRST_DAY + number * DAY:%Y%m%d}" for number in range(-1, DAYS)]
 
@@ -25,7 +24,6 @@ class Operation:
         self._backfills, self._suspended, self._arrivals = {}, [], []
 
     def start(self, folder):
-        ignore_retention(self.project)
         self.project.advance(to=FIRST_DAY - timedelta(minutes=10))
         self.project.sql("CREATE TABLE broken (tick STRING); CREATE TABLE ended (root STRING, ds STRING)")
         whole = [task.name for task in self.design.tasks if task.is_whole]

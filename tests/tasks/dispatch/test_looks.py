@@ -16,20 +16,22 @@ def dated(name, schedule, **properties):
     return task(name, schedule, f"SELECT {guard(name, '${gmtdate}')};", **properties)
 
 
-def chain(hours="USING CRON 5 */6 * * *", middle="daily at 19:00", end="daily at 20:00", **properties):
+def chain(
+    hours="USING CRON 5 */6 * * *", middle="daily at 19:00", end="daily at 20:00", by="23:00", **properties
+):
     tasks = [
         dated("log", hours, **properties),
         dated("middle", middle, wait_for="log"),
-        dated("report", end, wait_for="middle", deadline="23:45", alert_after="1 hour"),
+        dated("report", end, wait_for="middle", deadline=by, alert_after="1 hour"),
         dated("other", "daily at 21:00", deadline="23:00"),
     ]
     return {"t.sql": "".join(tasks)}
 
 
-@pytest.mark.parametrize("hour", [0, 13], ids=["before their cycle", "while report waits for middle"])
+@pytest.mark.parametrize("hour", [8, 13], ids=["before their cycle", "while report waits for middle"])
 def test_a_run_that_ends_well_brings_no_look_at_the_graphs_downstream(house, monkeypatch, hour):
-    house.load(chain(hours="hourly", middle="daily at 19:00", end="daily at 12:30"))
-    house.until(f"02 {hour:02}:45")
+    house.load(chain(hours="hourly", middle="daily at 19:00", end="daily at 12:30", by="08:00"))
+    house.until(f"03 {hour:02}:45")
     looks, dispatch = Counter(), dispatcher.dispatch
 
     def counted(snapshot, graph, *ended):
@@ -37,8 +39,8 @@ def test_a_run_that_ends_well_brings_no_look_at_the_graphs_downstream(house, mon
         return dispatch(snapshot, graph, *ended)
 
     monkeypatch.setattr(dispatcher, "dispatch", counted)
-    house.until(f"02 {hour + 4:02}:30")
-    assert looks == {"log": 4}
+    house.until(f"03 {hour + 3:02}:15")
+    assert looks == {"log": 3}
 
 
 @pytest.mark.parametrize("mishap", ["fails", "is suspended"])

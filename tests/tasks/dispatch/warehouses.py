@@ -28,11 +28,6 @@ def task(name, schedule, body, **properties):
     return f"CREATE TASK {name} {start} TASKPROPERTIES ({texts}) AS {body}"
 
 
-def ignore_retention(maxcompute):
-    """Spare a test without streams the look at their retention, which takes a quarter of its time."""
-    maxcompute._clock.on_move = lambda: None
-
-
 TWO_FLOWS = {
     "a/flow.toml": flow("daily at 02:00"),
     "a/dwd.sql": copy("dwd", "src"),
@@ -50,7 +45,6 @@ class Warehouse:
     def __init__(self, maxcompute, write_files):
         self.project, self._write_files = maxcompute, write_files
         self.sql, self.records = maxcompute.sql, maxcompute.records
-        ignore_retention(maxcompute)
         maxcompute.advance(to="2026-03-01 12:00")
         self.sql("CREATE TABLE broken (task STRING, at STRING)")
         for table in TABLES:
