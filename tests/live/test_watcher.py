@@ -9,6 +9,8 @@ import pytest
 
 from airflow_maxcompute.cli.up.private_airflow import airflow_command
 from airflow_maxcompute.scheduling.names import state_asset_name
+from airflow_maxcompute.tasks.model.stored import from_json
+from airflow_maxcompute.tasks.state.journal import TaskState
 from tests.live.rehearsal import Run, eventually
 
 pytestmark = pytest.mark.slow
@@ -32,6 +34,12 @@ def has_watcher(up, task):
         return bool(db.execute(query, {"name": state_asset_name(task)}).fetchall())
 
 
+def checks_by_runs(up, task):
+    with closing(sqlite3.connect(up.home / "airflow/airflow.db")) as db:
+        (stored,) = db.execute("SELECT value FROM asset_state_store WHERE key = ?", [task]).fetchone()
+    return from_json(TaskState, stored).checks
+
+
 def test_an_idle_task_makes_no_run_and_a_busy_one_gets_its_ticks_time(up):
     up.sql("""
         CREATE TABLE quiet_src (id BIGINT NOT NULL PRIMARY KEY) TBLPROPERTIES ('transactional'='true');
@@ -51,7 +59,7 @@ def test_an_idle_task_makes_no_run_and_a_busy_one_gets_its_ticks_time(up):
     run = Run(up, "quiet", up.runs("quiet")[0]["dag_run_id"])
     run.await_end("quiet")
     assert len(up.sql("SHOW HISTORY FOR TASK quiet")) == 1
-    assert "since the watcher asked" in run.log("quiet")
+    assert checks_by_runs(up, "quiet") == 0
     assert int(described(up, "quiet")["Checks"]) >= 2
     up.sql("DROP TASK quiet")
     eventually(lambda: not has_watcher(up, "quiet"))
