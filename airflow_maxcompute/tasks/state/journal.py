@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from typing import Any, Generic, Protocol, TypeVar
 
 from airflow_maxcompute.tasks.model.stored import from_stored, to_stored
-from airflow_maxcompute.tasks.state.progress import IN_FLIGHT, Attempt, Phase, Progress
+from airflow_maxcompute.tasks.state.progress import IN_FLIGHT, Phase, Progress
 
 PROGRESS_KEY = "maxcompute.progress"
 
@@ -137,5 +137,5 @@ class TaskJournal(Journal[TaskState]):
 
     def _key_in_flight(self) -> str | None:
         progress = self.record.progress
-        is_open = progress and progress.phase in (*IN_FLIGHT, Attempt, Phase.STEPPING)
+        is_open = progress and progress.phase in (*IN_FLIGHT, Phase.STEPPING)
         return progress.attempts[-1].key if progress and is_open else None
