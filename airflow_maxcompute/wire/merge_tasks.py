@@ -5,7 +5,6 @@ They look like SQL, but PyODPS and odpscmd send them as a Merge task instead of 
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -24,7 +23,6 @@ _SETTINGS = {
     "COMPACT MAJOR": {_COMPACTION: "major_compact", **_IN_PLACE},
     "COMPACT MINOR": {_COMPACTION: "minor_compact", **_IN_PLACE, f"{_COMPACTION}.txn.id": "-1"},
 }
-_MAY_BE_ONE = re.compile(r"\b(COMPACT|SMALLFILES)\b", re.IGNORECASE)
 
 
 class MergeTask(NamedTuple):
@@ -34,7 +32,8 @@ class MergeTask(NamedTuple):
 
 
 def as_merge_task(job: Job) -> MergeTask | None:
-    if not _MAY_BE_ONE.search(job.sql):
+    words = job.sql.upper()
+    if "COMPACT" not in words and "SMALLFILES" not in words:
         return None
     try:
         statement, *others = split(job.sql)
