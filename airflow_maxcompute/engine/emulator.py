@@ -180,11 +180,11 @@ class Emulator:
                 raise OperationalError("the emulator is closed")
             now = self._project.clock()
             self._instances.prune(now)
-            if job.key is not None and (known := self._instances.id_for_key(job.key)):
-                return known
             instance = Instance(new_instance_id(now), Outcome.RUNNING, now)
             if _is_logged(job, plan):
-                self._instances.add(Record(instance, job), plan.settings)
+                first = self._instances.add(Record(instance, job), plan.settings)
+                if first != instance.id:
+                    return first
             ticket = self._admission.issue(plan.priority, plan.needs_slot)
             transaction = Transaction(self._database, self._admission, ticket)
             run = self._running[instance.id] = _Run(Record(instance, job), plan, transaction, delay)
@@ -369,6 +369,8 @@ class Emulator:
         outcome = Outcome.SUCCESS
         if error:
             outcome = Outcome.CANCELLED if error.code == cancelled.code else Outcome.FAILED
+            # Their frames would keep the job's tokens, tree and SQL for as long as its record.
+            error.__traceback__ = error.__cause__ = error.__context__ = None
         instance = replace(
             run.record.instance,
             outcome=outcome,

@@ -65,7 +65,8 @@ class InstanceLog:
             self.flush()
             self._execute("DELETE FROM instances WHERE ended < ?", [naive_utc(now - RETENTION)])
 
-    def add(self, record: Record, settings: Mapping[str, str]) -> None:
+    def add(self, record: Record, settings: Mapping[str, str]) -> str:
+        """Store an instance as it starts. Return its id, or that of an earlier one that has its key."""
         # Once a job has named tasks_history, a later job could read it through a view. From then on, store
         # the held instances before every job.
         self._history_is_used = self._history_is_used or "tasks_history" in record.job.sql.lower()
@@ -73,8 +74,18 @@ class InstanceLog:
             self.flush()
         if self._is_stored_at_once(record.job):
             row = _start(record, settings)
-            marks = ", ".join("?" * len(row))
-            self._execute(f"INSERT INTO instances ({', '.join(row)}) VALUES ({marks})", [*row.values()])
+            sql = f"INSERT INTO instances ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})"
+            with self._cursor() as cursor:
+                try:
+                    cursor.execute(sql, [*row.values()])
+                except duckdb.ConstraintException:
+                    earlier = cursor.execute(
+                        "SELECT id FROM instances WHERE key = ?", [row["key"]]
+                    ).fetchall()
+                    if not earlier:
+                        raise
+                    return str(earlier[0][0])
+        return record.instance.id
 
     def end(self, record: Record, usage: Usage, transaction: Transaction | None = None) -> None:
         """Store an outcome: by itself, or in the transaction that holds the instance's effects."""
@@ -104,10 +115,6 @@ class InstanceLog:
                     appender = cursor.appender("instances", columns=[*rows[0]])
                     appender.append_rows([*row.values()] for row in rows)
                     appender.flush()
-
-    def id_for_key(self, key: str) -> str | None:
-        rows = self._execute("SELECT id FROM instances WHERE key = ?", [key])
-        return rows[0][0] if rows else None
 
     def get(self, instance_id: str) -> Record:
         """Read an instance that is not running. One with no outcome has failed, and could not store that."""

@@ -47,7 +47,7 @@ class Partitions:
         self.table = table
         self.keys: Sequence[TableColumn] = table.partition_keys
         self._execute = context.transaction.execute
-        self._now = f"TIMESTAMP '{naive_utc(context.now)}'"
+        self._context = context
         self._store = storage.partitions(table)
         self._names = storage.stored_names(self.keys)
 
@@ -105,10 +105,11 @@ class Partitions:
 
     def touch(self, source: str) -> None:
         """Mark the partitions that occur in `source` as modified, and create those that are missing."""
+        now = f"TIMESTAMP '{naive_utc(self._context.now)}'"
         self._execute(f"""
             MERGE INTO {self._store} USING (SELECT DISTINCT {self._names} FROM {source}) USING ({self._names})
-            WHEN MATCHED THEN UPDATE SET modified = {self._now}
-            WHEN NOT MATCHED THEN INSERT VALUES ({self._names}, {self._now}, {self._now})
+            WHEN MATCHED THEN UPDATE SET modified = {now}
+            WHEN NOT MATCHED THEN INSERT VALUES ({self._names}, {now}, {now})
         """)
         if self._execute(f"SELECT count(*) FROM {self._store}")[0][0] > MAX_PARTITIONS:
             raise partition_error(f"{self.table.name} cannot have more than {MAX_PARTITIONS} partitions")

@@ -173,6 +173,16 @@ def test_a_busy_tick_is_compiled_once_and_takes_each_row_once(streams, parsed):
     assert streams.rows("SELECT id FROM copy") == [(0,), (1,), (2,)]
 
 
+def test_a_statement_on_partitions_is_compiled_once_and_stamps_them_anew(streams, parsed):
+    shown = []
+    for _ in range(2):
+        streams.now += timedelta(hours=1)
+        streams.run("INSERT OVERWRITE TABLE days PARTITION (ds='2') SELECT v FROM days WHERE ds = '1'")
+        shown.append(streams.run("DESC days PARTITION (ds='2')").text)
+    assert len(parsed) == 1
+    assert shown[0] != shown[1]
+
+
 def test_two_streams_at_one_offset_can_move_apart(streams):
     counts = "SELECT (SELECT count(*) FROM a), (SELECT count(*) FROM b)"
     assert streams.rows(counts) == [(0, 0)]
