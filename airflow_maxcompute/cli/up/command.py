@@ -200,7 +200,7 @@ class _Rehearsal:
             return (roots <= active_dags() and not missing()) or time.monotonic() > deadline
 
         deadline = time.monotonic() + _FIRST_PARSE_SECONDS + len(names) * _FIRST_PARSE_SECONDS_PER_TASK
-        self._await("the first parse", is_parsed, meanwhile, seconds=math.inf)
+        self._await("the first parse", is_parsed, meanwhile, seconds=math.inf, pause=_POLL_SECONDS)
         if unloaded := missing():
             print(f"No file in {self._airflow.dags} has loaded: {', '.join(sorted(unloaded))}")
 
@@ -210,6 +210,7 @@ class _Rehearsal:
         is_ready: Callable[[], bool],
         meanwhile: Callable[[], None] = lambda: None,
         seconds: float = _START_SECONDS,
+        pause: float = 0.2,
     ) -> None:
         deadline = time.monotonic() + seconds
         while not is_ready():
@@ -217,7 +218,7 @@ class _Rehearsal:
             meanwhile()
             if time.monotonic() > deadline:
                 raise OperationalError(f"{what} did not start in time; see {self._airflow.home / 'logs'}")
-            if self._stop.wait(0.2):
+            if self._stop.wait(pause):
                 raise _StoppedError
 
     def _apply(self, edited: Collection[str] = ()) -> TaskFolder:
