@@ -2,6 +2,7 @@
 
 import sqlite3
 from contextlib import closing
+from datetime import UTC, datetime
 
 import pytest
 from airflow import settings
@@ -9,7 +10,7 @@ from airflow.cli.cli_parser import get_parser
 from airflow.configuration import conf
 from airflow.providers.openlineage.utils.utils import DagRunInfo
 from airflow.utils.session import create_session
-from sqlalchemy import text
+from sqlalchemy import func, select, text
 
 from airflow_maxcompute.cli.up.private_airflow import PrivateAirflow, add_indexes
 from airflow_maxcompute.plugin import MaxComputePlugin
@@ -62,6 +63,17 @@ def test_under_up_a_dags_version_and_code_are_found_by_an_index(airflow, tmp_pat
         for table in ("serialized_dag", "dag_code"):
             plan = database.execute(f"EXPLAIN QUERY PLAN SELECT * FROM {table} WHERE dag_id = 'a'")
             assert "USING INDEX" in plan.fetchone()[-1]
+
+
+def test_under_up_the_databases_clock_has_fractions_of_a_second(airflow, settings_of_up, monkeypatch):
+    name = "AIRFLOW__DATABASE__SQL_ALCHEMY_CONNECT_ARGS"
+    with monkeypatch.context() as patch:
+        patch.setenv(name, settings_of_up[name])
+        settings.reconfigure_orm()
+    with create_session() as session:
+        for _ in range(2):  # The second time, the statement is already prepared.
+            before = datetime.now(UTC)
+            assert before <= session.scalar(select(func.now())).replace(tzinfo=UTC) <= datetime.now(UTC)
 
 
 @pytest.mark.covers("cli.airflow_commands ActionCommand Arg GroupCommand")

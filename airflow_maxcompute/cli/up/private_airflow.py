@@ -14,7 +14,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from airflow_maxcompute.cli.secret_files import remembered_secrets
-from airflow_maxcompute.cli.up import sqlite_savepoints
+from airflow_maxcompute.cli.up import sqlite_connections
 from airflow_maxcompute.cli.up.airflow_cfg import parse_timeouts
 from airflow_maxcompute.cli.up.airflow_keys import key_settings, remember_fernet_key
 from airflow_maxcompute.errors import OperationalError
@@ -42,7 +42,7 @@ _SETTINGS: dict[str, dict[str, object]] = {
         "min_serialized_dag_update_interval": 0,
         "simple_auth_manager_users": f"{USER}:admin",
     },
-    "database": {"sql_alchemy_connect_args": f"{sqlite_savepoints.__name__}.CONNECT_ARGS"},
+    "database": {"sql_alchemy_connect_args": f"{sqlite_connections.__name__}.CONNECT_ARGS"},
     "dag_processor": {
         # So that a task stops at the parse that finds it gone from its file.
         "stale_dag_threshold": 0,
