@@ -22,9 +22,10 @@ from airflow_maxcompute.scheduling.names import state_asset_name
 from airflow_maxcompute.tasks.admin.protocol import Run
 from airflow_maxcompute.tasks.model.stored import from_json, to_stored
 from airflow_maxcompute.tasks.state.backfills import BACKFILLS_SUFFIX, PENDING
-from airflow_maxcompute.tasks.state.journal import PROGRESS_KEY, Journal, MemoryStore, Store, TaskJournal
+from airflow_maxcompute.tasks.state.journal import PROGRESS_KEY, Journal, MemoryStore, Store
 from airflow_maxcompute.tasks.state.ledger import LEDGER_SUFFIX, TickState
 from airflow_maxcompute.tasks.state.progress import Progress
+from airflow_maxcompute.tasks.state.run_journal import ORPHANS_SUFFIX, forget_task
 from airflow_maxcompute.tasks.state.status import STATUS_SUFFIX
 from airflow_maxcompute.tasks.state.stream_runs import STREAM_RUN_SUFFIX, disown_stream_run
 from airflow_maxcompute.tasks.state.waiting import WAITING_SUFFIX
@@ -91,11 +92,10 @@ def forget_state(dag_id: str, session: Session, only: str | None = None) -> None
     ]
     store = graph_store(dag_id, session)
     for name in (key for key in keys if "." not in key):
-        with TaskJournal(store, name) as state:
-            state.forget()
+        forget_task(store, name)
     if only in (None, dag_id):
         disown_stream_run(store, dag_id)
-    others = [key for key in keys if "." in key and not key.endswith(STREAM_RUN_SUFFIX)]
+    others = [key for key in keys if "." in key and not key.endswith((STREAM_RUN_SUFFIX, ORPHANS_SUFFIX))]
     session.execute(delete(row).where(mine, row.key.in_(others)))
 
 

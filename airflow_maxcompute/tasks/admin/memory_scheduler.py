@@ -40,12 +40,12 @@ from airflow_maxcompute.tasks.state.journal import (
     Journal,
     MemoryStore,
     Store,
-    TaskJournal,
     TaskState,
 )
 from airflow_maxcompute.tasks.state.progress import Progress
 from airflow_maxcompute.tasks.state.roster import ROSTER_SUFFIX, Roster, roster_journal
 from airflow_maxcompute.tasks.state.routine_runs import is_routine
+from airflow_maxcompute.tasks.state.run_journal import ORPHANS_SUFFIX, forget_task
 from airflow_maxcompute.tasks.state.status import Status, StatusRecord, status_journal
 from airflow_maxcompute.tasks.state.stream_runs import STREAM_RUN_SUFFIX, StreamRun, disown_stream_run
 from airflow_maxcompute.tasks.versioning.graph_versions import follow_tasks
@@ -215,11 +215,11 @@ class MemoryScheduler:
 
     def _forget(self, name: str) -> None:
         self._deleted.pop(name, None)
-        for key in {key for key in self._state if key.startswith(f"{name}.")} - {name + STREAM_RUN_SUFFIX}:
+        kept = {name + STREAM_RUN_SUFFIX, name + ORPHANS_SUFFIX}
+        for key in {key for key in self._state if key.startswith(f"{name}.")} - kept:
             del self._state[key]
         disown_stream_run(self._state, name)
-        with TaskJournal(self._state, name) as state:
-            state.forget()
+        forget_task(self._state, name)
 
     def _join_graphs(self) -> None:
         by_zone = defaultdict(list)

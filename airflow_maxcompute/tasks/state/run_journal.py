@@ -12,7 +12,7 @@ from airflow_maxcompute.tasks.model.stored import to_stored
 from airflow_maxcompute.tasks.state.journal import PROGRESS_KEY, Journal, Store, TaskJournal
 from airflow_maxcompute.tasks.state.progress import IN_FLIGHT, Attempt, Phase, Progress
 
-_ORPHANS_SUFFIX = ".orphans"
+ORPHANS_SUFFIX = ".orphans"
 _ORPHANS_KEPT = 20
 _CROWDED_OUT = (
     "The outcome is UNKNOWN: so many runs have died since this one began that a statement of its own may "
@@ -36,7 +36,17 @@ class Orphans:
 
 
 def orphans_journal(task: TaskJournal) -> Journal[Orphans]:
-    return Journal(task.store, task.name + _ORPHANS_SUFFIX, Orphans)
+    return Journal(task.store, task.name + ORPHANS_SUFFIX, Orphans)
+
+
+def forget_task(graph_store: Store, name: str) -> None:
+    """Reset a deleted task's state. Keep its orphans: a run may be retried under a new task of this name."""
+    task = TaskJournal(graph_store, name)
+    if (left := task.record.progress) and left.run and left.phase in IN_FLIGHT:
+        with orphans_journal(task) as orphans:
+            orphans.add(left)
+    with task as state:
+        state.forget()
 
 
 class _HistoryJournal(Journal[Progress]):

@@ -115,6 +115,14 @@ def test_a_retry_repeats_nothing_whichever_write_its_worker_died_at(scheduler, v
     assert TaskJournal(scheduler.graph_store, "t").record.instances == len(scheduler.rows)
 
 
+@pytest.mark.parametrize("steps", range(9))
+def test_a_retry_repeats_nothing_after_its_task_was_dropped_and_made_again(scheduler, steps):
+    scheduler.dies(task(1), "a", steps)
+    run_journal.forget_task(scheduler.graph_store, "t")
+    scheduler.tick(task(1), number=2).run()
+    assert scheduler.rows == [1]
+
+
 def test_a_retry_stops_if_its_statement_may_have_been_crowded_out_of_the_orphans(scheduler, monkeypatch):
     monkeypatch.setattr(run_journal, "_ORPHANS_KEPT", 1)
     for value in range(3):
