@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from airflow.sdk import Context
 
 _RUN_PREFIX = "run_id="
+_USUAL_FOLDERS = "dag_id={{ ti.dag_id }}/run_id={{ ti.run_id }}/task_id="
 _TIME_IN_ID = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d")
 _NEXT_LOOK = ".maxcompute-next-look"
 """A file in a DAG's folder of logs. Its time of change says when a worker is next to look there."""
@@ -50,6 +51,9 @@ def remove_logs_of_gone_runs(context: Context) -> None:
     """Only the scheduler knows which old runs must stay, so this asks Airflow which it still has."""
     instance, keep = context["ti"], keep_of(context["dag"].tags)
     folder, end = _folder_of(instance.dag_id), time.monotonic() + _MOST_SECONDS
+    # Under another template a folder's name need not be a run's id, and every run would seem to be gone.
+    if not conf.get_mandatory_value("logging", "log_filename_template").startswith(_USUAL_FOLDERS):
+        return
     if not (keep and folder.is_dir() and _is_time_to_look(folder, min(keep, _LONGEST_PAUSE))):
         return
     # A busy task has tens of thousands of folders. Reading their names is far quicker than asking their ages.
@@ -61,7 +65,8 @@ def remove_logs_of_gone_runs(context: Context) -> None:
     # In any order, so that the runs which stay cannot always use up the time.
     for batch in random.sample(batches, len(batches)):
         gone = _gone(batch, lambda some: instance.get_dr_count(instance.dag_id, run_ids=list(some)))
-        remove_logs(instance.dag_id, gone)
+        # A run whose id has a slash is in a folder that is named after only a part of it.
+        remove_logs(instance.dag_id, [each for each in gone if _holds_tasks(folder / f"{_RUN_PREFIX}{each}")])
         if time.monotonic() > end:
             _put_next_look(folder, timedelta())
             return
@@ -69,6 +74,10 @@ def remove_logs_of_gone_runs(context: Context) -> None:
 
 def _folder_of(dag_id: str) -> Path:
     return Path(conf.get_mandatory_value("logging", "base_log_folder"), f"dag_id={dag_id}")
+
+
+def _holds_tasks(folder: Path) -> bool:
+    return all(path.name.startswith("task_id=") for path in folder.glob("*"))
 
 
 def _is_time_to_look(folder: Path, pause: timedelta) -> bool:

@@ -36,6 +36,18 @@ def test_a_users_own_callback_is_still_called():
         assert added == {"on_execute_callback": [print, remove_logs_of_gone_runs], "owner": "li"}
 
 
+def test_a_worker_removes_no_logs_under_another_template(tmp_path, monkeypatch):
+    monkeypatch.setenv("AIRFLOW__LOGGING__BASE_LOG_FOLDER", str(tmp_path))
+    template = "dag_id={{ ti.dag_id }}/run_id={{ ti.run_id | replace(':', '-') }}/{{ try_number }}.log"
+    monkeypatch.setenv("AIRFLOW__LOGGING__LOG_FILENAME_TEMPLATE", template)
+    (logs := tmp_path / "dag_id=a" / "run_id=scheduled__2026-03-01T00-00-00").mkdir(parents=True)
+    (mark := logs.with_name(".maxcompute-next-look")).touch()
+    os.utime(mark, (0, 0))
+    instance = SimpleNamespace(dag_id="a", get_dr_count=lambda dag_id, run_ids: 0)
+    remove_logs_of_gone_runs({"ti": instance, "dag": SimpleNamespace(tags=keep_tags("7 days"))})
+    assert logs.exists()
+
+
 def test_a_worker_now_and_then_removes_the_logs_of_old_runs_that_airflow_has_no_more(tmp_path, monkeypatch):
     monkeypatch.setenv("AIRFLOW__LOGGING__BASE_LOG_FOLDER", str(tmp_path))
     now, folder, asked = datetime.now(UTC), tmp_path / "dag_id=a", []
@@ -43,6 +55,8 @@ def test_a_worker_now_and_then_removes_the_logs_of_old_runs_that_airflow_has_no_
     present, recent = {old[3], "by_hand"}, f"scheduled__{now.isoformat()}"
     for run_id in (*old, recent, "by_hand", "by_hand_too"):
         (folder / f"run_id={run_id}" / "task_id=a").mkdir(parents=True)
+
+    (folder / "run_id=with" / "a slash" / "task_id=a").mkdir(parents=True)
 
     def count(dag_id, run_ids):
         asked.append(run_ids)
@@ -56,5 +70,9 @@ def test_a_worker_now_and_then_removes_the_logs_of_old_runs_that_airflow_has_no_
     assert asked == []
     os.utime(folder / ".maxcompute-next-look", (0, 0))
     run_task()
-    assert {path.name.removeprefix("run_id=") for path in folder.glob("run_id=*")} == {*present, recent}
+    assert {path.name.removeprefix("run_id=") for path in folder.glob("run_id=*")} == {
+        *present,
+        recent,
+        "with",
+    }
     assert len(asked) < 30
