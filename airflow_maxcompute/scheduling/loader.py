@@ -31,7 +31,7 @@ from airflow_maxcompute.scheduling.names import (
     task_of_key,
 )
 from airflow_maxcompute.scheduling.old_logs import with_log_removal
-from airflow_maxcompute.scheduling.parse_memory import DagsOnDemand, running_parse
+from airflow_maxcompute.scheduling.parse_memory import LoadedDags, running_parse
 from airflow_maxcompute.scheduling.retention_dag import retention_dag
 from airflow_maxcompute.scheduling.service_dags import register_service_dags
 from airflow_maxcompute.scheduling.steps.bound_steps import StepCode, sound_steps
@@ -150,9 +150,9 @@ def load_task_dags(
     # An unsupported setting replaces all the DAGs with the problems DAG. But a worker must still find the DAG
     # that it was sent to run, so that its task can fail with the reason.
     if wanted in (None, problems_id) and (fault := setup_fault()):
-        return [_problems_dag(problems_id, [Problem(START, fault)], common)]
+        return LoadedDags([_problems_dag(problems_id, [Problem(START, fault)], common)])
     if memory.has_wanted_dag:
-        return []
+        return LoadedDags()
     if folder is None:
         graphs, problems = _load_stored(only, memory)
     else:
@@ -160,9 +160,9 @@ def load_task_dags(
         reading = _Reading(name, path, Path(folder), zone, params)
         if only and (dag := _unchanged_dag(only, reading, memory, conn_id, notifiers, common, bound)):
             memory.has_wanted_dag = True
-            return [dag]
+            return LoadedDags([dag])
         if only and memory.is_made_by_sql(only):
-            return []
+            return LoadedDags()
         elsewhere = () if only else {*memory.loaded, *map(task_of_key, memory.stored_keys)}
         earlier = parse.files_of(name) if parse else None
         content = read_folder(path, Path(folder), zone, only, params, elsewhere, bound, earlier)
@@ -178,8 +178,8 @@ def load_task_dags(
     if parse:
         settings = [name, str(loader), sorted(common["tags"]), dict(default_args or {})]
         all_dags = parse.build_changed(graphs, build, settings)
-        return DagsOnDemand.of(lambda: all_dags() + reports)
-    return ([] if wants_no_graph else [*map(build, graphs)]) + reports
+        return LoadedDags.on_demand(lambda: all_dags() + reports)
+    return LoadedDags(([] if wants_no_graph else [*map(build, graphs)]) + reports)
 
 
 def _register_own_dags(

@@ -133,11 +133,11 @@ def running_parse() -> Parse | None:
     return _running.get()
 
 
-class DagsOnDemand(UserList[DAG]):
+class LoadedDags(UserList[DAG]):
     """A loader's result. Most DAG files never look at it, and then unchanged DAGs need not be built."""
 
     @classmethod
-    def of(cls, make: Callable[[], list[DAG]]) -> DagsOnDemand:
+    def on_demand(cls, make: Callable[[], list[DAG]]) -> LoadedDags:
         dags = cls.__new__(cls)
         dags._make = make
         return dags
@@ -148,5 +148,5 @@ class DagsOnDemand(UserList[DAG]):
     def data(self) -> list[DAG]:  # type: ignore[override]
         return self._make()
 
-    def __copy__(self) -> DagsOnDemand:
+    def __copy__(self) -> LoadedDags:
         return type(self)(self.data)

@@ -47,7 +47,7 @@ class IdleAirflow:
         self.folder = write_files({"loader.py": LOADER}, "dags")
         self.loader = DagFileInfo(rel_path=Path("loader.py"), bundle_name=BUNDLE, bundle_path=self.folder)
         self.scheduler = None
-        self.processor = DagFileProcessorManager(max_runs=1)
+        self.processor = DagFileProcessorManager(max_runs=-1)
         self.processor._bundle_versions[BUNDLE] = None
 
     def start(self):

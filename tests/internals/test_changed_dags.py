@@ -199,6 +199,14 @@ def test_many_graphs_take_several_parses_and_transactions_but_a_rename_takes_one
     assert dates("z") == ["SUCCEEDED"]
 
 
+def test_a_processor_that_parses_only_once_stores_everything(airflow, parse, monkeypatch):
+    monkeypatch.setattr(parse_memory, "_TASKS_PER_PARSE", 1)
+    airflow.processor.max_runs = 1
+    airflow.processor.prepare_file_queue({BUNDLE: {airflow.loader}})
+    parse({f"{name}.sql": task(name) for name in "cde"})
+    assert not any(airflow.dag(name).is_stale for name in "cde")
+
+
 def test_a_request_outlasts_the_parse_that_is_under_way(airflow, parse):
     request_parse()
     airflow.processor._processors[airflow.loader] = object()

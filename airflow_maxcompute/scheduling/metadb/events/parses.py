@@ -8,7 +8,7 @@ from __future__ import annotations
 import logging
 import math
 import os
-from collections.abc import Callable, Collection, Mapping, MutableMapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial, wraps
@@ -64,16 +64,21 @@ class _Batch:
     has_failed: bool = False
 
 
+class _Memories(TTLCache[DagFile, FileMemory]):
+    will_last = True
+    """False if the processor stops after some parses of each file, which must then put off no work."""
+
+
 def follow_parses() -> None:
     event.listen(DagModel.is_stale, "set", _note_parsed)
     event.listen(DagModel.exceeds_max_non_backfill, "set", _filter_max_runs_flag, retval=True)
     event.listen(Session, "before_commit", _complete_parse)
-    memories: MutableMapping[DagFile, FileMemory] = TTLCache(_REMEMBERED_FILES, _SECONDS_REMEMBERED)
+    memories = _Memories(_REMEMBERED_FILES, _SECONDS_REMEMBERED)
     _wrap_parse(memories)
     _wrap_dag_processor(memories)
 
 
-def _wrap_parse(memories: Mapping[DagFile, FileMemory]) -> None:
+def _wrap_parse(memories: _Memories) -> None:
     """Give each parse the memory of its file, and send its report back in the guise of one more DAG."""
     # Imported late: only the DAG processor has a use for it.
     from airflow.dag_processing import processor
@@ -85,7 +90,8 @@ def _wrap_parse(memories: Mapping[DagFile, FileMemory]) -> None:
         # A policy may change a DAG by anything at all, and a callback needs its DAG.
         policies = get_policy_plugin_manager().hook
         if (
-            msg.callback_requests
+            not memories.will_last
+            or msg.callback_requests
             or policies.dag_policy.get_hookimpls()
             or policies.task_policy.get_hookimpls()
         ):
@@ -102,7 +108,7 @@ def _wrap_parse(memories: Mapping[DagFile, FileMemory]) -> None:
     processor._parse_file = parse_with_memory
 
 
-def _wrap_dag_processor(memories: MutableMapping[DagFile, FileMemory]) -> None:
+def _wrap_dag_processor(memories: _Memories) -> None:
     """No event gives a parse's own result, or tells of a file that is missing or has stopped making DAGs."""
     from airflow.dag_processing.manager import DagFileProcessorManager
 
@@ -122,7 +128,8 @@ def _wrap_dag_processor(memories: MutableMapping[DagFile, FileMemory]) -> None:
             self._last_deactivate_stale_dags_time = -math.inf
 
     @wraps(prepare)
-    def prepare_file_queue(self: object, known_files: Mapping[str, Any]) -> None:
+    def prepare_file_queue(self: Any, known_files: Mapping[str, Any]) -> None:
+        memories.will_last = self.max_runs == -1
         remove_watchers_of_deleted_files(known_files)
         prepare(self, known_files)
 
@@ -158,6 +165,9 @@ class _Storing:
         # Only a DAG that is built gets its warnings.
         warned = {warning["dag_id"] for warning in self._result.warnings or ()}
         if report.is_partial:
+            log.info(
+                "%d DAGs of %s are built. They are stored once the rest are", len(built), self._file.path
+            )
             report.digests = {name: digest for name, digest in report.digests.items() if name not in warned}
             self._note_parsed()
             request_parse_of(*self._file)
