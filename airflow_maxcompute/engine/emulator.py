@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import json
 import logging
-import sys
 import threading
 from collections.abc import Callable, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
@@ -35,6 +33,7 @@ from airflow_maxcompute.engine.functions.registry import Function
 from airflow_maxcompute.engine.jobs.delays import DelayedJob, Delays
 from airflow_maxcompute.engine.jobs.execution import execute_job
 from airflow_maxcompute.engine.jobs.plans import Plan, plan_job
+from airflow_maxcompute.engine.jobs.threads import JobThreads
 from airflow_maxcompute.engine.store.admission import Admission, Ticket
 from airflow_maxcompute.engine.store.catalog import UserFunction
 from airflow_maxcompute.engine.store.database import Database
@@ -131,8 +130,7 @@ class Emulator:
         self._admission = Admission(slots, self._goes_by_priority)
         self._direct = DirectAccess(self._database, self._admission, lambda: self._project)
         self._delays = Delays()
-        # A thread that is used again has DuckDB's memory at hand, which saves a small job half a millisecond.
-        self._threads = ThreadPoolExecutor(sys.maxsize, "maxcompute-job")
+        self._threads = JobThreads()
         self._results = ResultStore()
         self._lock = threading.Lock()
         self._running: dict[str, _Run] = {}
@@ -258,7 +256,7 @@ class Emulator:
         for run in runs:
             self._delays.cut_short(run.record.instance.id)
             run.cancel_and_wait()
-        self._threads.shutdown()
+        self._threads.close()
         self._database.close()
 
     def _load_udf(self, context: Context, function: UserFunction) -> Function:
@@ -301,8 +299,7 @@ class Emulator:
     def _start(self, run: _Run, ticket: Ticket) -> None:
         self._admission.rejoin(ticket)
         run.has_queued = True
-        # Asking for the result gets a crash logged.
-        self._threads.submit(self._execute, run).add_done_callback(Future.result)
+        self._threads.start(partial(self._execute, run))
 
     def _execute(self, run: _Run) -> None:
         instance_id = run.record.instance.id

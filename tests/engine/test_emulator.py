@@ -1,5 +1,7 @@
 import subprocess
 import sys
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
@@ -8,6 +10,7 @@ import pytest
 
 from airflow_maxcompute.backend import InstanceNotFoundError, Job, Outcome, run_job, wait_for
 from airflow_maxcompute.engine import Emulator, arrow_rows
+from airflow_maxcompute.engine.jobs.threads import MAX_IDLE, JobThreads
 from airflow_maxcompute.engine.store.database import Database
 from airflow_maxcompute.errors import Location, OperationalError, ProgrammingError
 
@@ -190,3 +193,36 @@ def test_after_a_kill_an_instance_has_both_its_effects_and_its_success_or_neithe
         assert (done.outcome, lost.outcome) == (Outcome.SUCCESS, Outcome.FAILED)
         assert type(lost.error) is OperationalError
         assert rows(emulator, "SELECT n, stream_has_data('s') FROM t") == [(1, True)]
+
+
+_LATE = """
+import threading
+from airflow_maxcompute.backend import Job, run_job
+from airflow_maxcompute.engine import Emulator
+
+def work():
+    with Emulator() as emulator:
+        threading.main_thread().join()
+        print(*run_job(emulator, Job("SELECT 1")).rows)
+
+threading.Thread(target=work).start()
+"""
+
+
+@pytest.mark.slow
+def test_a_thread_can_run_jobs_after_the_main_thread_has_ended():
+    assert subprocess.check_output([sys.executable, "-c", _LATE], timeout=60) == b"(1,)\n"
+
+
+def test_each_job_has_a_thread_at_once_and_few_of_those_stay():
+    threads, used = JobThreads(), []
+    all_started = threading.Barrier(MAX_IDLE + 5, timeout=10)
+    for _ in range(all_started.parties - 1):
+        threads.start(lambda: (used.append(threading.current_thread()), all_started.wait()))
+    all_started.wait()
+    deadline = time.monotonic() + 10
+    while sum(thread.is_alive() for thread in used) > MAX_IDLE and time.monotonic() < deadline:
+        time.sleep(0.01)
+    assert sum(thread.is_alive() for thread in used) == MAX_IDLE
+    threads.close()
+    assert not any(thread.is_alive() for thread in used)
