@@ -101,10 +101,12 @@ def _run_parsed(context: Context) -> Result | None:
             return kept.product.run(context, kept.replay(context))
         tree = dialect.parse(context.statement)
         fresh = Reusable.of(context, partial(PARSED.compile, Scope(context), tree))
+        # It runs before it is shared: another job would bring its conditions up to date for another snapshot.
+        result = fresh.product.run(context, None)
         if key and fresh.basis.is_repeatable:
             size = _BYTES_AN_ENTRY + getsizeof(context.statement.source.text) + fresh.product.size
             context.project.compiled.put(key, fresh, size)
-        return fresh.product.run(context, None)
+        return result
     except Error as error:
         # Trees are large, and compiling changes them, so they are not kept.
         if error.location is None and (tree or kept):

@@ -241,3 +241,18 @@ def test_the_cache_is_bounded(monkeypatch, parsed):
     with session.emulator:
         assert [session.value(n) for n in (*range(20), 19, 0)] == [*range(20), 19, 0]
     assert (parsed.count("SELECT 19"), parsed.count("SELECT 0")) == (1, 2)
+
+
+def test_conditions_answer_from_their_own_snapshot_though_another_job_shares_them(streams, monkeypatch):
+    cache, answers = streams.emulator._project.compiled, []
+    put = cache.put
+
+    def put_and_be_overtaken(*entry):
+        monkeypatch.setattr(cache, "put", put)
+        put(*entry)
+        streams.run("INSERT INTO src VALUES (1, 1)")
+        answers.append(streams.value("stream_has_data('a')"))
+
+    monkeypatch.setattr(cache, "put", put_and_be_overtaken)
+    assert streams.value("stream_has_data('a')") is False
+    assert answers == [True]
