@@ -11,6 +11,7 @@ from airflow_maxcompute.engine.values import Query, Value, comma_separated, fail
 from airflow_maxcompute.errors import data_overflow, semantic_error
 
 _MAX_CELL = "odps.sql.cfile2.field.maxsize"
+_USUAL_KILOBYTES = 8192
 _SIZES = {STRING: "strlen($0)", JSON: "strlen($0)", BINARY: "octet_length($0)"}
 
 
@@ -25,16 +26,17 @@ def raise_faults(context: Context, constants: Iterable[Value]) -> None:
         sound.update(new)
 
 
-def has_usual_cell_limit(context: Context) -> bool:
-    """Tell whether the limit is one that no literal can pass, since a statement is shorter."""
-    return _MAX_CELL not in context.flags
+def is_short_literal(context: Context, cell: Value) -> bool:
+    """Tell whether a cell is surely within the limit. A script's variable is a literal of any length."""
+    most_bytes = 4 * len(cell.sql)
+    return cell.is_literal and _MAX_CELL not in context.flags and most_bytes <= _USUAL_KILOBYTES * 1024
 
 
 def within_cell_limit(context: Context, query: Query) -> Query:
     """Return a query that fails on a cell that is too large for a table."""
     if not any(output.type in _SIZES for output in query.outputs):
         return query
-    kilobytes = context.flags.get(_MAX_CELL, "8192").strip()
+    kilobytes = context.flags.get(_MAX_CELL, str(_USUAL_KILOBYTES)).strip()
     if not (kilobytes.isascii() and kilobytes.isdecimal() and len(kilobytes) < 10):
         raise semantic_error(f"{_MAX_CELL} is {kilobytes!r}; give a number of kilobytes")
     source, columns = query.aliased(context.new_alias())

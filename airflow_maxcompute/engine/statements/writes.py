@@ -12,7 +12,7 @@ from sqlglot import exp
 from airflow_maxcompute.engine.compiler.scope import Registry, Scope
 from airflow_maxcompute.engine.context import Context
 from airflow_maxcompute.engine.semantics import zones
-from airflow_maxcompute.engine.semantics.faults import has_usual_cell_limit, within_cell_limit
+from airflow_maxcompute.engine.semantics.faults import is_short_literal, within_cell_limit
 from airflow_maxcompute.engine.statements.registry import PARSED, Compiled
 from airflow_maxcompute.engine.store.catalog import Table, TableColumn
 from airflow_maxcompute.engine.tables.partitions import Partition
@@ -77,8 +77,8 @@ class Write:
 
     def _is_literal(self, context: Context, stored: Query) -> bool:
         """Tell whether `row` is what is to be stored, with nothing left to compute or check."""
-        is_final = stored.sql == self.query.sql and has_usual_cell_limit(context)
-        return is_final and bool(self.row) and all(cell.is_literal for cell in self.row)
+        is_final = stored.sql == self.query.sql and bool(self.row)
+        return is_final and all(is_short_literal(context, cell) for cell in self.row)
 
 
 def _only_row(context: Context, query: Query) -> list[Value]:

@@ -2,6 +2,9 @@
 
 import pytest
 
+from airflow_maxcompute.backend import Job, run_job
+from airflow_maxcompute.errors import DataError
+
 DELTA = "TBLPROPERTIES ('transactional'='true')"
 CELLS = {
     "DOUBLE": "0.1 + 0.2",
@@ -38,3 +41,11 @@ def test_the_rules_of_a_staged_write_hold(db):
     db.run("SET odps.sql.cfile2.field.maxsize=1")
     assert "over 1 KB" in str(db.error(f"INSERT INTO t VALUES (1, '{'x' * 1025}')"))
     assert db.rows("SELECT * FROM t") == [(1, "a"), (2, "c")]
+
+
+def test_a_variable_over_the_usual_limit_is_not_written(db):
+    db.run(f"CREATE TABLE t (id BIGINT NOT NULL PRIMARY KEY, name STRING) {DELTA}")
+    script = "@v := repeat('😀', 500000); @w := concat(@v, @v, @v, @v, @v); INSERT INTO t VALUES (1, @w);"
+    with pytest.raises(DataError, match="over 8192 KB"):
+        run_job(db.emulator, Job(script, {"odps.sql.submit.mode": "script"}))
+    assert db.rows("SELECT id FROM t") == []
