@@ -34,7 +34,7 @@ parser.add_argument(
 parser.add_argument(
     "--busy", type=_positive, help="how many tasks have work, in busy, cluster, idle and service"
 )
-parser.add_argument("--tasks", type=_positive, help="how many the warehouse has, in pages")
+parser.add_argument("--tasks", type=_positive, help="how many the warehouse has, in pages and rehearsed_week")
 options = vars(parser.parse_intermixed_args())
 
 known = [module.name for module in pkgutil.iter_modules([str(Path(__file__).parent)])]

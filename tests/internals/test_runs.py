@@ -1,5 +1,5 @@
 import inspect
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from airflow.jobs.job import Job
@@ -14,6 +14,7 @@ from airflow.utils.session import create_session
 from sqlalchemy import select, update
 
 from airflow_maxcompute.links import LogviewLink
+from airflow_maxcompute.scheduling.metadb import watchers
 from airflow_maxcompute.scheduling.metadb.airflow_scheduler import AirflowScheduler
 from airflow_maxcompute.scheduling.metadb.events import watcher_removal
 from airflow_maxcompute.scheduling.metadb.past_runs import definitions_at, logview_links
@@ -90,6 +91,18 @@ def test_a_watcher_is_known_by_its_trigger(airflow):
     assert awaiting_parse() == {"a"}
     airflow.parse(WATCHED)
     assert not awaiting_parse()
+
+
+def test_a_triggerer_gets_time_to_take_on_its_watchers(airflow, monkeypatch):
+    monkeypatch.setattr(watchers, "_START_GRACE_PER_WATCHER", timedelta(hours=1))
+    airflow.start().parse(WATCHED)
+    TriggererJobRunner(Job()).job.prepare_for_execution()
+    with create_session() as session:
+        session.execute(update(Trigger).values(created_date=LAST_TICK))
+    assert watcher_fault() is None
+    with create_session() as session:
+        session.execute(update(Job).values(start_date=LAST_TICK))
+    assert "no triggerer has room" in watcher_fault()
 
 
 @pytest.mark.covers("metadb.events.watcher_removal DagFileProcessorManager")

@@ -102,7 +102,6 @@ def test_a_mended_when_is_no_longer_blamed(site, window):
     )
     text += "CREATE TASK below AFTER watched AS SELECT 1;"
     site.load(text % "stream_has_data('typo')")
-    site.parse()  # A watcher takes a second parse.
     watch_one_tick(site, "watched")
     site.client().submit("/tasks/daily/run")
     run_by_hand(site, "watched")

@@ -232,8 +232,7 @@ def _await_dag(dag_id: str, names: set[str], since: datetime) -> bool:
     """Wait until Airflow has the DAG with just these tasks and its watcher, and tell whether it has."""
     patience = 60 + min(conf.getint("dag_processor", "min_file_process_interval"), 60)
     for tenth in range(patience * 10):
-        # Ask again every two seconds: a parse that was under way may have read the Variables before the
-        # change, and a changed watcher takes two parses.
+        # Ask again every two seconds, since a parse may fail.
         if tenth % 20 == 0:
             request_parse()
         with create_session() as session:

@@ -11,13 +11,16 @@ from airflow.models.asset import AssetWatcherModel, DagScheduleAssetReference
 from airflow.models.dag import DagModel
 from airflow.models.trigger import Trigger
 from airflow.utils.session import create_session
-from sqlalchemy import ColumnElement, Select, exists, select
+from sqlalchemy import ColumnElement, Select, exists, func, select
+from sqlalchemy.orm import Session
 
 from airflow_maxcompute.scheduling.metadb.health import absent
 from airflow_maxcompute.timetables import WatchedTimetable
 from airflow_maxcompute.translation import gettext, ngettext
 
 _ASSIGNMENT_GRACE = timedelta(seconds=30)
+# About twice what a triggerer that has just started needs to take on one watcher.
+_START_GRACE_PER_WATCHER = timedelta(milliseconds=15)
 
 
 def watched_dags(dag_ids: Collection[str] | None = None) -> Select[str]:
@@ -57,17 +60,27 @@ def _is_overdue() -> ColumnElement[bool]:
     return ~has_live_triggerer & (Trigger.created_date < cutoff)
 
 
+def _has_triggerer_just_started(session: Session) -> bool:
+    watchers = session.scalar(select(func.count()).select_from(AssetWatcherModel)) or 0
+    since = datetime.now(UTC) - watchers * _START_GRACE_PER_WATCHER
+    return bool(
+        session.scalar(select(exists().where(Job.job_type == "TriggererJob", Job.start_date > since)))
+    )
+
+
 def watcher_fault(dag_ids: Collection[str] | None = None) -> str | None:
     """Say why the WHEN of some of these active tasks, or of any, is not being checked."""
     with create_session() as session:
         watched = session.execute(
             watched_dags(dag_ids).add_columns(Trigger.id, _is_overdue().label("overdue"))
         ).all()
+        left_out = sorted(dag_id for dag_id, _, is_overdue in watched if is_overdue)
+        lacks_room = left_out and not _has_triggerer_just_started(session)
     if not watched:
         return None
     if fault := missing_triggerer():
         return gettext("WHEN is not being checked: %(fault)s", fault=fault)
-    if left_out := sorted(dag_id for dag_id, _, is_overdue in watched if is_overdue):
+    if lacks_room:
         return ngettext(
             "no triggerer has room for the WHEN of %(name)s; raise [triggerer] capacity, "
             "run a triggerer without --queues, or give the task the property 'idle_runs'='true'",
