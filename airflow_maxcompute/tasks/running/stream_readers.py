@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from airflow_maxcompute.backend import Backend
 from airflow_maxcompute.errors import Error
-from airflow_maxcompute.sql.analysis.lineage import derived_objects, short_name, tables_read
+from airflow_maxcompute.sql.analysis.lineage import derived_objects, short_name
+from airflow_maxcompute.sql.analysis.table_uses import WRITES, Action, table_uses
 from airflow_maxcompute.sql.jobs import assignments, sets_a_flag
 from airflow_maxcompute.sql.split import Statement
 from airflow_maxcompute.tasks.model.graph import TaskGraph
@@ -38,12 +39,15 @@ class _Sources:
 
     def __init__(self) -> None:
         self.read: set[_Source] = set()
+        self._written: set[_Source] = set()
         self._views: dict[str, set[_Source]] = defaultdict(set)
         self._streams: set[str] = set()
 
     def add(self, statement: Statement, flags: Mapping[str, str]) -> None:
         hints = tuple(naming_hints(flags).items())
-        self.read.update(_Source(name, hints) for name in tables_read([statement]))
+        for action, name, *_ in table_uses([statement]):
+            if action is Action.READ or action in WRITES:
+                (self.read if action is Action.READ else self._written).add(_Source(name, hints))
         for name, shown in derived_objects([statement]).items():
             if statement.starts_with("CREATE", "STREAM"):
                 self._streams.add(short_name(name))
@@ -61,9 +65,13 @@ class _Sources:
         finders, reached = StreamFinders(backend), sorted(self.read)
         for source in reached:
             finder = finders[dict(source.hints)]
-            if short_name(source.name) in self._streams or finder.streams_behind(source.name):
+            # Only a table can be written. Asking about a qualified name would cost two jobs.
+            is_table = source in self._written
+            if short_name(source.name) in self._streams or (
+                not is_table and finder.streams_behind(source.name)
+            ):
                 return True
-            for name in map(short_name, finder.names_behind(source.name)):
+            for name in map(short_name, [source.name] if is_table else finder.names_behind(source.name)):
                 if name in self._streams:
                     return True
                 reached += sorted(self._views.get(name, set()).difference(reached))

@@ -2,6 +2,9 @@
 
 import pytest
 
+from airflow_maxcompute.dbapi import Connection
+from tests.tries import Tries, graph_of
+
 SCHEMAS = "SET odps.namespace.schema=true;"
 IN_ODS = f"{SCHEMAS} SET odps.default.schema=ods;"
 STREAM = "CREATE STREAM IF NOT EXISTS %s ON TABLE src VERSION AS OF 1 STRMPROPERTIES ('read_mode'='append');"
@@ -56,3 +59,13 @@ def test_each_step_names_a_stream_by_its_own_hints(maxcompute, write_files, task
 def test_a_graph_may_create_what_it_reads(maxcompute, tasks):
     maxcompute.sql(TABLES + tasks)
     assert published(maxcompute) == [(1,), (2,)]
+
+
+def test_the_project_is_not_asked_about_a_table_that_the_graph_writes(emulator, monkeypatch):
+    Connection(emulator).cursor().execute(TABLES)
+    sent, submit = [], emulator.submit
+    monkeypatch.setattr(emulator, "submit", lambda job: sent.append(job.sql) or submit(job))
+    graph = graph_of(f"""{ROOT} BEGIN INSERT OVERWRITE TABLE local.stage SELECT id FROM local.src;
+        INSERT INTO local.facts SELECT id FROM local.stage; END""")
+    Tries(emulator).tick(graph).run()
+    assert {sql.split()[-1] for sql in sent if not sql.startswith("INSERT")} == {"`local`.`src`"}
