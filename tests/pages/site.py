@@ -54,7 +54,7 @@ class Site:
 
     def parse(self):
         with self._parsing:
-            self._dags = self.airflow.parse()
+            self._dags |= self.airflow.parse()  # A parse builds only the DAGs that have changed.
 
     def sql(self, text):
         """Run statements, on tasks or on the emulator, and return the last one's rows."""
