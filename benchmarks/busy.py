@@ -44,6 +44,8 @@ def _costs(kind: str, ours: Window, empty: Window) -> Iterator[Figure]:
     yield from _with_parts(f"{kind}: database a run, bytes", ours.tables, empty.tables, target=1.5)
     for unit in ("bytes", "inodes"):
         yield _ratio(f"{kind}: logs a run, {unit}", ours.logs[unit], empty.logs[unit], target=1.5)
+    stored = (window.tables.total() + window.logs["bytes"] for window in (ours, empty))
+    yield _ratio(f"{kind}: database and logs a run, bytes", *stored, target=1.5)
 
 
 def _with_parts(work: str, ours: Counter[str], empty: Counter[str], target: float) -> Iterator[Figure]:

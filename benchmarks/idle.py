@@ -49,20 +49,21 @@ def figures(
     """:param minutes: Of each part. Five take in a parse, and a run of the retention DAG."""
     for count in (FEW, MANY) if idle is None else (idle + busy,):
         with stream_tasks(count - busy, busy, bare=bare, postgres=postgres, has_peers=True) as tasks:
-            yield from _start(tasks.up, count)
+            yield from _start(tasks.up, count, tasks.all_watched)
             yield from _idle(tasks.up, count, minutes * 60)
             # Under service conditions, a check and a write take up to 4.5 s between them.
             yield from _fed(tasks, minutes * 60, most_lag=2 if bare and count <= FEW else TICK)
 
 
-def _start(up: Up, count: int) -> Iterator[Figure]:
+def _start(up: Up, count: int, all_watched: float) -> Iterator[Figure]:
     began = psutil.Process(up.process.pid).create_time()
     stored = time.time() - began
     ended = "SELECT start_date, end_date FROM dag_run WHERE dag_id LIKE ? AND state = 'success' ORDER BY id"
     start, end = eventually(lambda: query(up, ended, f"{RETENTION_DAG_PREFIX}.%"), START_SECONDS)[0]
-    yield Figure(f"{count:,} tasks: from the start until every check is stored", f"{stored:.0f} s")
+    yield Figure(f"{count:,} tasks: from the start until each has a watcher", f"{all_watched - began:.0f} s")
+    yield Figure("Until every check is stored", f"{stored:.0f} s")
     yield Figure("The first look at every stream's retention", f"{seconds_of(end) - seconds_of(start):.0f} s")
-    yield Figure("CPU seconds of those two", _by_component(cpu_by_component(up), ".0f"))
+    yield Figure("CPU seconds of that start", _by_component(cpu_by_component(up), ".0f"))
 
 
 def _idle(up: Up, count: int, seconds: int) -> Iterator[Figure]:

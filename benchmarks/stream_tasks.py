@@ -60,6 +60,8 @@ class StreamTasks:
     up: Up
     folder: Path
     busy: int
+    all_watched: float = math.nan
+    """When a triggerer had taken the last watcher."""
     fed: list[str] = field(default_factory=list)
     """The instance that wrote each row."""
 
@@ -131,6 +133,9 @@ def stream_tasks(
         with rehearsal(home, objects, [folder], bare=bare, postgres=postgres, settings=settings) as up:
             for number in made_by_sql:
                 up.sql(_TASK.format(number))
+            taken = "SELECT count(*) FROM trigger WHERE triggerer_id IS NOT NULL AND classpath LIKE ?"
+            eventually(lambda: query(up, taken, "%WhenWatcher")[0][0] >= len(sources), START_SECONDS)
+            all_watched = time.time()
             checked = "SELECT count(*) FROM asset_state_store WHERE key LIKE ?"
             eventually(lambda: query(up, checked, f"%{CHECK_SUFFIX}") == [(len(sources),)], START_SECONDS)
-            yield StreamTasks(up, folder, busy)
+            yield StreamTasks(up, folder, busy, all_watched)
