@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import sys
 from typing import Any
 
-from airflow.configuration import conf
 from airflow.plugins_manager import AirflowPlugin
 
+from airflow_maxcompute.scheduling.before_forking import preload_if_enabled
 from airflow_maxcompute.scheduling.metadb.events.components import join_api_server, set_up_when_jobs_start
 from airflow_maxcompute.timetables import GraphTimetable, TaskTimetable, WatchedTimetable
 
@@ -18,13 +17,6 @@ _ICON = (
     "<path d='M6 17V7l6 7 6-7v10' fill='none' stroke='white' stroke-width='2.6' stroke-linecap='round' "
     "stroke-linejoin='round'/></svg>"
 )
-
-
-def _preload() -> None:
-    if conf.getboolean("maxcompute", "preload", fallback=True):
-        from airflow_maxcompute.scheduling.preload import preload
-
-        preload()
 
 
 def _emits_lineage() -> bool:
@@ -83,12 +75,8 @@ class MaxComputePlugin(AirflowPlugin):
 
     @classmethod
     def on_load(cls, *args: Any, **kwargs: Any) -> None:
-        set_up_when_jobs_start(_preload)
+        set_up_when_jobs_start(preload_if_enabled)
         if _emits_lineage():
             from airflow_maxcompute.openlineage import mask_run_conf
 
             mask_run_conf()
-        # A Celery worker has no Airflow job for `set_up_when_jobs_start` to see, so it is recognised by its
-        # command line. If it is launched another way, nothing is preloaded and its tasks only start slower.
-        if sys.argv[1:2] == ["celery"]:
-            _preload()

@@ -22,6 +22,7 @@ from airflow_maxcompute.cli.commands import (
     Option,
     duration,
 )
+from airflow_maxcompute.scheduling.before_forking import preload_when_celery_starts
 
 
 def _row_count(text: str) -> int:
@@ -58,6 +59,7 @@ _COMMANDS = (
 
 
 def get_commands() -> list[GroupCommand]:
+    preload_when_celery_starts()
     return [GroupCommand("maxcompute", "Run SQL and manage tasks on MaxCompute", [*map(_action, _COMMANDS)])]
 
 

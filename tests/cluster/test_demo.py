@@ -53,6 +53,12 @@ def test_every_health_check_passes(cluster):
     assert hosts == {"127.0.0.1"}
 
 
+def test_a_worker_has_imported_pyodps_before_it_forks_a_try(cluster):
+    eventually(lambda: cluster.compose.is_healthy("worker-1"))
+    libraries = psutil.Process(cluster.compose.pid("worker-1")).memory_maps()
+    assert any("/odps/" in library.path for library in libraries)
+
+
 def test_the_demo_runs_on_both_workers(cluster):
     eventually(lambda: cluster.values("SELECT sum(orders) FROM revenue")[0][0])
     eventually(lambda: cluster.runs("review_large_orders", state="success"), seconds=150)

@@ -14,6 +14,7 @@ from airflow_maxcompute.scheduling.metadb.health import is_alive
 
 WORKER = """
 import sys
+sys.argv = ["airflow", "celery", "worker"]  # A try inherits it.
 import airflow.sdk.execution_time.task_runner
 from airflow import plugins_manager
 from airflow.listeners.listener import get_listener_manager
