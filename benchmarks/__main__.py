@@ -24,8 +24,8 @@ parser = argparse.ArgumentParser(
     argument_default=argparse.SUPPRESS,
 )
 parser.add_argument("names", metavar="NAME", nargs="*", default=[])
-parser.add_argument("--bare", action="store_true", help="run busy, held and idle without service conditions")
-parser.add_argument("--postgres", action="store_true", help="run busy, held, idle and service on PostgreSQL")
+parser.add_argument("--bare", action="store_true", help="run Airflow without service conditions")
+parser.add_argument("--postgres", action="store_true", help="run Airflow on PostgreSQL")
 parser.add_argument("--costs", action="store_true", help="take only the CPU and storage figures of busy")
 parser.add_argument("--minutes", type=_positive, help="of the main part of cluster, held, idle and service")
 parser.add_argument(
